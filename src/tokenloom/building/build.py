@@ -1,0 +1,99 @@
+"""`build`: a source and a tokenizer to a store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_128
+
+from tokenloom.building.job import build_shard
+from tokenloom.building.pipeline import Pipeline, open_pipeline
+from tokenloom.building.workers import done
+from tokenloom.errors import DataError
+from tokenloom.options import Options
+from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.sources import Source, resolve
+from tokenloom.store.manifest import Manifest, Receipt, Shard, Vocabulary, receipt_file
+from tokenloom.store.store import Store
+from tokenloom.store.writing import Draft, checksum, claim, shard_file
+
+
+def build(
+    source: Source, *, tokenizer: object, out: str | os.PathLike[str], **options: Any
+) -> Store:
+    """Tokenize and label a source, and return the store.
+
+    `source` is a file, folder, glob, URL or shard pattern, a list of those, an iterable of dicts
+    or a `datasets.Dataset`. `tokenizer` is a hub name, a folder, a file or an object. The options
+    are the command's flags, and the fields of `tokenloom.options.Options`.
+
+    Bad records raise `DataError` once all have been found, unless `on_error="skip"`. A store that
+    is already at `out` stays until the new one is complete, and lends it any unchanged shards.
+    """
+    settings = Options.from_keywords(options)
+    inputs = resolve(source)
+    with (
+        claim(Path(out).expanduser()) as draft,
+        open_pipeline(inputs, tokenizer, settings, draft.folder) as pipeline,
+    ):
+        receipts = pipeline.collect("Building", _shards(pipeline, draft), lambda receipt: receipt)
+        shards = [
+            msgspec.structs.replace(
+                shard, file=shard_file(number, shard.key) if shard.examples else None
+            )
+            for number, shard in enumerate(receipt.shard for receipt in receipts)
+        ]
+        totals = pipeline.totals
+        manifest = _manifest(pipeline, draft, shards)
+        if totals.counts["rejected"] and settings.on_error == "fail":
+            raise DataError.rejecting(totals.summary, totals.findings)
+        draft.publish(manifest)
+        return Store(out)
+
+
+def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:
+    for number, chunk in enumerate(pipeline.chunks):
+        key = _key(pipeline.job.identity, chunk)
+        if receipt := draft.finished(number, key):
+            yield done(receipt)
+        else:
+            yield pipeline.submit(build_shard, chunk, draft.folder, number, key)
+
+
+def _key(identity: str, chunk: Chunk) -> str:
+    digest = xxh3_128(
+        repr((identity, chunk.file, chunk.kind, chunk.first_line, chunk.unreadable)).encode()
+    )
+    digest.update(chunk.data)
+    return digest.hexdigest()
+
+
+def _manifest(pipeline: Pipeline, draft: Draft, shards: list[Shard]) -> Manifest:
+    stream, task, home = pipeline.stream, pipeline.task, pipeline.job.tokenizer_folder
+    tokenizer = task.tokenizer
+    names = [f"{home.name}/{name}" for name in sorted({*tokenizer.files.files, *task.assets})]
+    names += [receipt_file(shard.key) for shard in shards]
+    return Manifest(
+        task=stream.task,
+        detected=stream.detected,
+        fit=task.fit,
+        batching=task.batching,
+        engine=", ".join(sorted(pipeline.totals.engines)),
+        tokenizer=Vocabulary(
+            tokenizer.name,
+            home.name,
+            len(tokenizer.pieces),
+            tokenizer.vocabulary_digest,
+            tokenizer.pad_id,
+        ),
+        options=task.options.shaping(),
+        counts=pipeline.totals.counts,
+        findings=pipeline.totals.conclude(),
+        shards=shards,
+        checksums={name: checksum((draft.folder / name).read_bytes()) for name in names},
+    )

@@ -1,0 +1,137 @@
+"""`check`: a build that writes nothing, and also looks for what would harm training."""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenloom.arrays import Array, Ragged, offsets_of
+from tokenloom.building.advice import question_keys, warnings_for
+from tokenloom.building.job import Job, encode_chunk
+from tokenloom.building.pipeline import open_pipeline
+from tokenloom.building.totals import Outcome
+from tokenloom.errors import Finding
+from tokenloom.log import Log
+from tokenloom.options import Options
+from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.sources import Source, resolve
+from tokenloom.records.stream import RecordStream
+from tokenloom.store.manifest import Receipt, Shard
+from tokenloom.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class _Inspected:
+    """One chunk: its receipt, and a few numbers for each sound record."""
+
+    receipt: Receipt
+    lines: Array
+    hashes: Array
+    questions: Ragged
+    too_long: Array
+    """The line of each example past `max_length`."""
+    examples: int
+
+
+def check(
+    source: Source, *, tokenizer: object, against: Source | None = None, **options: Any
+) -> Outcome:
+    """Find every problem in a source. Bad records are returned, not raised.
+
+    `against` is an evaluation set that the source should not overlap. The options are `build`'s.
+    """
+    settings = Options.from_keywords(options)
+    inputs = resolve(source)
+    held_out, unread = _questions_of(against, settings) if against is not None else ({}, [])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_pipeline(inputs, tokenizer, settings, Path(folder)) as pipeline,
+    ):
+        totals = pipeline.totals
+        totals.findings.extend(unread)
+        futures = (pipeline.submit(_inspect, chunk, bool(held_out)) for chunk in pipeline.chunks)
+        files, lines, hashes = [], [], []
+        long, examples, first_long = 0, 0, None
+        for part in pipeline.collect("Checking", futures, lambda part: part.receipt):
+            files.append(file := part.receipt.shard.source)
+            lines.append(part.lines)
+            hashes.append(part.hashes)
+            totals.findings.extend(_overlaps(file, part, held_out))
+            long, examples = long + len(part.too_long), examples + part.examples
+            if len(part.too_long):
+                first_long = first_long or (file, int(part.too_long[0]))
+        totals.findings.extend(_duplicates(files, lines, hashes))
+        if first_long:
+            message = f"{long:,} of {examples:,} examples ({long / examples:.1%}) are longer than {settings.max_length:,} tokens"
+            totals.findings.extend(
+                [Finding("warning", "past-max-length", *first_long, message, long)]
+            )
+        totals.conclude()
+        return Outcome(totals.summary, pipeline.stream.detected, totals.findings)
+
+
+def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool) -> _Inspected:
+    encoded = encode_chunk(job, task, chunk)
+    records, limit = encoded.records, task.options.max_length
+    for record in records:
+        for code, message in warnings_for(record):
+            encoded.log.add("warning", code, record.line, message)
+    lines = np.array([record.line for record in records], np.int64)
+    whole = encoded.examples
+    too_long = lines[whole.records[whole.ids.lengths > (limit or np.inf)]]
+    return _Inspected(
+        encoded.fitted(task).receipt(task, Shard("", chunk.file, 0)),
+        lines,
+        np.array([record.hash() for record in records], np.uint64),
+        Ragged.from_lists(
+            [question_keys(record) for record in records if with_questions], np.uint64
+        ),
+        too_long,
+        len(whole),
+    )
+
+
+def _questions_of(source: Source, options: Options) -> tuple[dict[int, str], list[Finding]]:
+    """Where each question of an evaluation set is first asked, and what could not be read."""
+    stream = RecordStream.start(
+        resolve(source), dataclasses.replace(options, task=None, reply="chosen")
+    )
+    places: dict[int, str] = {}
+    unread = []
+    for chunk in stream.chunks:
+        for record in stream.decoder.records(chunk, log := Log(chunk.file)):
+            for key in question_keys(record):
+                places.setdefault(key, f"{record.file}:{record.line}")
+        unread += [
+            dataclasses.replace(f, level="warning") for f in log.findings if f.level == "error"
+        ]
+    return places, unread
+
+
+def _overlaps(file: str, part: _Inspected, held_out: dict[int, str]) -> Iterator[Finding]:
+    for row in range(len(part.questions)):
+        if place := next(filter(None, map(held_out.get, part.questions[row].tolist())), None):
+            message = (
+                f"it is also in the evaluation set, at {place}\nScores there would be too good."
+            )
+            yield Finding("warning", "evaluation-overlap", file, int(part.lines[row]), message)
+
+
+def _duplicates(files: list[str], lines: list[Array], hashes: list[Array]) -> Iterator[Finding]:
+    starts, every_line = offsets_of([len(each) for each in lines]), np.concatenate(lines)
+    _, firsts, groups = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
+
+    def place(record: int) -> tuple[str, int]:
+        return files[starts.searchsorted(record, "right") - 1], int(every_line[record])
+
+    for record in np.flatnonzero(firsts[groups] != np.arange(len(groups))):
+        file, line = place(firsts[groups[record]])
+        yield Finding(
+            "warning", "duplicate", *place(record), f"an exact duplicate of {file}:{line}"
+        )

@@ -1,0 +1,119 @@
+"""The work on one chunk. It is the same in a build and a check, here and in a worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from tokenloom.arrays import Array
+from tokenloom.errors import Filtered
+from tokenloom.examples import Examples
+from tokenloom.fitting import fit
+from tokenloom.log import Log
+from tokenloom.reading.chunk import Chunk
+from tokenloom.records.decoding import Decoder
+from tokenloom.records.types import Record
+from tokenloom.store.manifest import Receipt, Shard, receipt_file
+from tokenloom.store.shard import encode_shard
+from tokenloom.store.writing import checksum, shard_file, write_whole
+from tokenloom.tasks import TaskFactory
+from tokenloom.tasks.base import Task
+from tokenloom.tokenizers.files import TokenizerFiles, read_folder
+from tokenloom.tokenizers.loading import load_tokenizer
+
+# Small enough that a batch's texts, ids and masks stay in the processor's cache.
+_BATCH_BYTES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a process needs to work on any chunk. It is small, since it travels with each."""
+
+    identity: str
+    decoder: Decoder
+    factory: TaskFactory
+    tokenizer_name: str
+    tokenizer_folder: Path
+
+    def make_task(self) -> Task:
+        files = TokenizerFiles(self.tokenizer_name, read_folder(self.tokenizer_folder, "**/*"))
+        return self.factory(load_tokenizer(files), self.decoder.options)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A chunk's sound records, and their examples."""
+
+    records: list[Record]
+    examples: Examples
+    log: Log
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.examples.masks.sums()
+
+    def fitted(self, task: Task) -> Encoded:
+        """The same with `max_length` applied, and what that costs in the log."""
+        examples, limit = self.examples, task.options.max_length
+        if not limit or examples.ids.lengths.max(initial=0) <= limit:
+            return self
+        pieces = fit(
+            task.fit, examples.ids.lengths, self.targets, limit, examples.masks.__getitem__
+        )
+        fitted = examples.cut(*pieces.locate(np.arange(len(pieces))), pieces.lengths)
+
+        before = np.bincount(examples.records, self.targets, len(self.records)).astype(int)
+        after = np.bincount(fitted.records, pieces.targets, len(self.records)).astype(int)
+        gone = np.setdiff1d(examples.records, fitted.records)
+        for number in gone:
+            reason = Filtered("too-long", f"left out: it does not fit in {limit:,} tokens")
+            self.log.reject(self.records[number].line, reason)
+        for number in np.setdiff1d(np.flatnonzero(after < before), gone):
+            lost = f"{before[number] - after[number]:,} of its {before[number]:,} labels"
+            message = f"cut to fit {limit:,} tokens, losing {lost}"
+            self.log.add("note", "shortened", self.records[number].line, message)
+        return Encoded(self.records, fitted, self.log)
+
+    def receipt(self, task: Task, shard: Shard) -> Receipt:
+        counts = dict(sorted(self.log.counts.items()))
+        counts |= {"examples": len(self.examples), "tokens": len(self.examples.ids.values)}
+        counts |= {"targets": int(self.targets.sum())}
+        findings = sorted(self.log.findings, key=lambda finding: finding.line or 0)
+        return Receipt(shard, task.tokenizer.engine_name, counts, self.log.tallies, findings)
+
+
+def encode_chunk(job: Job, task: Task, chunk: Chunk) -> Encoded:
+    log = Log(chunk.file)
+    records = list(job.decoder.records(chunk, log))
+    step = max(1, len(records) * _BATCH_BYTES // max(len(chunk.data), 1))
+    parts = []
+    for start in range(0, len(records), step):
+        parts.append(part := task.encode(records[start : start + step], log))
+        np.add(part.records, start, out=part.records)
+    examples = Examples.concatenate(parts)
+    examples.unlabel_first_tokens()
+    log.counts["encoded"] += len(examples.ids.values)
+    return Encoded(records, examples, log)
+
+
+def build_shard(job: Job, task: Task, chunk: Chunk, folder: Path, number: int, key: str) -> Receipt:
+    encoded = encode_chunk(job, task, chunk).fitted(task)
+    shard = Shard(key, chunk.file, len(encoded.examples))
+    if shard.examples:
+        owners = encoded.examples.records
+        hashes = np.array([record.hash() for record in encoded.records], np.uint64)[owners]
+        lines = np.array([record.line for record in encoded.records])[owners]
+        size = len(task.tokenizer.pieces)
+        buffer, content = encode_shard(encoded.examples, encoded.targets, hashes, lines, size)
+        data = memoryview(buffer)
+        write_whole(folder / shard_file(number, key), data)
+        shard = msgspec.structs.replace(
+            shard, bytes=len(data), checksum=checksum(data), content=content
+        )
+    receipt = encoded.receipt(task, shard)
+    write_whole(folder / receipt_file(key), msgspec.json.encode(receipt))
+    return receipt

@@ -1,0 +1,91 @@
+"""What a build and a check share: detection, workers, the tokenizer, and progress."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from xxhash import xxh3_128_hexdigest
+
+from tokenloom import tasks
+from tokenloom.building.job import Job
+from tokenloom.building.totals import Totals
+from tokenloom.building.workers import Workers, start_workers
+from tokenloom.errors import UsageError
+from tokenloom.options import Options, check_names
+from tokenloom.plugins import load_plugins
+from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.sources import Input
+from tokenloom.records.stream import RecordStream
+from tokenloom.store.manifest import Receipt
+from tokenloom.store.writing import write_whole
+from tokenloom.tasks.base import RULES_VERSION, Task
+from tokenloom.terminal import progress_bar
+from tokenloom.tokenizers.files import TokenizerFiles
+from tokenloom.tokenizers.loading import load_tokenizer
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    stream: RecordStream
+    chunks: Iterator[Chunk]
+    workers: Workers
+    job: Job
+    task: Task
+    totals: Totals
+
+    def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
+        return self.workers.submit(function, self.job, self.task, *args)
+
+    def collect(
+        self, title: str, futures: Iterable[Future[T]], receipt: Callable[[T], Receipt]
+    ) -> Iterator[T]:
+        """The results in order, added to the totals and shown as progress."""
+        inputs = self.stream.inputs
+        with progress_bar(title, sum(each.size for each in inputs)) as show:
+            for result in self.workers.in_order(futures):
+                self.totals.add(receipt(result))
+                show(self.stream.consumed(), f"{self.totals.records:,} records")
+                yield result
+
+
+@contextmanager
+def open_pipeline(
+    inputs: list[Input], tokenizer: object, options: Options, folder: Path
+) -> Iterator[Pipeline]:
+    """The tokenizer's files are written under `folder`, where the workers read them."""
+    load_plugins()
+    factories = tasks.BUILT_IN | tasks.registered
+    check_names([options.task] if options.task else [], factories, "task")
+    stream = RecordStream.start(inputs, options)
+    check_names([stream.task], factories, "task")
+    size = sum(each.size for each in inputs)
+    with start_workers(stream.chunks, size, options) as (workers, chunks):
+        loaded = load_tokenizer(tokenizer)
+        task = factories[stream.task](loaded, stream.decoder.options)
+        kept = TokenizerFiles(loaded.name, {**loaded.files.files, **task.assets})
+        home = folder / f"tokenizer-{kept.digest()[:16]}"
+        for name, content in kept.files.items():
+            write_whole(home / name, content)
+
+        # An outside package's code can change unseen, so what it made is never reused.
+        outside = (
+            uuid.uuid4().hex if stream.decoder.added or stream.task in tasks.registered else ""
+        )
+        try:
+            settings = [RULES_VERSION, kept.digest(), stream.decoder.options.shaping(), outside]
+            identity = xxh3_128_hexdigest(msgspec.json.encode(settings))
+        except TypeError as error:
+            raise UsageError(
+                f"template_args and columns must be plain JSON values: {error}"
+            ) from None
+        job = Job(identity, stream.decoder, factories[stream.task], loaded.name, home)
+        yield Pipeline(stream, chunks, workers, job, task, Totals(stream.task, task))

@@ -1,0 +1,93 @@
+"""The receipts of a build or a check, added up."""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tokenloom.errors import Finding
+from tokenloom.log import sum_tallies
+from tokenloom.store.manifest import Receipt
+from tokenloom.tasks.base import Task
+
+_COUNTS = "records", "rejected", "filtered", "examples", "tokens", "targets"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a check or a conversion found. `summary` has the counts."""
+
+    summary: dict[str, Any]
+    detected: str
+    lazy_findings: Iterable[Finding]
+
+    @property
+    def ok(self) -> bool:
+        return not self.summary["rejected"]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self.lazy_findings)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return {**self.summary, "findings": list(map(dataclasses.asdict, self.lazy_findings))}
+
+
+class Spool:
+    """Findings in a temporary file, since a large input can have more than fit in memory."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def extend(self, findings: Iterable[Finding]) -> None:
+        self._file.seek(0, 2)
+        self._file.writelines(msgspec.json.encode(finding) + b"\n" for finding in findings)
+
+    def __iter__(self) -> Iterator[Finding]:
+        decode, position = msgspec.json.Decoder(Finding).decode, 0
+        while self._file.seek(position) == position and (lines := self._file.readlines(1 << 16)):
+            position = self._file.tell()
+            yield from map(decode, lines)
+
+
+class Totals:
+    def __init__(self, name: str, task: Task) -> None:
+        self._name, self._task = name, task
+        self._counts: Counter[str] = Counter()
+        self._tallies: list[Finding] = []
+        self.findings = Spool()
+        self.engines: set[str] = set()
+
+    def add(self, receipt: Receipt) -> None:
+        self._counts.update(receipt.counts)
+        self._tallies += receipt.tallies
+        self.findings.extend(receipt.findings)
+        self.engines.add(receipt.engine)
+
+    @property
+    def records(self) -> int:
+        return self._counts["records"]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        extra = sum(tally.count for tally in self._tallies if tally.code == "history-rewritten")
+        return {**{name: self._counts[name] for name in _COUNTS}, "extra_tokens": extra}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {"task": self._name, **self.counts}
+
+    def conclude(self) -> list[Finding]:
+        """Add the findings about the whole input, and return them."""
+        found = [self._task.review(tally, self._counts) for tally in sum_tallies(self._tallies)]
+        self.findings.extend(found)
+        return found

@@ -1,0 +1,129 @@
+"""Where chunks are worked on: in this process, or in a pool of fresh ones.
+
+loky starts each worker as a new interpreter that does not import the caller's script, so there is
+no fork and no need for a `__main__` guard.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from importlib import import_module
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tokenloom.errors import TokenloomError
+from tokenloom.options import Options
+from tokenloom.reading.chunk import Chunk
+
+if TYPE_CHECKING:
+    from tokenloom.building.job import Job
+    from tokenloom.tasks.base import Task
+
+T = TypeVar("T")
+
+_MOST_BY_DEFAULT = 16
+# The processes are the parallelism. Threads within each would only compete.
+_ONE_THREAD = {
+    **dict.fromkeys(("RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+class Workers:
+    def __init__(self, pool: Any = None, size: int = 1) -> None:
+        self._pool = pool
+        self._ahead = 2 * size if pool else 0
+
+    def submit(self, function: Callable[..., T], job: Job, task: Task, *args: Any) -> Future[T]:
+        """Run `function(job, task, *args)`. A worker makes its own `task`, once."""
+        if self._pool is None:
+            return done(function(job, task, *args))
+        future: Future[T] = self._pool.submit(_in_worker, function, job, *args)
+        return future
+
+    def in_order(self, futures: Iterable[Future[T]]) -> Iterator[T]:
+        """Results in order. `futures` is drawn on only as fast as they finish, to bound memory."""
+        waiting: deque[Future[T]] = deque()
+        for future in futures:
+            waiting.append(future)
+            if len(waiting) > self._ahead:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def done(value: T) -> Future[T]:
+    future: Future[T] = Future()
+    future.set_result(value)
+    return future
+
+
+@contextmanager
+def start_workers(
+    chunks: Iterator[Chunk], size: int, options: Options
+) -> Iterator[tuple[Workers, Iterator[Chunk]]]:
+    """Workers to suit an input of about `size` bytes, and its chunks again."""
+    seen: list[Chunk] = []
+    for chunk in chunks:
+        seen.append(chunk)
+        if len(seen) > 1 and (
+            options.workers or sum(len(c.data) for c in seen) > options.shard_bytes
+        ):
+            break
+    else:
+        yield Workers(), iter(seen)
+        return
+    chunks = chain(seen, chunks)
+
+    import loky
+
+    count = options.workers or min(loky.cpu_count(), _MOST_BY_DEFAULT)
+    if size and not options.workers:
+        count = min(count, max(2, size // options.shard_bytes))
+    if count == 1 or multiprocessing.current_process().daemon:
+        yield Workers(), chunks
+        return
+    pool = loky.ProcessPoolExecutor(
+        count, initializer=_prepare, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    try:
+        pool.submit(int)  # Starts them, so that they import while the tokenizer is fetched.
+        yield Workers(pool, count), chunks
+    except BrokenExecutor as error:
+        raise TokenloomError(
+            "A worker process died, perhaps for lack of memory. Run the command again, with fewer "
+            "--workers: it continues from the finished shards."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+_tasks: dict[str, Task] = {}
+
+
+def _in_worker(function: Callable[..., T], job: Job, *args: Any) -> T:
+    if job.identity not in _tasks:
+        _tasks[job.identity] = job.make_task()
+    return function(job, _tasks[job.identity], *args)
+
+
+def _prepare(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+    import_module("tokenloom.building.job")
+
+
+def _exit_after(parent: int) -> None:
+    """A parent that is killed outright cannot stop its workers."""
+    first = os.getppid()
+    while os.getppid() == first and (first == parent or os.name == "nt"):
+        time.sleep(0.2)
+    os._exit(1)

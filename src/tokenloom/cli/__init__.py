@@ -1,0 +1,42 @@
+"""The command line: one module a command. Each imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from tokenloom import __version__
+from tokenloom.cli import build, check, convert, export, info, show
+from tokenloom.cli.output import reporting_errors
+
+# Plain help: drawing it with Rich would double the time to start.
+app = typer.Typer(
+    help="Raw examples in, exactly labelled training batches out.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (build.build, check.check, show.show, info.info, convert.convert, export.export):
+    app.command()(reporting_errors(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tokenloom {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    app(prog_name="tokenloom")

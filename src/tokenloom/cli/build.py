@@ -1,0 +1,26 @@
+import time
+from typing import Annotated, Any
+
+import typer
+
+import tokenloom
+from tokenloom.cli.flags import AsJson, Sources, Tokenizer, with_options
+from tokenloom.cli.output import describe_counts, list_findings, print_json, say
+
+
+@with_options("read", "encode", "run")
+def build(
+    sources: Sources,
+    tokenizer: Tokenizer,
+    out: Annotated[str, typer.Option(metavar="STORE", help="The folder to write.")],
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Tokenize and label files, and write a store."""
+    start = time.monotonic()
+    store = tokenloom.build(sources, tokenizer=tokenizer, out=out, **options)
+    say(f"Detected {store.task}: {store.manifest.detected}.")
+    list_findings(store.iter_findings(), every_error=False)
+    say(f"Built {out} in {time.monotonic() - start:.1f} s: {describe_counts(store.summary)}.")
+    if as_json:
+        print_json(store.summary, store.iter_findings())

@@ -1,0 +1,66 @@
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import tokenloom
+from tokenloom.cli.flags import AsJson, StorePath
+from tokenloom.cli.output import describe_counts, harmless, print_json
+
+if TYPE_CHECKING:
+    from tokenloom.store.store import Store
+
+_BAR = 40
+
+
+def info(store: StorePath, as_json: AsJson = False) -> None:
+    """Describe a store: its counts, tokenizer and lengths."""
+    opened = tokenloom.open(store)
+    facts = _facts(opened)
+    if as_json:
+        print_json(facts, opened.iter_findings())
+        return
+    found = Counter(f"{finding.code} ({finding.level})" for finding in opened.iter_findings())
+    rows = {
+        "Task": f"{opened.task}, from {opened.manifest.detected}",
+        "Counts": describe_counts(facts),
+        "Tokenizer": f"{facts['tokenizer']}, {facts['vocabulary_size']:,} tokens",
+        "Engine": facts["engine"],
+        "On disk": f"{facts['bytes'] / 1e6:,.2f} MB in {facts['shards']:,} Arrow files, "
+        f"{facts['bytes'] / max(facts['tokens'], 1):.2f} bytes a token, format {facts['version']}",
+        "Findings": ", ".join(f"{count:,} × {kind}" for kind, count in found.items()) or "none",
+        "Lengths": ", ".join(f"{name} {value:,}" for name, value in facts["lengths"].items()),
+    }
+    for name, value in rows.items():
+        print(f"{name:<10} {harmless(value)}")
+    tallest = max((each["examples"] for each in facts["histogram"]), default=1)
+    for each in facts["histogram"]:
+        bar = "█" * -(-each["examples"] * _BAR // tallest)
+        print(f"{each['from']:>10,} – {each['to']:<9,} {each['examples']:>11,} {bar}")
+
+
+def _facts(store: "Store") -> dict[str, Any]:
+    import numpy as np
+
+    manifest, lengths = store.manifest, store.lengths
+    quantiles, histogram = {}, []
+    if len(lengths):
+        values = np.percentile(lengths, [0, 50, 90, 99, 100], method="lower").tolist()
+        quantiles = dict(zip(["min", "median", "p90", "p99", "max"], map(int, values), strict=True))
+        # Bins end at powers of two, as choices of `seq_len` do.
+        powers = np.bincount(np.frexp(lengths - 1.0)[1]).tolist()
+        histogram = [
+            {"from": 2**power // 2 + 1, "to": 2**power, "examples": count}
+            for power, count in enumerate(powers)
+            if 2**power >= quantiles["min"]
+        ]
+    return {
+        **store.summary,
+        "version": manifest.version,
+        "tokenizer": manifest.tokenizer.name,
+        "vocabulary_size": manifest.tokenizer.size,
+        "engine": manifest.engine,
+        "options": manifest.options,
+        "shards": len(store.shards),
+        "bytes": sum(shard.bytes for shard in manifest.shards),
+        "lengths": quantiles,
+        "histogram": histogram,
+    }

@@ -1,0 +1,101 @@
+"""What commands print: results on standard output, and messages on standard error."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TextIO
+
+import typer
+
+from tokenloom.errors import DataError, Finding, TokenloomError, UsageError, plural
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_PLACES_SHOWN = 3
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """Text from a user's data, with nothing left in it that a terminal would obey."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(harmless(message), file=sys.stderr)
+
+
+def print_json(fields: Mapping[str, Any], findings: Iterable[Finding] | None = None) -> None:
+    """Findings are written one by one, since there may be millions."""
+    if findings is None:
+        print(json.dumps(fields))
+        return
+    sys.stdout.write(json.dumps({**fields, "findings": []}).removesuffix("]}"))
+    for number, finding in enumerate(findings):
+        sys.stdout.write((", " if number else "") + json.dumps(dataclasses.asdict(finding)))
+    sys.stdout.write("]}\n")
+
+
+def print_finding(finding: Finding, file: TextIO, *, brief: bool = False) -> None:
+    text = harmless(str(finding).partition("\n")[0] if brief else str(finding))
+    level = f"{finding.level}:"
+    coloured = text.replace(level, typer.style(level, _COLOURS[finding.level], bold=True), 1)
+    typer.echo(text if os.environ.get("NO_COLOR") else coloured, file)
+
+
+def list_findings(findings: Iterable[Finding], *, every_error: bool) -> None:
+    """On standard error: the first few of each code, or all errors, and a count of the rest."""
+    counts: Counter[str] = Counter()
+    hidden: Counter[str] = Counter()
+    for finding in findings:
+        counts[finding.code] += 1
+        if counts[finding.code] <= _PLACES_SHOWN or (every_error and finding.level == "error"):
+            repeated = counts[finding.code] > 1 and finding.level != "error"
+            print_finding(finding, sys.stderr, brief=repeated)
+        else:
+            hidden[finding.code] += 1
+    for code, count in hidden.items():
+        say(f"… and {count:,} more ({code}). --json lists them all.")
+
+
+def describe_counts(counts: Mapping[str, Any]) -> str:
+    left_out = [f"{counts[name]:,} {name}" for name in ("rejected", "filtered") if counts[name]]
+    records = plural(counts["records"], "record") + (
+        f" ({', '.join(left_out)})" if left_out else ""
+    )
+    share = counts["targets"] / max(counts["tokens"], 1)
+    return (
+        f"{records} → {plural(counts['examples'], 'example')}, {plural(counts['tokens'], 'token')}, "
+        f"{counts['targets']:,} labelled ({share:.0%})"
+    )
+
+
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn the errors that a user can mend into a message and an exit status."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+                command(**arguments)
+        except DataError as error:
+            list_findings(error.lazy_findings, every_error=True)
+            if error.summary:
+                say(error.summary)
+            if arguments.get("as_json"):
+                print_json(error.report, error.lazy_findings)
+            raise typer.Exit(1) from None
+        except BrokenPipeError:
+            raise
+        except (TokenloomError, OSError) as error:
+            say(f"error: {error}")
+            if arguments.get("as_json"):
+                print_json({"error": str(error)})
+            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+
+    return run

@@ -1,0 +1,71 @@
+"""Examples in bulk: what every task makes, and what a shard holds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from tokenloom.arrays import Array, Ragged, ranges
+
+IGNORE = -100
+"""The label of a token that carries no loss."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Next-token examples. A token's label is its own id where `mask` is set.
+
+    `mask` runs beside `ids.values`. `records` gives, for each example, the index of the record
+    that it came from. `columns` are side columns, with one value an example.
+    """
+
+    ids: Ragged
+    mask: Array
+    records: Array
+    columns: Mapping[str, pa.Array] = field(default_factory=dict)
+
+    @classmethod
+    def from_lists(
+        cls, ids: Sequence[Sequence[int]], masks: Sequence[Sequence[int]], records: Sequence[int]
+    ) -> Examples:
+        mask = Ragged.from_lists(masks, bool).values
+        return cls(Ragged.from_lists(ids), mask, np.array(records, np.int64))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Examples]) -> Examples:
+        parts = [part for part in parts if len(part)]
+        if len(parts) < 2:
+            return parts[0] if parts else cls.from_lists([], [], [])
+        names = parts[0].columns
+        return cls(
+            Ragged.concatenate([part.ids for part in parts]),
+            np.concatenate([part.mask for part in parts]),
+            np.concatenate([part.records for part in parts]),
+            {name: pa.concat_arrays([part.columns[name] for part in parts]) for name in names},
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def masks(self) -> Ragged:
+        return Ragged(self.mask, self.ids.offsets)
+
+    def unlabel_first_tokens(self) -> None:
+        """Nothing comes before an example's first token, so nothing can predict it."""
+        self.mask[self.ids.starts[self.ids.lengths > 0]] = False
+
+    def take(self, rows: Array) -> Examples:
+        return self.cut(rows, np.zeros_like(rows), self.ids.lengths[rows])
+
+    def cut(self, rows: Array, starts: Array, lengths: Array) -> Examples:
+        """`lengths` tokens from `starts` of each of `rows`."""
+        tokens = ranges(self.ids.offsets[rows] + starts, lengths)
+        ids = Ragged.from_lengths(self.ids.values[tokens], lengths)
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        pieces = Examples(ids, self.mask[tokens], self.records[rows], columns)
+        pieces.unlabel_first_tokens()
+        return pieces

@@ -1,0 +1,17 @@
+"""Optional dependencies, imported when first used."""
+
+from importlib import import_module
+from types import ModuleType
+
+from tokenloom.errors import UsageError
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import `module`, or say which extra installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UsageError(
+            f"{purpose} needs the {extra!r} extra ({error}).\n"
+            f'Install it with: pip install "tokenloom[{extra}]", or ".[{extra}]" in a clone.'
+        ) from error

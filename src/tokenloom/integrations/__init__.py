@@ -1,0 +1,1 @@
+"""Thin edges: other tools' file formats, and trainers."""

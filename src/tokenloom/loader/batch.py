@@ -1,0 +1,79 @@
+"""A batch: what the model takes, with what a training loop needs beside it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokenloom.examples import IGNORE
+from tokenloom.extras import require
+
+
+class Flat(NamedTuple):
+    """One entry a position of the batch. `y` is the token after `x`, and counts where `y_mask`."""
+
+    x: Any
+    y: Any
+    y_mask: Any
+    sizes: list[int]
+    """The segments, padding included, that attention must keep apart. They add up to `len(x)`."""
+
+
+class Batch(dict[str, Any]):
+    """A mapping to pass as `model(**batch)`.
+
+    `examples` are the (store number, example number) pairs in row order. `step_targets` counts the
+    labels in the whole optimiser step, over all ranks, and is None if a transform changes them.
+    """
+
+    examples: Sequence[tuple[int, int]] = ()
+    step_targets: int | None = None
+    sizes: Sequence[int] = ()
+    world_size = 1
+    accumulate = 1
+
+    @property
+    def packed(self) -> bool:
+        return "position_ids" in self
+
+    def to(self, device: Any, *, non_blocking: bool = True) -> Batch:
+        """The same batch, as torch tensors on `device`."""
+        torch = require("torch", "torch", "Moving a batch to a device")
+        # A copy back to the CPU that does not block could be read before it has arrived.
+        wait = not non_blocking or torch.device(device).type == "cpu"
+        return self.map(lambda array: torch.as_tensor(array).to(device, non_blocking=not wait))
+
+    def pin_memory(self) -> Batch:
+        torch = require("torch", "torch", "Pinning a batch")
+        return self.map(lambda array: torch.as_tensor(array).pin_memory())
+
+    def map(self, function: Callable[[Any], Any]) -> Batch:
+        """The same batch, with `function` applied to each of its arrays."""
+        changed = copy.copy(self)
+        changed.update(_map(function, self))
+        return changed
+
+    def loss(self, model: Any) -> Any:
+        """Run the model, and give this batch's share of the optimiser step's mean loss.
+
+        Call `backward` on it as it is. Summed over accumulated batches and averaged over ranks,
+        the gradients are those of one big batch. A batch of filler gives 0.
+        """
+        from tokenloom.loader.loss import batch_loss
+
+        return batch_loss(self, model)
+
+    def flat(self) -> Flat:
+        x, labels = self["input_ids"].reshape(-1), self["labels"].reshape(-1)
+        roll = np.roll if isinstance(x, np.ndarray) else type(x).roll
+        # A segment's first label is never set, so no target reaches across a boundary.
+        return Flat(x, roll(x, -1), roll(labels, -1) != IGNORE, list(self.sizes))
+
+
+def _map(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _map(function, item) for key, item in value.items()}
+    return function(value) if hasattr(value, "shape") else value

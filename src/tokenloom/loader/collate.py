@@ -1,0 +1,117 @@
+"""From a planned batch to its arrays. Only here are tokens read, and only the rank's own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokenloom.arrays import Array, mask_of_spans, offsets_of, ranges
+from tokenloom.examples import IGNORE
+from tokenloom.loader.batch import Batch
+from tokenloom.loader.lane import EXAMPLE, LENGTH, SHARD, STORE, TOKEN
+from tokenloom.loader.plans import Batching
+from tokenloom.loader.schedule import Order
+from tokenloom.loader.transforms import Transforming
+from tokenloom.store.store import Store
+
+
+@dataclass(frozen=True)
+class Collator:
+    stores: Sequence[Store]
+    batching: Batching
+    batch_size: int
+    seq_len: int | None
+    transforming: Transforming | None
+
+    def __call__(self, order: Order) -> Batch:
+        table = np.concatenate([group.table for group in order.groups] or [np.empty((0, 6), int)])
+        ids, labels = self._read(table)
+        lengths, step_targets = table[:, LENGTH], order.step_targets
+        columns: dict[str, list[Any]] = {}
+        if self.transforming:
+            epochs = [group.epoch for group in order.groups for _ in group.table]
+            ids, labels, lengths, columns, changed = self.transforming.apply(
+                table, epochs, ids, labels
+            )
+
+        if self.batching == "pack":
+            pieces = [len(group.table) for group in order.groups]
+            pieces += [0] * (self.batch_size - len(pieces))
+        else:
+            rows = self.batch_size if self.batching == "pad" else max(len(table), 1)
+            pieces = [1] * len(table) + [0] * (rows - len(table))
+        grid = _Grid(lengths, pieces, self.seq_len if self.batching == "pack" else None)
+
+        pad_id = self.stores[0].manifest.tokenizer.pad_id
+        batch = Batch(input_ids=grid.place(ids, pad_id), labels=grid.place(labels, IGNORE))
+        if self.batching == "pack":
+            batch.update(position_ids=ranges(0, grid.sizes).reshape(grid.shape), use_cache=False)
+        else:
+            batch["attention_mask"] = grid.place(np.ones_like(ids), 0)
+        for name, values in columns.items():
+            batch[name] = self._column(name, values, grid, lengths)
+        batch.examples = list(
+            zip(table[:, STORE].tolist(), table[:, EXAMPLE].tolist(), strict=True)
+        )
+        batch.sizes = grid.sizes.tolist()
+        batch.step_targets = None if self.transforming and changed else step_targets
+        return batch
+
+    def _read(self, table: Array) -> tuple[Array, Array]:
+        """The pieces' ids and labels, end to end."""
+        if not len(table):
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        tokens, bits = [], []
+        for store, shard, start, length in table[:, [STORE, SHARD, TOKEN, LENGTH]].tolist():
+            data = self.stores[store].shards[shard]
+            tokens.append(data.ids[start : start + length])
+            bits.append(data.bits[start >> 3 : (start + length + 7) >> 3])
+        ids = np.concatenate(tokens, dtype=np.int64)
+
+        # Whole bytes were read, so each piece's bits lie between a few of its neighbours'.
+        lengths, lead = table[:, LENGTH], table[:, TOKEN] & 7
+        unpacked = np.unpackbits(np.concatenate(bits), bitorder="little").view(bool)
+        starts = offsets_of((lead + lengths + 7) & ~7)[:-1] + lead
+        unpacked[starts] = False
+        bounds = np.stack([starts, starts + lengths], axis=1).ravel()
+        return ids, np.where(unpacked[mask_of_spans(bounds, len(unpacked))], ids, IGNORE)
+
+    def _column(self, name: str, values: list[Any], grid: _Grid, lengths: Array) -> Any:
+        """A column that a transform added: beside the tokens, or with one entry an example."""
+        assert self.transforming is not None
+        sample = np.asarray(values[0] if values else self.transforming.sample[name])
+        if sample.dtype.kind not in "biuf":
+            return values
+        arrays = [np.asarray(value) for value in values]
+        if name in self.transforming.beside_tokens and [len(a) for a in arrays] == lengths.tolist():
+            return grid.place(np.concatenate(arrays or [sample[:0]]), 0)
+        rows = len(arrays) if self.batching == "pack" else grid.shape[0]
+        shape = np.max([array.shape for array in arrays or [sample]], axis=0).astype(int)
+        filled = [array.dtype for array in arrays if array.size] or [sample.dtype]
+        column = np.zeros((rows, *shape), np.result_type(*set(filled)))
+        for row, array in enumerate(arrays):
+            column[row, *map(slice, array.shape)] = array
+        return column
+
+
+class _Grid:
+    """Where pieces go in a batch: `pieces[r]` of them in row r, and then padding."""
+
+    def __init__(self, lengths: Array, pieces: list[int], width: int | None) -> None:
+        firsts = offsets_of(pieces)
+        self._starts = offsets_of(lengths)[firsts]
+        used = np.diff(self._starts)
+        self.shape = len(pieces), width or max(int(used.max()), 1)
+        sizes = np.insert(lengths, firsts[1:], self.shape[1] - used)
+        self.sizes: Array = sizes[sizes > 0]
+
+    def place(self, values: Array, padding: int) -> Array:
+        grid = np.empty(self.shape + values.shape[1:], values.dtype)
+        starts = self._starts.tolist()
+        for row, start, stop in zip(grid, starts, starts[1:], strict=False):
+            row[: stop - start] = values[start:stop]
+            row[stop - start :] = padding
+        return grid

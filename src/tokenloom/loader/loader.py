@@ -1,0 +1,238 @@
+"""The loader: stores in, one rank's batches out."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, get_args
+
+from tokenloom.errors import DataError, UsageError, quote
+from tokenloom.extras import require
+from tokenloom.loader import state
+from tokenloom.loader.batch import Batch
+from tokenloom.loader.collate import Collator
+from tokenloom.loader.lane import Lane
+from tokenloom.loader.mixing import whole_weights
+from tokenloom.loader.overflow import Cuts, Overflow, fit_stores, refuse_too_much, warn_of
+from tokenloom.loader.plans import Batching, Grouping
+from tokenloom.loader.prefetch import prefetched
+from tokenloom.loader.ranks import find_rank
+from tokenloom.loader.schedule import Order, Position, Schedule
+from tokenloom.loader.sources import Shuffle, Stores, as_sources
+from tokenloom.loader.torch_workers import TorchWorkers, own_share
+from tokenloom.loader.transforms import Transform, Transforming
+from tokenloom.options import check_names
+
+
+class Loader:
+    """Serves one rank's batches from a global sequence of rows.
+
+    The sequence is fixed by the stores' content, the options and the seed, and not by
+    `batch_size`, `world_size` or `accumulate`. `docs/loader.md` describes every argument.
+
+    `stores` is a store or a path, a list of them (joined), or a dict of either to its weight
+    (mixed, and endless). Iterating runs to the end of the epoch; iterating again gives the next.
+    """
+
+    def __init__(
+        self,
+        stores: Stores,
+        seq_len: int | None = None,
+        batch_size: int = 1,
+        batching: Batching | None = None,
+        shuffle: Shuffle = True,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        accumulate: int = 1,
+        overflow: Overflow = "auto",
+        transform: Transform | None = None,
+        tensors: Literal["numpy", "torch"] = "numpy",
+        *,
+        max_tokens: int | None = None,
+        max_examples: int | None = None,
+        shuffle_window: int | None = None,
+        prefetch: int = 2,
+        pin_memory: bool | None = None,
+    ) -> None:
+        seq_len, max_tokens = (
+            _optional("seq_len", seq_len, 2),
+            _optional("max_tokens", max_tokens, 2),
+        )
+        max_examples = _optional("max_examples", max_examples, 1)
+        shuffle_window = _optional("shuffle_window", shuffle_window, 1)
+        self.seq_len, self.seed = seq_len, _whole("seed", seed, -(2**64))
+        self.batch_size = _whole("batch_size", batch_size, 1)
+        self.accumulate = _whole("accumulate", accumulate, 1)
+        self.rank, self.world_size = find_rank(rank, _optional("world_size", world_size, 1))
+        check_names([overflow], get_args(Overflow), "overflow")
+        check_names([tensors], ("numpy", "torch"), "tensors")
+
+        self.sources = as_sources(stores, shuffle)
+        self.stores = [store for source in self.sources for store in source.stores]
+        self.grouping = self._choose_grouping(batching, max_tokens, max_examples)
+        self.batching = self.grouping.batching
+        option, limit = "seq_len", seq_len
+        if max_tokens and max_tokens < (seq_len or max_tokens + 1):
+            option, limit = "max_tokens", max_tokens
+        self.cuts: list[Cuts] = []
+        lanes = [
+            self._lane(n, limit, option, overflow, shuffle_window) for n in range(len(self.sources))
+        ]
+        warn_of(sum(self.cuts, Cuts()), limit or 0, option)
+
+        weights = [source.weight for source in self.sources if source.weight is not None]
+        self.schedule = Schedule(
+            lanes,
+            whole_weights(weights) if weights else None,
+            self.batch_size,
+            self.world_size,
+            self.accumulate,
+        )
+        self._fixed = {
+            "stores": [[store.fingerprint for store in source.stores] for source in self.sources],
+            "mixture": bool(weights),
+            "seq_len": seq_len,
+            "batching": self.batching,
+            "shuffle": [source.shuffle for source in self.sources],
+            "seed": self.seed,
+            "overflow": overflow,
+            "transform": transform is not None,
+            "max_tokens": max_tokens,
+            "max_examples": max_examples,
+            "shuffle_window": shuffle_window,
+        }
+        self._position = self.schedule.start()
+        self._worker_epoch: int | None = None
+        self._restored = False
+
+        transforming = transform and Transforming(transform, self.stores, self.seed, self.batching)
+        self._collate = Collator(self.stores, self.batching, self.batch_size, seq_len, transforming)
+        self._prefetch, self._tensors, self._pin = _whole("prefetch", prefetch, 0), tensors, False
+        if tensors == "torch":
+            torch = require("torch", "torch", 'tensors="torch"')
+            self._pin = pin_memory is not False and torch.cuda.is_available()
+        self._workers = TorchWorkers(Loader)
+
+    def __len__(self) -> int:
+        """The batches in an epoch."""
+        if self.endless:
+            raise TypeError("A mixture is endless, so it has no length. Count steps instead.")
+        return self.schedule.batches_in_epoch()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Batch]:
+        if (place := self._workers.place) is None:
+            return self._serve(self.schedule.orders(self._position, self.rank), self._prefetch)
+        if not self._restored or self._worker_epoch is None:
+            if self._workers.next_epoch and not self.endless:
+                self._position = self.schedule.start(self._workers.next_epoch)
+            self._worker_epoch = self.epoch
+        self._restored = False
+        self._workers.started(self._worker_epoch)
+        if self.epoch > self._worker_epoch:
+            return iter(())
+        return self._serve(own_share(self.schedule.orders(self._position, self.rank), *place), 0)
+
+    @property
+    def endless(self) -> bool:
+        return self.schedule.weights is not None
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of the next batch, from 0. A mixture's is always 0."""
+        return self.schedule.epoch(self._position)
+
+    def seek(self, epoch: int = 0) -> None:
+        """Go to the start of an epoch."""
+        self._move_to(self.schedule.start(epoch))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was consumed. It is the same on every rank."""
+        saved = state.save(self._position, self.schedule, self._fixed)
+        return saved if self._worker_epoch is None else saved | {"worker_epoch": self._worker_epoch}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Resume. `batch_size`, `world_size`, `accumulate` and the weights may have changed."""
+        self._move_to(state.restore(state_dict, self.schedule, self._fixed))
+        if self._workers.place:
+            self._worker_epoch, self._restored = state_dict.get("worker_epoch"), True
+
+    def _move_to(self, position: Position) -> None:
+        self._position = position
+        self._workers.forget()
+
+    def _serve(self, orders: Iterator[Order], ahead: int) -> Iterator[Batch]:
+        expected = self._position
+        for order, batch in prefetched(self._make, orders, ahead):
+            if self._position is not expected:
+                # Another iterator or a restored state has moved the loader: what was made is stale.
+                yield from self
+                return
+            self._position = expected = order.after
+            yield batch
+
+    def _make(self, order: Order) -> Batch:
+        batch = self._collate(order)
+        batch.world_size, batch.accumulate = self.world_size, self.accumulate
+        if self._pin and self._workers.place is None:
+            return batch.pin_memory()
+        return (
+            batch.map(require("torch", "torch", "").from_numpy)
+            if self._tensors == "torch"
+            else batch
+        )
+
+    def _choose_grouping(
+        self, batching: Batching | None, max_tokens: int | None, max_examples: int | None
+    ) -> Grouping:
+        packs = all(store.manifest.batching == "pack" for store in self.stores)
+        batching = batching or ("bucket" if max_tokens else "pack" if packs else "pad")
+        check_names([batching], get_args(Batching), "batching")
+        if batching != "bucket" and (max_tokens or max_examples):
+            raise UsageError('max_tokens and max_examples go with batching="bucket".')
+        if batching == "bucket" and not max_tokens:
+            raise UsageError(
+                'batching="bucket" needs max_tokens, the size of a batch with its padding.'
+            )
+        if batching == "bucket" and self.batch_size != 1:
+            raise UsageError(
+                'Under "bucket" max_tokens sets the size. For a cap on rows, pass max_examples.'
+            )
+        if batching == "pack" and not self.seq_len:
+            raise UsageError(
+                'Packing needs seq_len, the length of a row. Pass it, or batching="pad".'
+            )
+        return Grouping(batching, max_tokens or self.seq_len or 0, max_examples)
+
+    def _lane(
+        self, number: int, limit: int | None, option: str, overflow: Overflow, window: int | None
+    ) -> Lane:
+        source = self.sources[number]
+        pieces, cuts = fit_stores(source.stores, limit)
+        refuse_too_much(source.stores, cuts, limit or 0, overflow, option)
+        if not len(pieces):
+            cause = f"None fits {option}={limit}." if cuts.left_out else "It is empty."
+            raise DataError.at(
+                source.name, "empty-source", f"the source has no example to serve\n{cause}"
+            )
+        if source.weight is not None and cuts.labels == cuts.labels_lost:
+            raise DataError.at(source.name, "empty-source", "a source of the mixture has no labels")
+        self.cuts.append(cuts)
+        plan = self.grouping.plan(pieces.lengths, shuffle=source.shuffle, window=window)
+        first = sum(len(earlier.stores) for earlier in self.sources[:number])
+        return Lane(source.stores, first, pieces, plan, self.seed if source.shuffle else None)
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if not hasattr(value, "__index__"):
+        raise UsageError(f"{name} must be a whole number, not {quote(value)}.")
+    if value < least:
+        raise UsageError(f"{name} must be {least} or more, not {value}.")
+    return operator.index(value)
+
+
+def _optional(name: str, value: Any, least: int) -> int | None:
+    return None if value is None else _whole(name, value, least)

@@ -1,0 +1,55 @@
+"""A loader inside torch's `DataLoader`, whose workers each hold a copy of it.
+
+Worker w of n takes every n-th batch from the w-th, so the `DataLoader` yields the loader's own
+sequence. The copies are made anew for every epoch from a loader that has not moved, so the epoch
+that each worker starts next is kept in shared memory.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tokenloom.loader.schedule import Order
+
+_MOST_WORKERS = 128
+
+
+class TorchWorkers:
+    """Does nothing in a program that has not imported torch."""
+
+    def __init__(self, loader_class: type) -> None:
+        self._next_epochs: Any = None
+        if torch := sys.modules.get("torch"):
+            torch.utils.data.IterableDataset.register(loader_class)
+            self._next_epochs = torch.zeros(
+                _MOST_WORKERS + 1, _MOST_WORKERS, dtype=torch.int32, device="cpu"
+            )
+            self._next_epochs.share_memory_()
+
+    @property
+    def place(self) -> tuple[int, int] | None:
+        """How many workers there are and which this is. None outside a worker."""
+        if self._next_epochs is None:
+            return None
+        info = sys.modules["torch"].utils.data.get_worker_info()
+        return (info.num_workers, info.id) if info else None
+
+    @property
+    def next_epoch(self) -> int:
+        return int(self._next_epochs[self.place])
+
+    def started(self, epoch: int) -> None:
+        self._next_epochs[self.place] = epoch + 1
+
+    def forget(self) -> None:
+        if self._next_epochs is not None and self.place is None:
+            self._next_epochs.zero_()
+
+
+def own_share(orders: Iterator[Order], workers: int, worker: int) -> Iterator[Order]:
+    """A worker's orders. Each leads to the start of the next round, where all workers resume."""
+    while len(turn := list(islice(orders, workers))) > worker:
+        yield turn[worker]._replace(after=turn[-1].after)

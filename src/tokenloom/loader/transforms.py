@@ -1,0 +1,98 @@
+"""Running the user's function on each example of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokenloom.arrays import Array, offsets_of
+from tokenloom.errors import UsageError
+from tokenloom.examples import IGNORE
+from tokenloom.loader.lane import EXAMPLE, LENGTH, START, STORE
+from tokenloom.loader.plans import Batching
+from tokenloom.shuffling import key_of
+from tokenloom.store.store import Store
+
+Example = dict[str, Any]
+Transform = Callable[[Example, np.random.Generator], Mapping[str, Any]]
+
+_TRIALS = 32
+
+
+class Transformed(NamedTuple):
+    ids: Array
+    labels: Array
+    lengths: Array
+    columns: dict[str, list[Any]]
+    changed: bool
+    """Whether the labels may differ from the stored ones, here or on another rank."""
+
+
+class Transforming:
+    """Tries the function on a few examples first, so that all ranks agree on what it does."""
+
+    def __init__(
+        self, function: Transform, stores: Sequence[Store], seed: int, batching: Batching
+    ) -> None:
+        self._function, self._stores, self._seed, self._batching = function, stores, seed, batching
+        trials = [
+            self._run(store[example], (number, example, 0), 0)
+            for number, store in enumerate(stores)
+            for example in range(0, len(store), max(len(store) // _TRIALS, 1))
+        ]
+        self._changes = getattr(function, "changes_ids", False) or any(
+            changed for _, changed in trials
+        )
+        self.sample = {name: value for made, _ in trials for name, value in made.items()}
+        del self.sample["input_ids"], self.sample["labels"]
+        self.beside_tokens = {
+            name
+            for name in self.sample
+            if all(np.shape(made.get(name))[:1] == made["input_ids"].shape for made, _ in trials)
+        }
+
+    def apply(self, table: Array, epochs: list[int], ids: Array, labels: Array) -> Transformed:
+        offsets, made, changed = offsets_of(table[:, LENGTH]), [], self._changes
+        for piece, place in enumerate(table[:, [STORE, EXAMPLE, START]].tolist()):
+            own = slice(offsets[piece], offsets[piece + 1])
+            example = self._stores[place[0]][place[1]] | {
+                "input_ids": ids[own],
+                "labels": labels[own],
+            }
+            result, differs = self._run(example, place, epochs[piece])
+            made.append(result)
+            changed |= differs
+        names = dict.fromkeys([*self.sample, *(name for result in made for name in result)])
+        try:
+            columns = {name: [result[name] for result in made] for name in names}
+        except KeyError as name:
+            raise UsageError(
+                f"The transform must give {name} to every example, or to none."
+            ) from None
+        tokens, targets = columns.pop("input_ids", [ids]), columns.pop("labels", [labels])
+        lengths = np.array([len(result["input_ids"]) for result in made], np.int64)
+        return Transformed(
+            np.concatenate(tokens), np.concatenate(targets), lengths, columns, changed
+        )
+
+    def _run(self, example: Example, place: Sequence[int], epoch: int) -> tuple[Example, bool]:
+        """The ids, labels and added columns, and whether the ids or labels have changed."""
+        generator = np.random.default_rng(key_of("transform", self._seed, epoch, *place))
+        ids, labels = example["input_ids"], example["labels"]
+        result = self._function(
+            {**example, "input_ids": ids.copy(), "labels": labels.copy()}, generator
+        )
+        if not isinstance(result, Mapping):
+            raise UsageError("A transform must return the example, or a mapping of what it adds.")
+        new_ids = np.array(result.get("input_ids", ids), np.int64)
+        new_labels = np.array(result.get("labels", labels), np.int64)
+        if not (same_ids := np.array_equal(new_ids, ids)) and self._batching != "pad":
+            raise UsageError('A transform that changes input_ids needs batching="pad".')
+        if new_ids.shape != new_labels.shape:
+            raise UsageError("A transform must keep labels as long as input_ids.")
+        new_labels[:1] = IGNORE
+        added = {name: value for name, value in result.items() if name not in example}
+        changed = not (same_ids and np.array_equal(new_labels, labels))
+        return {**added, "input_ids": new_ids, "labels": new_labels}, changed

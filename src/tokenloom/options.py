@@ -1,0 +1,113 @@
+"""The options of a build. Each is a Python keyword and, with dashes, a flag."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from tokenloom.errors import UsageError, quote
+
+Stage = Literal["read", "encode", "run"]
+
+
+def option(stage: Stage, help: str, default: Any = None, *, metavar: str | None = None) -> Any:
+    """Options of the "run" stage say how to work, and never change a shard."""
+    return field(default=default, metadata={"stage": stage, "help": help, "metavar": metavar})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    task: str | None = option("read", "What the records are for. Detected by default.")
+    columns: Mapping[str, str] | None = option(
+        "read", "Read a key under another name, as in text=body.", metavar="OURS=THEIRS"
+    )
+    text_unit: Literal["line", "paragraph", "file"] = option(
+        "read", "What makes one document in a text file.", "line"
+    )
+    reply: Literal["chosen"] | None = option("read", "Train on preference data's good answers.")
+    on_error: Literal["fail", "skip"] = option(
+        "run", "Fail after listing every bad record, or build the rest.", "fail"
+    )
+
+    chat_template: str | None = option(
+        "encode",
+        "A Jinja file, one of the tokenizer's named templates, or a built-in one: "
+        "plain, chatml, llama2, llama3, mistral, gemma.",
+    )
+    template_args: Mapping[str, Any] | None = option(
+        "encode", "Variables for the template, as JSON or as pairs.", metavar="NAME=VALUE"
+    )
+    template_date: str = option("encode", "The day that a template takes for today.", "2025-01-01")
+    history: Literal["split", "joined"] = option(
+        "encode", "Where a template rewrites history: start a new example, or keep one.", "split"
+    )
+    special_tokens: Literal["text", "parse"] = option(
+        "encode", "How to encode a special token that is spelled inside a message.", "text"
+    )
+    stop_token: str | None = option("encode", "The token that ends a reply. Found by default.")
+    prompts: bool = option(
+        "encode", "Build for generation: a conversation may end without a reply.", False
+    )
+    as_reply: bool = option("encode", "Render each document as an assistant turn.", False)
+    max_length: int | None = option("encode", "Fit examples into this many tokens.")
+
+    workers: int | None = option("run", "Worker processes. By default one a core, up to 16.")
+    shard_bytes: int = option("run", "Bytes of input that make one shard.", 8 << 20)
+
+    def __post_init__(self) -> None:
+        for name, hint in get_type_hints(Options).items():
+            _check_type(name, getattr(self, name), hint)
+        for name, least in (("max_length", 2), ("workers", 1), ("shard_bytes", 1)):
+            if (value := getattr(self, name)) is not None and value < least:
+                raise UsageError(f"{name} must be {least} or more, not {value}.")
+        try:
+            datetime.datetime.fromisoformat(self.template_date)
+        except ValueError:
+            raise UsageError(
+                f"template_date must be written as 2025-01-31, not {self.template_date!r}."
+            ) from None
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Options:
+        check_names(keywords, [entry.name for entry in dataclasses.fields(cls)], "option")
+        return cls(
+            **{
+                name: str(value) if isinstance(value, os.PathLike | datetime.date) else value
+                for name, value in keywords.items()
+                if value is not None
+            }
+        )
+
+    def shaping(self) -> dict[str, Any]:
+        """The options that decide what a shard holds."""
+        return {
+            entry.name: getattr(self, entry.name)
+            for entry in dataclasses.fields(self)
+            if entry.metadata["stage"] != "run"
+        }
+
+
+def check_names(given: Iterable[object], known: Iterable[str], kind: str) -> None:
+    """Refuse a name that is not known, suggesting the nearest."""
+    known = list(known)
+    for name in given:
+        if name not in known:
+            near = difflib.get_close_matches(str(name), known, n=1)
+            advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
+            raise UsageError(f"Unknown {kind} {quote(name)}. {advice}")
+
+
+def _check_type(name: str, value: object, hint: Any) -> None:
+    if type(None) in get_args(hint):
+        if value is None:
+            return
+        hint = get_args(hint)[0]
+    if get_origin(hint) is Literal:
+        check_names([value], get_args(hint), f"{name} value")
+    elif not isinstance(value, expected := get_origin(hint) or hint):
+        raise UsageError(f"{name} takes a value of type {expected.__name__}, not {quote(value)}.")

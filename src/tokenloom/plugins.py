@@ -1,0 +1,18 @@
+"""Installed packages that add dialects or tasks, found by their `tokenloom.plugins` entry point."""
+
+from functools import cache
+
+from tokenloom.errors import UsageError
+
+
+@cache
+def load_plugins() -> None:
+    """Import each plugin's module, which registers what it adds, and call it if it is a function."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="tokenloom.plugins"):
+        try:
+            if callable(plugin := entry.load()):
+                plugin()
+        except Exception as error:
+            raise UsageError(f"The plugin {entry.value} failed to load: {error!r}") from error

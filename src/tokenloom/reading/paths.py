@@ -1,0 +1,111 @@
+"""From a file, folder, glob, URL or shard pattern to the files that it means."""
+
+import glob
+import os
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+from tokenloom.errors import UsageError
+from tokenloom.reading.patterns import expand
+
+Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow"]
+
+CONTAINERS: dict[str, Container] = {
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".json": "json",
+    ".txt": "text",
+    ".text": "text",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+}
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
+# What `datasets` and its hub keep beside the data.
+_NOT_DATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
+
+
+def container_of(path: str) -> Container | None:
+    """What the file's name says that it holds."""
+    name = PurePosixPath(path.lower())
+    return CONTAINERS.get((PurePosixPath(name.stem) if name.suffix in _COMPRESSED else name).suffix)
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def filesystem_of(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path within it."""
+    from fsspec.core import url_to_fs
+
+    try:
+        filesystem, path = url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"Cannot read {url}: {error}") from error
+    return filesystem, path
+
+
+def find_files(source: str) -> list[str]:
+    """The files of one source, in order. A path that exists is never a pattern."""
+    if not is_url(source) and not os.path.exists(source):
+        source = os.path.expanduser(source)
+    if (files := _existing(source)) is not None:
+        return files
+    files = []
+    for name in expand(source):
+        found = _existing(name) or _matching(name)
+        if not found:
+            origin = "" if name == source else f", which {source} stands for"
+            raise UsageError(f"No such file or folder: {name}{origin}.")
+        files += found
+    return files
+
+
+def _existing(path: str) -> list[str] | None:
+    if is_url(path):
+        filesystem, inner = filesystem_of(path)
+        if not filesystem.isdir(inner):
+            return [path] if filesystem.exists(inner) else None
+        root = path.rstrip("/") + "/"
+        names = [name.removeprefix(inner).lstrip("/") for name in filesystem.find(inner)]
+    elif os.path.isdir(path):
+        root = os.path.join(path, "")
+        names = glob.glob("**", root_dir=path, recursive=True)
+        names = [name for name in names if os.path.isfile(root + name)]
+    else:
+        return [path] if os.path.exists(path) else None
+    files = [root + name for name in _data_among(names)]
+    if not files:
+        raise UsageError(
+            f"The folder {path} holds no data file ({', '.join(CONTAINERS)}, plain or compressed). "
+            "Name a file of another kind by itself or with a glob."
+        )
+    return files
+
+
+def _data_among(names: list[str]) -> list[str]:
+    """Leave out hidden files, metadata, and the stores that were built into this folder."""
+    paths = [PurePosixPath(name.replace(os.sep, "/")) for name in names]
+    stores = {path.parent.parent for path in paths if path.parent.name == "receipts"}
+    return sorted(
+        str(path)
+        for path in paths
+        if container_of(path.name)
+        and path.name not in _NOT_DATA
+        and not any(part.startswith(".") for part in path.parts)
+        and stores.isdisjoint(path.parents)
+    )
+
+
+def _matching(pattern: str) -> list[str]:
+    if is_url(pattern):
+        filesystem, inner = filesystem_of(pattern)
+        matches = [filesystem.unstrip_protocol(name) for name in filesystem.glob(inner)]
+    else:
+        matches = glob.glob(pattern, recursive=True)
+    # `**` matches both a folder and the files in it.
+    return list(dict.fromkeys(file for match in sorted(matches) for file in _existing(match) or []))

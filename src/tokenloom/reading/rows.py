@@ -1,0 +1,80 @@
+"""A chunk's rows. Each is read by itself, so a bad one costs only its own line."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import msgspec
+
+from tokenloom.errors import BadRecord, quote
+from tokenloom.reading.chunk import Chunk
+
+Row: TypeAlias = dict[str, Any]
+
+
+def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row]]:
+    """Each row with its line. Lines stay bytes until `decode_row`, or a faster decoder, is ready."""
+    if chunk.kind == "table":
+        from tokenloom.reading.tables import table_rows
+
+        yield from enumerate(table_rows(chunk.data), chunk.first_line)
+        return
+    data, start, number = chunk.data, 0, chunk.first_line
+    # Unlike `split`, `find` searches with memchr, which is several times faster on long lines.
+    while start < len(data):
+        if (end := data.find(b"\n", start)) < 0:
+            end = len(data)
+        if (line := data[start:end]) and not line.isspace():
+            yield number, line
+        start, number = end + 1, number + 1
+
+
+def decode_row(raw: bytes | Row, chunk: Chunk) -> Row:
+    if isinstance(raw, dict):
+        return raw
+    if chunk.kind == "text":
+        return {"text": decode_text(raw.removesuffix(b"\r"))}
+    row = _decode_json(raw)
+    if not isinstance(row, dict):
+        raise BadRecord(
+            "not-an-object",
+            f"the record is {quote(row)}, not a JSON object",
+            'Write it as {"text": …} or {"messages": […]}.',
+        )
+    return row
+
+
+def decode_text(raw: bytes) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError as error:
+        raise not_utf8(f"Byte {error.start + 1} is {raw[error.start]:#04x}. ") from None
+
+
+def not_utf8(cause: str = "") -> BadRecord:
+    return BadRecord("invalid-utf8", "the text is not UTF-8", f"{cause}Save the file as UTF-8.")
+
+
+def _decode_json(raw: bytes) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        pass
+    # The standard parser takes the NaN that Python writes, and names the column of a fault.
+    # Files that were joined by `cat` have a byte order mark at each seam.
+    text = decode_text(raw.removeprefix(codecs.BOM_UTF8))
+    try:
+        value = json.loads(text, parse_constant=lambda _: None)
+        msgspec.json.encode(value)
+    except json.JSONDecodeError as error:
+        cause = f"Column {error.colno}: {error.msg.removesuffix(' at')}."
+    except UnicodeEncodeError as error:
+        cause = f"It holds half of a character, {error.object[error.start]!a}."
+    except RecursionError:
+        cause = "It is nested too deeply."
+    except ValueError:
+        cause = "It holds a number with too many digits."
+    else:
+        return value
+    raise BadRecord("invalid-json", "the record is not JSON", cause)

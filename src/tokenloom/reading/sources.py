@@ -1,0 +1,157 @@
+"""What a user calls a source, cut into chunks."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import msgspec
+
+from tokenloom.errors import BadRecord, UsageError, quote
+from tokenloom.options import Options
+from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather
+from tokenloom.reading.delimited import delimited_rows
+from tokenloom.reading.json_values import is_json_lines, json_values
+from tokenloom.reading.paths import Container, container_of, find_files
+from tokenloom.reading.streams import as_utf8, file_size, open_stream
+from tokenloom.reading.text_units import paragraphs, whole_file
+
+Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
+
+
+@dataclass
+class FileInput:
+    name: str
+    size: int
+    consumed: int = 0
+    format: str = ""
+
+    def chunks(self, options: Options) -> Iterator[Chunk]:
+        """A file that cannot be read to its end closes with one unreadable record."""
+        last = Chunk(self.name, "json", 1, b"")
+        try:
+            with open_stream(self.name) as stream:
+                for last in self._cut(stream.reader, options):
+                    self.consumed = stream.consumed()
+                    yield last
+        except (OSError, ValueError, NotImplementedError, csv.Error) as error:
+            reason = BadRecord(
+                "unreadable-file",
+                "the file cannot be read to its end",
+                f"{str(error).strip().rstrip('.')}.",
+                "Records from about this line on are lost. Check the file, or copy it again.",
+            )
+            line = last.first_line + (last.data.count(b"\n") if last.kind != "table" else 0)
+            yield Chunk(self.name, "json", line, b"", ((line, reason),))
+        self.consumed = self.size
+
+    def _cut(self, reader: io.BufferedReader[Any], options: Options) -> Iterator[Chunk]:
+        size = options.shard_bytes
+        container = _sniff(self.name, reader.peek(8))
+        if container in ("parquet", "arrow"):
+            from tokenloom.reading.tables import table_chunks
+
+            self.format = container.title()
+            return table_chunks(self.name, reader, size)
+
+        reader = as_utf8(reader)
+        head = reader.peek()
+        if container in ("csv", "tsv"):
+            self.format = container.upper()
+            entries = delimited_rows(reader, "," if container == "csv" else "\t")
+        elif container == "json" or (container is None and _looks_like_json(head)):
+            if is_json_lines(head):
+                self.format = "JSON Lines"
+                return cut_lines(self.name, "json", reader, size)
+            self.format, entries = "JSON", json_values(reader)
+        else:
+            if b"\0" in head[:1024]:
+                raise ValueError("It is neither text, Parquet nor Arrow, plain, gzip or zstd")
+            self.format = f"text, one document a {options.text_unit}"
+            if options.text_unit == "line":
+                return cut_lines(self.name, "text", reader, size)
+            entries = (paragraphs if options.text_unit == "paragraph" else whole_file)(reader)
+        return gather(self.name, entries, size)
+
+
+@dataclass
+class ObjectInput:
+    """Records that are already in Python: an iterable of dicts, or a `datasets.Dataset`."""
+
+    rows: Iterable[Any]
+    name: str = "<iterable>"
+    size: int = 0
+    consumed: int = 0
+    format: str = "Python objects"
+
+    def chunks(self, options: Options) -> Iterator[Chunk]:
+        rows: Any = self.rows
+        if _is_dataset(rows) and rows.format["type"] != "custom":
+            from tokenloom.reading.tables import cut_batches
+
+            tables = rows.with_format("arrow").iter(1024)
+            batches = (batch for table in tables for batch in table.to_batches())
+            return cut_batches(self.name, batches, options.shard_bytes)
+        return gather(self.name, map(_as_entry, enumerate(rows, 1)), options.shard_bytes)
+
+
+Input: TypeAlias = FileInput | ObjectInput
+
+
+def resolve(source: Source) -> list[Input]:
+    """The inputs of a source, in order. Nothing is read yet."""
+    if isinstance(source, str | os.PathLike):
+        return [FileInput(name, file_size(name)) for name in find_files(os.fspath(source))]
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        raise UsageError(
+            "A source is a path, a list of paths, an iterable of dicts or one `datasets.Dataset`, "
+            f"not {quote(source)}."
+        )
+    if isinstance(source, list | tuple) and source and all(map(_is_source, source)):
+        return [found for part in source for found in resolve(part)]
+    return [ObjectInput(source, "<dataset>" if _is_dataset(source) else "<iterable>")]
+
+
+def _is_source(value: object) -> bool:
+    return isinstance(value, str | os.PathLike) or _is_dataset(value)
+
+
+def _is_dataset(value: object) -> bool:
+    kinds = type(value).__mro__
+    return any(
+        (kind.__module__, kind.__name__) == ("datasets.arrow_dataset", "Dataset") for kind in kinds
+    )
+
+
+def _sniff(name: str, head: bytes) -> Container | None:
+    if head.startswith(b"PAR1\x15"):
+        return "parquet"
+    if head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
+        return "arrow"
+    return None if (named := container_of(name)) == "text" else named
+
+
+def _looks_like_json(head: bytes) -> bool:
+    return b"".join(head[:256].split()).startswith((b'{"', b'[{"'))
+
+
+def _as_entry(numbered: tuple[int, Any]) -> Entry:
+    number, row = numbered
+    try:
+        return number, msgspec.json.encode(row, enc_hook=_plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        return number, BadRecord(
+            "invalid-json", "the record cannot be written as JSON", f"{error}."
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"It holds a value of type {type(value).__name__}")

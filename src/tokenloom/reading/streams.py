@@ -1,0 +1,92 @@
+"""A file as a stream of bytes, decompressed, and for text as UTF-8 with no byte order mark."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+from tokenloom.reading.paths import filesystem_of, is_url
+
+MAX_RECORD_BYTES = 64 << 20
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_WIDE_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_BUFFER = 1 << 16
+
+
+@dataclass(frozen=True)
+class Stream:
+    reader: io.BufferedReader[Any]
+    consumed: Callable[[], int]
+    """How many bytes of the file itself have been read."""
+
+
+def file_size(path: str) -> int:
+    if is_url(path):
+        filesystem, inner = filesystem_of(path)
+        return int(filesystem.size(inner) or 0)
+    return os.path.getsize(path)
+
+
+@contextmanager
+def open_stream(path: str) -> Iterator[Stream]:
+    """Compression is told by a file's first bytes, whatever its name."""
+    with ExitStack() as stack:
+        if is_url(path):
+            filesystem, inner = filesystem_of(path)
+            file = stack.enter_context(filesystem.open(inner, "rb"))
+        else:
+            file = stack.enter_context(open(path, "rb", buffering=0))
+        reader = io.BufferedReader(file, _BUFFER)
+        consumed = file.tell if file.seekable() else lambda: 0
+        for magic, compression in _COMPRESSIONS.items():
+            if reader.peek(4).startswith(magic):
+                import pyarrow as pa
+
+                unpacked = stack.enter_context(pa.CompressedInputStream(reader, compression))
+                reader = io.BufferedReader(_Pulled(unpacked.read), _BUFFER)
+                break
+        yield Stream(reader, consumed)
+
+
+def as_utf8(reader: io.BufferedReader[Any]) -> io.BufferedReader[Any]:
+    head = reader.peek(4)
+    for mark, encoding in _WIDE_ENCODINGS.items():
+        if head.startswith(mark):
+            text = io.TextIOWrapper(reader, encoding, newline="")
+            return io.BufferedReader(_Pulled(lambda size, t=text: t.read(size).encode()), _BUFFER)
+    if head.startswith(codecs.BOM_UTF8):
+        reader.read(len(codecs.BOM_UTF8))
+    return reader
+
+
+def skip_line(reader: IO[bytes]) -> None:
+    while (rest := reader.readline(_BUFFER)) and not rest.endswith(b"\n"):
+        pass
+
+
+class _Pulled(io.RawIOBase):
+    """A raw stream over a function that returns about as many bytes as it is asked for."""
+
+    def __init__(self, pull: Callable[..., bytes]) -> None:
+        self._pull = pull
+        self._ahead = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._ahead or self._pull(len(buffer))
+        size = min(len(buffer), len(data))
+        buffer[:size], self._ahead = data[:size], data[size:]
+        return size

@@ -1,0 +1,87 @@
+"""Parquet and Arrow files, cut into Arrow streams, and those streams as rows."""
+
+import io
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from tokenloom.reading.chunk import Chunk
+
+_ROWS_AT_ONCE = 256
+
+
+def table_chunks(file: str, reader: io.BufferedReader[Any], size: int) -> Iterator[Chunk]:
+    with ExitStack() as stack:
+        magic = reader.peek(6)
+        source: Any = reader
+        if magic.startswith((b"PAR1", b"ARROW1")) and not reader.seekable():
+            # These formats keep their index at the end, which a compressed stream cannot reach.
+            source = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(reader, source)
+        if magic.startswith(b"PAR1"):
+            import pyarrow.parquet as pq
+
+            parquet = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+            batches = parquet.iter_batches(_ROWS_AT_ONCE)
+        elif magic.startswith(b"ARROW1"):
+            arrow = pa.ipc.open_file(source)
+            batches = map(arrow.get_batch, range(arrow.num_record_batches))
+        else:
+            batches = pa.ipc.open_stream(source)
+        yield from cut_batches(file, batches, size)
+
+
+def cut_batches(file: str, batches: Iterable[pa.RecordBatch], size: int) -> Iterator[Chunk]:
+    held: list[pa.RecordBatch] = []
+    line, weight = 1, 0
+    for batch in batches:
+        for start in range(0, len(batch), _ROWS_AT_ONCE):
+            held.append(batch.slice(start, _ROWS_AT_ONCE))
+            weight += held[-1].nbytes
+            if weight >= size:
+                yield _chunk(file, line, held)
+                held, line, weight = [], line + sum(map(len, held)), 0
+    if held:
+        yield _chunk(file, line, held)
+
+
+def _chunk(file: str, line: int, batches: list[pa.RecordBatch]) -> Chunk:
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, batches[0].schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+    return Chunk(file, "table", line, sink.getvalue())
+
+
+def table_rows(data: bytes) -> Iterator[dict[str, Any]]:
+    for batch in pa.ipc.open_stream(data):
+        row_type = pa.struct(batch.schema)
+        for row in batch.to_pylist():
+            yield _as_written(row, row_type)
+
+
+def _as_written(value: Any, kind: pa.DataType) -> Any:
+    """Undo what a table does to JSON: every object gets the keys of all its neighbours, as nulls."""
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        return {
+            field.name: _as_written(value[field.name], field.type)
+            for field in kind
+            if value[field.name] is not None
+        }
+    if isinstance(value, list):
+        if pa.types.is_map(kind):
+            return {key: _as_written(item, kind.item_type) for key, item in value}
+        if pa.types.is_nested(inner := kind.value_type) or _is_json(inner):
+            return [_as_written(item, inner) for item in value]
+    if isinstance(value, str) and _is_json(kind):
+        return msgspec.json.decode(value)
+    return value
+
+
+def _is_json(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "arrow.json"

@@ -1,0 +1,1 @@
+"""Typed records, and the dialects that become them."""

@@ -1,0 +1,122 @@
+"""From a chunk's rows to the typed records of one task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import msgspec
+
+from tokenloom.errors import BadRecord, quote
+from tokenloom.log import Log
+from tokenloom.options import Options
+from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.rows import Row, decode_row, raw_rows
+from tokenloom.records.dialects import BUILT_IN, Dialect
+from tokenloom.records.preference import choose_reply
+from tokenloom.records.types import Conversation, Message, Record
+
+
+class _PlainTurn(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class _PlainChat(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The commonest record, which decodes with no dict in between. Any other key rules it out."""
+
+    messages: list[_PlainTurn]
+    id: msgspec.Raw = msgspec.Raw()
+    source: msgspec.Raw = msgspec.Raw()
+
+
+_decode_plain_chat = msgspec.json.Decoder(_PlainChat).decode
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Reads the records of `options.task`, or of any task while that is None."""
+
+    options: Options
+    added: Sequence[Dialect] = ()
+
+    def records(self, chunk: Chunk, log: Log) -> Iterator[Record]:
+        """The chunk's sound records. The others are accounted for in `log`."""
+        for line, reason in chunk.unreadable:
+            log.counts["records"] += 1
+            log.reject(line, reason)
+        options = self.options
+        typed = (
+            chunk.kind == "json" and options.task == "chat" and not (options.columns or self.added)
+        )
+        for line, raw in raw_rows(chunk):
+            log.counts["records"] += 1
+            record = _plain_chat(raw) if typed and isinstance(raw, bytes) else None
+            try:
+                record = record or self._parse(self._renamed(decode_row(raw, chunk)))
+            except BadRecord as reason:
+                log.reject(line, reason)
+            else:
+                record.file, record.line = chunk.file, line
+                yield record
+
+    def detect(self, chunk: Chunk) -> Dialect | None:
+        """The dialect of the chunk's first row that has one."""
+        for _, raw in raw_rows(chunk):
+            try:
+                return self._dialect_of(self._renamed(decode_row(raw, chunk)), self.added)
+            except BadRecord:
+                continue
+        return None
+
+    def _renamed(self, row: Row) -> Row:
+        if not (columns := self.options.columns):
+            return row
+        kept = {key: value for key, value in row.items() if key not in columns.values()}
+        return kept | {ours: row[theirs] for ours, theirs in columns.items() if theirs in row}
+
+    def _parse(self, row: Row) -> Record:
+        dialect = self._dialect_of(row, self.added)
+        if dialect not in BUILT_IN:
+            if isinstance(parsed := dialect.parse(row), Record):
+                return parsed
+            row, dialect = parsed, self._dialect_of(parsed, ())
+        if dialect.task == "chat" and (chosen := choose_reply(row, self.options.reply)) is not row:
+            row, dialect = chosen, self._dialect_of(chosen, ())
+        record = dialect.parse(row)
+        assert isinstance(record, Record)
+        return record
+
+    def _dialect_of(self, row: Row, added: Sequence[Dialect]) -> Dialect:
+        task, other = self.options.task, None
+        for dialect in (*added, *BUILT_IN):
+            if dialect.matches(row):
+                if task in (None, dialect.task):
+                    return dialect
+                other = other or dialect
+        if other:
+            raise BadRecord(
+                "mixed-tasks",
+                f"a {other.task} record among {task} records",
+                "A store holds one task. Build a store for each, and mix them in the loader.",
+            )
+        keys = ", ".join(quote(key, 30) for key in list(row)[:12] if row[key] is not None)
+        raise BadRecord(
+            "unknown-format",
+            f"no known format has these keys: {keys or 'none'}",
+            "Say which key is which with --columns, as in text=body, messages=dialogue, "
+            "or prompt=query,completion=response.",
+        )
+
+
+def _plain_chat(line: bytes) -> Record | None:
+    try:
+        turns = _decode_plain_chat(line).messages
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    for before, after in pairwise(turns):
+        if before.role == after.role:
+            return None
+    return Conversation([Message(turn.role, turn.content) for turn in turns]) if turns else None

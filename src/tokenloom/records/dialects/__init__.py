@@ -1,0 +1,53 @@
+"""The dialects: the ways in which people write records down."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tokenloom.reading.rows import Row
+from tokenloom.records import fields, preference
+from tokenloom.records.dialects import alpaca, document, turns, two_field
+from tokenloom.records.types import Record
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    task: str
+    matches: Callable[[Row], bool]
+    parse: Callable[[Row], Record | Row]
+
+
+def _with_key(*keys: str) -> Callable[[Row], bool]:
+    return lambda row: fields.has(row, *keys)
+
+
+# The first that matches reads the row.
+BUILT_IN = (
+    Dialect("OpenAI", "chat", _with_key("messages"), turns.parse),
+    Dialect("mistral-finetune", "chat", _with_key("interactions"), turns.parse),
+    Dialect("NeMo SFT", "chat", turns.is_nemo, turns.parse_nemo),
+    Dialect("ShareGPT", "chat", _with_key("conversations"), turns.parse),
+    Dialect("Alpaca", "chat", alpaca.matches, alpaca.parse),
+    Dialect("two-field", "chat", two_field.matches, two_field.parse),
+    Dialect("preference", "chat", preference.is_pair, turns.parse),
+    Dialect("text", "text", _with_key("text", "content"), document.parse),
+)
+
+registered: dict[str, Dialect] = {}
+
+
+def register_dialect(
+    name: str,
+    *,
+    matches: Callable[[Row], bool],
+    parse: Callable[[Row], Record | Row],
+    task: str = "chat",
+) -> None:
+    """Teach tokenloom another way of writing records. It is tried before the built-in ones.
+
+    `matches` says whether a row is in this dialect. `parse` returns a typed record, or a row in
+    one of the built-in dialects, and raises `BadRecord` to reject one.
+    """
+    registered[name] = Dialect(name, task, matches, parse)

@@ -1,0 +1,113 @@
+"""Lists of turns: OpenAI, mistral-finetune, LLaMA-Factory, ShareGPT, Glaive and NeMo SFT.
+
+They differ in the names of their keys, which never clash, so one parser reads them all.
+"""
+
+import msgspec
+
+from tokenloom.errors import BadRecord, quote
+from tokenloom.reading.rows import Row
+from tokenloom.records import fields
+from tokenloom.records.conversation import assemble, parse_role, parse_weight
+from tokenloom.records.tools import parse_calls
+from tokenloom.records.types import Conversation, Message, ToolCall
+
+_TEXT_PARTS = {"text", "input_text", "output_text"}
+_REASONING_PARTS = {"reasoning", "thinking"}
+
+
+def parse(row: Row) -> Conversation:
+    turns = fields.first(row, "messages", "interactions", "conversations")
+    return assemble(row, parse_turns(turns, "the list of messages"))
+
+
+def is_nemo(row: Row) -> bool:
+    return fields.has(row, "conversations") and fields.has(row, "mask")
+
+
+def parse_nemo(row: Row) -> Conversation:
+    if any(name.strip().lower() == "assistant" for name in fields.text(row, "mask").split(",")):
+        raise BadRecord(
+            "masked-assistant",
+            "'mask' names the assistant",
+            'It names the speaker who gets no loss, which leaves nothing to train. Use "User".',
+        )
+    return parse(row)
+
+
+def parse_turns(turns: object, what: str) -> list[Message]:
+    messages = []
+    for number, turn in enumerate(fields.objects(turns, what), 1):
+        try:
+            messages.append(_parse_turn(turn))
+        except BadRecord as reason:
+            raise BadRecord(reason.code, f"message {number}: {reason.message}") from None
+    return messages
+
+
+def _parse_turn(turn: Row) -> Message:
+    speaker = fields.first(turn, "role", "from")
+    role = parse_role(speaker)
+    body = fields.first(turn, "content", "value", "text")
+    if speaker.lower().endswith("call"):
+        content, reasoning, calls = "", "", parse_calls(body)
+    elif role == "tool" and not _is_text(body):
+        content, reasoning, calls = (
+            msgspec.json.format(msgspec.json.encode(body), indent=0).decode(),
+            "",
+            (),
+        )
+    else:
+        content, reasoning, calls = _parse_body(body)
+    if (listed := fields.first(turn, "tool_calls", "function_call")) is not None:
+        calls += parse_calls(listed)
+    name = fields.text(turn, "name")
+
+    if role == "assistant":
+        stated = fields.text(turn, "reasoning_content", "reasoning", "thinking")
+        if body is None and not (calls or stated or turn.keys() & {"content", "value", "text"}):
+            raise _no_content(turn)
+        return Message(role, content, stated or reasoning, calls, "", name, parse_weight(turn))
+    if calls or reasoning:
+        found = "tool calls" if calls else "reasoning"
+        raise BadRecord("invalid-field", f"only the assistant can have {found}, not the {role}")
+    if body is None and role != "tool":
+        raise _no_content(turn)
+    answers = fields.text(turn, "tool_call_id") if role == "tool" else ""
+    return Message(role, content, tool_call_id=answers, name=name)
+
+
+def _no_content(turn: Row) -> BadRecord:
+    return BadRecord("missing-content", "it has no content", f"Its keys are {quote(list(turn))}.")
+
+
+def _is_text(result: object) -> bool:
+    """A tool's result may also be the JSON value that the tool returned."""
+    if isinstance(result, list) and result:
+        return all(isinstance(part, dict) and "type" in part and len(part) == 2 for part in result)
+    return isinstance(result, str | None)
+
+
+def _parse_body(body: object) -> tuple[str, str, tuple[ToolCall, ...]]:
+    """The text, reasoning and calls of a message's content."""
+    if not isinstance(body, list):
+        return ("" if body is None else fields.expect(body, str, "its content")), "", ()
+    text, reasoning = "", ""
+    calls: tuple[ToolCall, ...] = ()
+    for entry in body:
+        part = fields.expect(entry, dict, "a part of its content")
+        kind = fields.text(part, "type").lower()
+        value = fields.first(part, "text", "value", kind)
+        if kind in _TEXT_PARTS:
+            text += fields.expect(value, str, "a text part")
+        elif kind in _REASONING_PARTS:
+            reasoning += _parse_body(value)[0]
+        elif kind == "tool_call":
+            calls += parse_calls(part if value is None else value)
+        else:
+            raise BadRecord(
+                "unknown-part",
+                f"unknown part type {quote(part.get('type'))}",
+                "Parts can be text, reasoning or tool_call.",
+            )
+    return text, reasoning, calls

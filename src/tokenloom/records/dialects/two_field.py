@@ -1,0 +1,29 @@
+"""Two fields: `prompt` and `completion`, as strings or lists of messages, or `question` and `answer`."""
+
+from tokenloom.reading.rows import Row
+from tokenloom.records import fields
+from tokenloom.records.conversation import assemble
+from tokenloom.records.dialects.turns import parse_turns
+from tokenloom.records.types import Conversation, Message, Role
+
+_PAIRS = ("prompt", "completion"), ("question", "answer")
+
+
+def matches(row: Row) -> bool:
+    return fields.has(row, "prompt", "question") and (
+        fields.has(row, "completion", "answer") or not fields.has(row, "text", "content", "chosen")
+    )
+
+
+def parse(row: Row) -> Conversation:
+    whole = (pair for pair in _PAIRS if all(fields.has(row, key) for key in pair))
+    asked, answered = next(whole, _PAIRS[0] if fields.has(row, "prompt") else _PAIRS[1])
+    messages = _side(row, asked, "user") + _side(row, answered, "assistant")
+    plain = not any(isinstance(row.get(key), list) for key in (asked, answered))
+    return assemble(row, messages, two_field=plain)
+
+
+def _side(row: Row, key: str, role: Role) -> list[Message]:
+    if isinstance(row.get(key), list):
+        return parse_turns(row[key], repr(key))
+    return [Message(role, fields.text(row, key))] if fields.has(row, key) else []

@@ -1,0 +1,65 @@
+"""Typed access to the fields of a raw row. A null field is an absent field."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from tokenloom.errors import BadRecord, quote
+from tokenloom.reading.rows import Row
+
+T = TypeVar("T")
+
+_KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
+
+
+def has(row: Row, *keys: str) -> bool:
+    """Whether the row has any of the keys."""
+    return first(row, *keys) is not None
+
+
+def first(row: Row, *keys: str) -> Any:
+    """The value of the first of `keys` that the row has."""
+    for key in keys:
+        if (value := row.get(key)) is not None:
+            return value
+    return None
+
+
+def expect(value: object, kind: type[T], what: str) -> T:
+    if not isinstance(value, kind):
+        found = "missing" if value is None else quote(value)
+        raise BadRecord("invalid-field", f"{what} must be {_KINDS[kind]}, but is {found}")
+    return value
+
+
+def text(row: Row, *keys: str) -> str:
+    """The first of `keys` as text, and empty where there is none."""
+    value = first(row, *keys)
+    if type(value) is int:  # A numeric answer or id has only one spelling.
+        return str(value)
+    return "" if value is None else expect(value, str, f"{keys[0]!r}")
+
+
+def embedded(value: object, what: str) -> Any:
+    """A value that may have been written as a string of JSON."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return msgspec.json.decode(value) if value.strip() else None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadRecord(
+            "invalid-json", f"{what} is a string that is not JSON", f"{quote(value)}: {error}."
+        ) from None
+
+
+def objects(value: object, what: str) -> list[Row]:
+    """A list of objects, which may have been written as a string of JSON."""
+    items = expect(embedded(value, what), list, what)
+    return [expect(item, dict, f"each entry of {what}") for item in items]
+
+
+def flag(value: object) -> bool | None:
+    """A boolean, also as a table spells it. None for anything else."""
+    if isinstance(value, str):
+        return {"true": True, "false": False}.get(value.lower())
+    return value if isinstance(value, bool) else None

@@ -1,0 +1,100 @@
+"""A source with its task detected, as chunks for a build or as records for a caller."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from tokenloom.errors import DataError, Finding
+from tokenloom.log import Log
+from tokenloom.options import Options
+from tokenloom.plugins import load_plugins
+from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.sources import Input, Source, resolve
+from tokenloom.records import dialects
+from tokenloom.records.decoding import Decoder
+from tokenloom.records.types import Record
+
+_DETECTION_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class RecordStream:
+    inputs: list[Input]
+    chunks: Iterator[Chunk]
+    decoder: Decoder
+    task: str
+    detected: str
+    """The dialect and container of the first record, in words."""
+
+    @classmethod
+    def start(cls, inputs: list[Input], options: Options) -> RecordStream:
+        """Read up to the first record in a known dialect, which sets the task."""
+        load_plugins()
+        decoder = Decoder(options, tuple(dialects.registered.values()))
+        chunks = ((chunk, source) for source in inputs for chunk in source.chunks(options))
+        seen: list[Chunk] = []
+        held = 0
+        for chunk, source in chunks:
+            seen.append(chunk)
+            if dialect := decoder.detect(chunk):
+                options = dataclasses.replace(options, task=dialect.task)
+                decoder = dataclasses.replace(decoder, options=options)
+                rest = chain(seen, (later for later, _ in chunks))
+                return cls(
+                    inputs,
+                    rest,
+                    decoder,
+                    dialect.task,
+                    f"{dialect.name} records in {source.format}",
+                )
+            if (held := held + len(chunk.data)) > _DETECTION_BYTES:
+                break
+        raise _nothing_known(inputs, seen, decoder)
+
+    def consumed(self) -> int:
+        return sum(each.consumed for each in self.inputs)
+
+
+def read(source: Source, **options: Any) -> Iterator[Record]:
+    """Yield the typed records of a source, lazily and in order.
+
+    A bad record raises `DataError` when it is reached, unless `on_error="skip"`. The other
+    options are those of `build` that concern reading.
+    """
+    return _records(resolve(source), Options.from_keywords({"shard_bytes": 1 << 20, **options}))
+
+
+def _records(inputs: list[Input], options: Options) -> Iterator[Record]:
+    stream = RecordStream.start(inputs, options)
+    for chunk in stream.chunks:
+        log = Log(chunk.file)
+        for record in chain(stream.decoder.records(chunk, log), [None]):
+            if log.counts["rejected"] and options.on_error == "fail":
+                errors = [finding for finding in log.findings if finding.level == "error"]
+                first = min(errors, key=lambda finding: finding.line or 0)
+                if record is None or (first.line or 0) <= record.line:
+                    raise DataError("", [first])
+            if record is not None:
+                yield record
+
+
+def _nothing_known(inputs: list[Input], chunks: list[Chunk], decoder: Decoder) -> DataError:
+    findings: list[Finding] = []
+    told = set()
+    for chunk in chunks:
+        log = Log(chunk.file)
+        for _ in decoder.records(chunk, log):
+            pass
+        for finding in log.findings:
+            # Where no row is in a known format, saying so once a file is enough.
+            if finding.code not in ("unknown-format", "mixed-tasks") or finding.file not in told:
+                findings.append(finding)
+                if finding.code in ("unknown-format", "mixed-tasks"):
+                    told.add(finding.file)
+    if not findings:
+        return DataError.at(inputs[0].name, "no-records", "there are no records to read")
+    return DataError("No record is in a known format.", findings)

@@ -1,0 +1,84 @@
+"""Tool definitions and calls, from any dialect's spelling to OpenAI's shape."""
+
+import re
+import string
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from tokenloom.errors import BadRecord, quote
+from tokenloom.records import fields
+from tokenloom.records.types import Message, ToolCall
+
+_ID_ALPHABET = string.ascii_letters + string.digits
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+# Glaive writes {"name": "f", "arguments": '{"x": 1}'}, which is not JSON.
+_QUOTED_ARGUMENTS = re.compile(r"""(\s*\{.*?"arguments":\s*)'(.*)'(\s*\}\s*)""", re.DOTALL)
+_BETWEEN_OBJECTS = re.compile(r"(?<=\})\s*\n\s*(?=\{)")
+
+
+def parse_tools(value: object) -> tuple[dict[str, Any], ...]:
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        value = f"[{_BETWEEN_OBJECTS.sub(',', value)}]"
+    tools = fields.embedded(value, "the list of tools")
+    if not tools:
+        return ()
+    listed = [tools] if isinstance(tools, dict) else fields.expect(tools, list, "the list of tools")
+    return tuple(map(_parse_tool, listed))
+
+
+def _parse_tool(value: object) -> dict[str, Any]:
+    tool = fields.expect(fields.embedded(value, "a tool"), dict, "a tool")
+    if tool.get("function") is None:
+        schema = {key: item for key, item in tool.items() if (key, item) != ("type", "function")}
+        tool = {"type": "function", "function": schema}
+    elif "type" not in tool:
+        tool = {"type": "function", **tool}
+    function = fields.expect(tool["function"], dict, "a tool's function")
+    name = fields.expect(function.get("name"), str, "a tool's name")
+    if function.get("description") is None:
+        rest = {key: item for key, item in function.items() if key != "description"}
+        tool = {**tool, "function": {"name": name, "description": "", **rest}}
+    return tool
+
+
+def parse_calls(value: object) -> tuple[ToolCall, ...]:
+    """One call or a list of them, as objects or as JSON, wrapped in `function` or bare."""
+    if isinstance(value, str) and (quoted := _QUOTED_ARGUMENTS.fullmatch(value)):
+        value = quoted[1] + quoted[2].replace("\\'", "'") + quoted[3]
+    calls = fields.embedded(value, "a tool call")
+    if calls is None:
+        return ()
+    return tuple(map(_parse_call, calls if isinstance(calls, list) else [calls]))
+
+
+def _parse_call(value: object) -> ToolCall:
+    call = fields.expect(fields.embedded(value, "a tool call"), dict, "a tool call")
+    function = fields.expect(call.get("function") or call, dict, "a call's function")
+    name = fields.expect(function.get("name") or None, str, "a call's name")
+    what = f"the arguments of {quote(name)}"
+    try:
+        arguments = fields.embedded(fields.first(function, "arguments", "parameters"), what)
+    except BadRecord as reason:
+        cause = reason.message.partition("\n")[2]
+        raise BadRecord("invalid-arguments", f"{what} are not JSON", cause) from None
+    if not isinstance(arguments, dict | None):
+        raise BadRecord("invalid-arguments", f"{what} must be an object, not {quote(arguments)}")
+    return ToolCall(name, arguments or {}, fields.text(call, "id"))
+
+
+def short_id(seed: str) -> str:
+    """Nine letters or digits, the one form of id that every model takes. Such an id is kept."""
+    if _SHORT_ID.fullmatch(seed):
+        return seed
+    number = xxh3_64_intdigest(seed.encode())
+    return "".join(_ID_ALPHABET[number // 62**place % 62] for place in range(9))
+
+
+def with_short_ids(message: Message) -> Message:
+    if not message.tool_calls and not message.tool_call_id:
+        return message
+    calls = (msgspec.structs.replace(call, id=short_id(call.id)) for call in message.tool_calls)
+    answers = message.tool_call_id and short_id(message.tool_call_id)
+    return msgspec.structs.replace(message, tool_calls=tuple(calls), tool_call_id=answers)

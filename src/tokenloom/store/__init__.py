@@ -1,0 +1,1 @@
+"""Arrow shards and the manifest. `docs/store-format.md` describes the folder."""

@@ -1,0 +1,216 @@
+"""A store, open for reading."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tokenloom.arrays import Array, Ragged, offsets_of
+from tokenloom.errors import Finding, UsageError
+from tokenloom.examples import IGNORE, Examples
+from tokenloom.shuffling import key_of, scramble
+from tokenloom.store.manifest import Receipt, Shard, damaged, read_manifest, receipt_file
+from tokenloom.store.shard import ShardData
+
+if TYPE_CHECKING:
+    from tokenloom.tokenizers.base import Tokenizer
+
+
+def open(path: str | os.PathLike[str]) -> Store:
+    """Open a store. One that is not complete raises `DataError`."""
+    return Store(path)
+
+
+class Store:
+    """Examples in input order, or a view of some of them. `store[i]` is a dict."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self._folder = self.path.absolute()
+        self.manifest = read_manifest(self.path)
+        self._entries = [shard for shard in self.manifest.shards if shard.file]
+        self.shards = [self._map(shard) for shard in self._entries]
+        self._firsts = offsets_of([shard.examples for shard in self._entries])
+        self._rows: Array | None = None
+        self._view = ""
+
+    def _map(self, shard: Shard) -> ShardData:
+        path = self.path / str(shard.file)
+        try:
+            if (size := path.stat().st_size) != shard.bytes:
+                raise damaged(self.path, f"{shard.file} has {size:,} bytes, not {shard.bytes:,}.")
+            return ShardData(path)
+        except (OSError, KeyError, pa.ArrowException) as error:
+            raise damaged(self.path, f"{shard.file} cannot be read: {error}") from None
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1]) if self._rows is None else len(self._rows)
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        number, row = self._locate_one(index)
+        shard = self.shards[number]
+        ids = shard.ids[shard.offsets[row] : shard.offsets[row + 1]].astype(np.int64)
+        return {
+            "input_ids": ids,
+            "labels": np.where(shard.mask(row), ids, IGNORE),
+            "file": self._entries[number].source,
+            "line": int(shard.lines[row]),
+            **{name: column[row].as_py() for name, column in shard.columns.items()},
+        }
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Store {self.name}: {len(self):,} {self.task} examples>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self._folder, self._rows, self._view, self.fingerprint)
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}{self._view}"
+
+    @property
+    def task(self) -> str:
+        return self.manifest.task
+
+    @property
+    def lengths(self) -> Array:
+        return self._column("lengths")
+
+    @property
+    def targets(self) -> Array:
+        """Each example's count of labels."""
+        return self._column("targets")
+
+    @property
+    def hashes(self) -> Array:
+        """The hash of each example's record."""
+        return self._column("hashes")
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for stores with the same examples, wherever they lie."""
+        return f"{key_of(*(shard.content for shard in self._entries), self._view):016x}"
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """The tokenizer that made the store, from the store's own copy."""
+        from tokenloom.tokenizers.files import TokenizerFiles, read_folder
+        from tokenloom.tokenizers.loading import load_tokenizer
+
+        entry = self.manifest.tokenizer
+        if not (files := read_folder(self._folder / entry.folder, "**/*")):
+            raise damaged(self.path, f"{entry.folder} is missing.")
+        return load_tokenizer(TokenizerFiles(entry.name, files))
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return list(self.iter_findings())
+
+    def iter_findings(self) -> Iterator[Finding]:
+        """`findings`, read one shard at a time."""
+        for shard in self.manifest.shards:
+            try:
+                data = (self._folder / receipt_file(shard.key)).read_bytes()
+                yield from msgspec.json.decode(data, type=Receipt).findings
+            except (OSError, msgspec.DecodeError) as error:
+                raise damaged(
+                    self.path, f"{receipt_file(shard.key)} cannot be read: {error}"
+                ) from None
+        yield from self.manifest.findings
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The report without its findings. A view counts its own examples, tokens and targets."""
+        counts = dict(self.manifest.counts)
+        if self._rows is not None:
+            counts |= {"examples": len(self), "tokens": int(self.lengths.sum())}
+            counts |= {"targets": int(self.targets.sum())}
+        return {"task": self.task, **counts}
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return {**self.summary, "findings": [dataclasses.asdict(each) for each in self.findings]}
+
+    def split(self, fraction: float, seed: int = 0) -> tuple[Store, Store]:
+        """Train and validation views, with about `fraction` of the records in the second.
+
+        A record's side depends on its content and the seed alone. So duplicates, and the examples
+        of one conversation, stay together, and adding data moves nothing.
+        """
+        if not 0 < fraction < 1:
+            raise UsageError(f"The validation fraction must lie between 0 and 1, not {fraction}.")
+        held_out = scramble(self.hashes, key_of("split", seed)) < np.uint64(int(fraction * 2**64))
+        how = f"{fraction}, seed {seed}"
+        return self._select(~held_out, f"train, {how}"), self._select(
+            held_out, f"validation, {how}"
+        )
+
+    def _select(self, chosen: Array, name: str) -> Store:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        view._rows = np.flatnonzero(chosen) if self._rows is None else self._rows[chosen]
+        view._view = f"{self._view} ({name})"
+        return view
+
+    def by_shard(self) -> Iterator[Examples]:
+        """All examples in order, as arrays, one shard at a time."""
+        for shard, first, last in zip(self.shards, self._firsts, self._firsts[1:], strict=False):
+            mask = np.unpackbits(shard.bits, count=len(shard.ids), bitorder="little").view(bool)
+            ids = Ragged(shard.ids, shard.offsets.astype(np.int64))
+            examples = Examples(ids, mask, np.arange(len(ids)), shard.columns)
+            if self._rows is not None:
+                examples = examples.take(
+                    self._rows[slice(*self._rows.searchsorted([first, last]))] - first
+                )
+            yield examples
+
+    def mask(self, index: SupportsIndex) -> Array:
+        """Which of an example's tokens have labels."""
+        number, row = self._locate_one(index)
+        return self.shards[number].mask(row)
+
+    def token_places(self, examples: Array) -> tuple[Array, Array]:
+        """The shard of each example, and the place of its first token there."""
+        numbers, rows = self._locate(examples)
+        places = np.empty(len(rows), np.int64)
+        order = numbers.argsort(kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            places[own] = self.shards[numbers[own[0]]].offsets[rows[own]]
+        return numbers, places
+
+    def _locate(self, examples: Array) -> tuple[Array, Array]:
+        """The shard of each example, and its row there."""
+        rows = examples if self._rows is None else self._rows[examples]
+        numbers = self._firsts.searchsorted(rows, "right") - 1
+        return numbers, rows - self._firsts[numbers]
+
+    def _locate_one(self, index: SupportsIndex) -> tuple[int, int]:
+        if not -len(self) <= (place := operator.index(index)) < len(self):
+            raise IndexError(f"There is no example {place}: the store has {len(self):,}.")
+        number, row = self._locate(np.array(place % len(self)))
+        return int(number), int(row)
+
+    def _column(self, name: str) -> Array:
+        parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]
+        whole: Array = np.concatenate(parts)
+        return whole if self._rows is None else whole[self._rows]
+
+
+def _reopen(path: Path, rows: Array | None, view: str, fingerprint: str) -> Store:
+    store = Store(path)
+    store._rows, store._view = rows, view
+    if store.fingerprint != fingerprint:
+        raise UsageError(f"The store {path} was rebuilt after it was opened. Open it again.")
+    return store

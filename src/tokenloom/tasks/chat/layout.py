@@ -1,0 +1,165 @@
+"""The rule that finds the replies in a rendered conversation, for any template.
+
+For each reply, render the messages before it with the generation prompt (P), and the messages
+through it (F). The reply is what F adds to P, through the token that stops generation:
+
+    P  <user>Hi<end><assistant>
+    F  <user>Hi<end><assistant>Hello<end>\\n
+                               ^^^^^^^^^^
+
+If that text starts the next reply's, the two share an example. If not, the template has rewritten
+history, and the next reply starts an example of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec.structs import replace
+
+from tokenloom.errors import BadRecord
+from tokenloom.records.types import Message
+from tokenloom.tasks.chat import marks
+from tokenloom.tasks.chat.profile import Form, Profile
+from tokenloom.tokenizers.templates.template import Template, Tools
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Where message `number` stands in a text. If `astray`, it does not continue its prompt."""
+
+    number: int
+    start: int
+    stop: int
+    astray: bool = False
+
+
+@dataclass
+class Sheet:
+    """The text of one example, and the replies in it."""
+
+    text: str
+    replies: list[Reply] = field(default_factory=list)
+
+
+class Script:
+    """A conversation in a template's hands."""
+
+    def __init__(
+        self, profile: Profile, template: Template, messages: list[Message], tools: Tools
+    ) -> None:
+        self.profile, self.template, self.messages, self.tools = profile, template, messages, tools
+        self.replies = [number for number, each in enumerate(messages) if each.role == "assistant"]
+        self._turns = profile.style.present(template, messages)
+
+    def lay_out(self, replies: Iterable[int] | None = None) -> list[Sheet]:
+        sheets: list[Sheet] = []
+        for number in self.replies if replies is None else replies:
+            self.extend(sheets, self.sheet_of(number))
+        return sheets
+
+    def extend(self, sheets: list[Sheet], sheet: Sheet) -> None:
+        """Add a sheet, which takes over the last one's replies if it continues their text."""
+        if sheets:
+            end = sheets[-1].replies[-1].stop
+            room = sheet.replies[0].start if sheet.replies else len(sheet.text)
+            if self.template.shared(sheets[-1].text[:end], sheet.text) == end <= room:
+                sheet.replies[:0] = sheets.pop().replies
+        sheets.append(sheet)
+
+    def render(self, count: int, *, prompt: bool = False) -> str:
+        """The first `count` messages."""
+        return self.template.render(self._turns[:count], self.tools, prompt=prompt)
+
+    def render_others(self, messages: list[Message], tools: Tools, *, prompt: bool = False) -> str:
+        return self.template.render(
+            self.profile.style.present(self.template, messages), tools, prompt=prompt
+        )
+
+    def sheet_of(self, number: int) -> Sheet:
+        """The conversation through one reply, in the context that the reply has at inference."""
+        full = self.render(number + 1)
+        if number == 0:
+            text, start, astray = full, self._after_header(number, full), False
+        elif (
+            start := self.template.shared(prompt := self.render(number, prompt=True), full)
+        ) < len(prompt):
+            text, start, astray = self._reconcile(number, prompt, full, start)
+        else:
+            text, astray = full, False
+        text, stop = self.close(number, text)
+        if stop <= start:
+            raise BadRecord("dropped-text", f"the chat template leaves out message {number + 1}")
+        return Sheet(text, [Reply(number, start, stop, astray)])
+
+    def close(self, number: int, text: str) -> tuple[str, int]:
+        """A text that ends with reply `number`, given its stop token, and the place after that."""
+        reply = self.messages[number]
+        ending = self.profile.ending(Form.of(reply, self.tools))
+        for keep_text in (False, True):
+            if text.endswith(ending.tail):
+                break
+            # It does not end as others of its form do, so look at it in its own context.
+            marked = [*self.messages[:number], marks.marked_like(reply, keep_text=keep_text)]
+            ending = self.profile.stops.ending(marked, self.tools, self.render_others)
+        if not text.endswith(ending.tail):
+            raise _lost(number, "ends")
+        text = text.removesuffix(ending.tail) + ending.stop
+        return text + ending.rest, len(text)
+
+    def opening(self, number: int, prompt: str | None = None) -> tuple[str, str] | None:
+        """What follows the content of the message before a reply: in P, and in F."""
+        before, previous = self.messages[: number - 1], self.messages[number - 1]
+        render = partial(self.render_others, tools=self.tools)
+        for content in (marks.QUESTION, previous.content + marks.QUESTION):
+            marked = [*before, replace(previous, content=content)]
+            in_prompt = marks.after_last_mark(render(marked, prompt=True))
+            in_full = marks.after_last_mark(render([*marked, self.messages[number]]))
+            if (
+                in_prompt is not None
+                and in_full is not None
+                and (prompt or in_prompt).endswith(in_prompt)
+            ):
+                return in_prompt, in_full
+        return None
+
+    def _reconcile(
+        self, number: int, prompt: str, full: str, parting: int
+    ) -> tuple[str, int, bool]:
+        """The text and the reply's start, where F does not start with P."""
+        found = self.opening(number, prompt)
+        if found is None:
+            if parting >= len(prompt) - len(self.profile.header):
+                return full, parting, True
+            return full, self._after_header(number, full), False
+        in_prompt, in_full = found
+        history = len(prompt) - len(in_prompt)
+        if parting >= history:
+            return full, parting, True
+        if not full.endswith(in_full):
+            raise _lost(number, "starts")
+        # They part in the history, which the model will see as P has it.
+        same = self.template.shared(in_prompt, in_full)
+        return prompt[:history] + in_full, history + same, same < len(in_prompt)
+
+    def _after_header(self, number: int, full: str) -> int:
+        """Where a reply starts if no message shows before it."""
+        marked = marks.marked_like(self.messages[number], keep_text=False)
+        text = self.render_others([*self.messages[:number], marked], self.tools)
+        before, header = text.partition(marks.MARK)[0], self.profile.header
+        while header not in before:
+            header = header[:-1]
+        start = before.rfind(header) + len(header)
+        if marks.MARK not in text or self.template.shared(before[:start], full) < start:
+            raise _lost(number, "starts")
+        return start
+
+
+def _lost(number: int, where: str) -> BadRecord:
+    return BadRecord(
+        "reply-not-found",
+        f"cannot tell where message {number + 1} {where} in the rendered text",
+        "The chat template treats it unlike a dummy reply. Check the message for template markers.",
+    )

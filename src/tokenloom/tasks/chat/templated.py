@@ -1,0 +1,132 @@
+"""The chat task for a tokenizer with a Jinja template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from tokenloom.arrays import Ragged
+from tokenloom.errors import BadRecord, UsageError
+from tokenloom.examples import Examples
+from tokenloom.log import Log
+from tokenloom.options import Options
+from tokenloom.records.types import Conversation
+from tokenloom.tasks.chat.base import ChatTask
+from tokenloom.tasks.chat.labeller import Labelled, label
+from tokenloom.tasks.chat.profile import Profile
+from tokenloom.tasks.chat.skeletons import Skeletons
+from tokenloom.tasks.framing import frame
+from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.boundaries import mask_tokens
+from tokenloom.tokenizers.escapes import Escapes
+from tokenloom.tokenizers.templates.template import BUILT_IN, Template, built_in, choose_templates
+
+
+@dataclass
+class _Texts:
+    """Labelled texts that wait to be encoded together."""
+
+    texts: list[str] = field(default_factory=list)
+    spans: list[list[int]] = field(default_factory=list)
+    records: list[int] = field(default_factory=list)
+
+    def add(self, record: int, text: str, spans: list[int]) -> None:
+        self.texts.append(text)
+        self.spans.append(spans)
+        self.records.append(record)
+
+    def encode(self, tokenizer: Tokenizer) -> Examples:
+        ids = tokenizer.encode(self.texts)
+        mask = mask_tokens(tokenizer, self.texts, ids, Ragged.from_lists(self.spans, np.int64))
+        return Examples(ids, mask, np.array(self.records, np.int64))
+
+
+class TemplatedChatTask(ChatTask):
+    def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
+        super().__init__(tokenizer, options)
+        self._sources = choose_templates(tokenizer, options.chat_template)
+        variables = {**tokenizer.named, **(options.template_args or {})}
+        if (stop := options.stop_token) and tokenizer.id_of(stop) is None:
+            raise UsageError(f"The stop token {stop} is not in the vocabulary.")
+        if not self._sources:
+            variables["eos_token"] = stop or tokenizer.pieces[tokenizer.require_eos()]
+        self._templates = {
+            name: Template(source, variables, options.template_date)
+            for name, source in (self._sources or {"default": built_in("two_field")}).items()
+        }
+        self._escapes = Escapes(tokenizer)
+
+    @property
+    def assets(self) -> dict[str, bytes]:
+        files = {
+            "default": "chat_template.jinja",
+            "tool_use": "additional_chat_templates/tool_use.jinja",
+        }
+        return {files[name]: source.encode() for name, source in self._sources.items()}
+
+    @cached_property
+    def _labellers(self) -> list[tuple[Profile, Skeletons]]:
+        """For conversations without tools, and with."""
+        parse = self.options.special_tokens == "parse"
+        forbidden = None if parse else self.tokenizer.special_pattern
+        profiles = [
+            Profile(t, self.tokenizer, self.options.stop_token) for t in self._templates.values()
+        ]
+        made = [(profile, Skeletons(profile, self.options, forbidden)) for profile in profiles]
+        return [made[0], made[-1]]
+
+    def encode(self, records: Sequence[Conversation], log: Log) -> Examples:
+        plain, escaped = _Texts(), _Texts()
+        for number, record in enumerate(records):
+            try:
+                (texts, remarks), has_escapes = self._label(record, log)
+            except BadRecord as reason:
+                log.reject(record.line, reason)
+                continue
+            for text, spans in texts:
+                if has_escapes:
+                    escaped.add(number, *self._escapes.restore(text, spans))
+                else:
+                    plain.add(number, text, spans)
+            for remark, count in remarks.items():
+                if remark.tallied:
+                    log.tally("warning", remark.code, record.line, remark.message, count)
+                else:
+                    log.add("warning", remark.code, record.line, remark.message)
+
+        examples = plain.encode(self.tokenizer)
+        if escaped.texts:
+            examples = Examples.concatenate([examples, escaped.encode(self._escapes.tokenizer)])
+            examples = examples.take(np.argsort(examples.records, kind="stable"))
+        if not self._sources and (bos := self.tokenizer.frame[0]):
+            mask = frame(examples.masks, [False] * len(bos), []).values
+            examples = Examples(frame(examples.ids, bos, []), mask, examples.records)
+        return self.finish(examples, records, log)
+
+    def _label(self, record: Conversation, log: Log) -> tuple[Labelled, bool]:
+        """The record's texts, and whether they hold escapes for special tokens."""
+        if not (self._sources or record.two_field):
+            raise UsageError(
+                f"The tokenizer {self.tokenizer.name} has no chat template.\n"
+                f"Pass --chat-template with a Jinja file, or one of: {', '.join(BUILT_IN)}."
+            )
+        profile, skeletons = self._labellers[bool(record.tools)]
+        messages, tools = profile.style.adapt(self.trim(record, log)), record.tools
+        if labelled := skeletons.label(messages, tools):
+            return labelled, False
+        if self.options.special_tokens == "text":
+            messages, tools = self._escapes.hide((messages, tools))
+        labelled = label(profile, profile.template, self.options, messages, tools)
+        spelled = next(filter(None, (self._escapes.first_in(t) for t, _ in labelled.texts)), None)
+        if spelled:
+            log.add(
+                "warning",
+                "special-token-in-message",
+                record.line,
+                f"a message spells out the special token {spelled}",
+                "It is encoded as ordinary text. To make it that token, pass --special-tokens parse.",
+            )
+        return labelled, bool(spelled)

@@ -1,0 +1,84 @@
+"""Plain text: the tokenizer's BOS if it adds one, the text, then EOS, all trained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tokenloom.arrays import Ragged
+from tokenloom.errors import BadRecord, UsageError
+from tokenloom.examples import Examples
+from tokenloom.log import Log
+from tokenloom.options import Options
+from tokenloom.records.types import Conversation, Document, Message
+from tokenloom.tasks.base import Task
+from tokenloom.tasks.chat import chat_task
+from tokenloom.tasks.framing import frame
+from tokenloom.tokenizers.base import Tokenizer
+
+
+def text_task(tokenizer: Tokenizer, options: Options) -> Task:
+    return (ReplyTask if options.as_reply else TextTask)(tokenizer, options)
+
+
+class TextTask(Task):
+    fit = "split"
+    batching = "pack"
+
+    def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
+        super().__init__(tokenizer, options)
+        stop = (
+            tokenizer.id_of(options.stop_token) if options.stop_token else tokenizer.require_eos()
+        )
+        if stop is None:
+            raise UsageError(f"The stop token {options.stop_token} is not in the vocabulary.")
+        self._stop = stop
+
+    def encode(self, records: Sequence[Document], log: Log) -> Examples:
+        texts = [record.text for record in records]
+        ids = self.tokenizer.encode(texts)
+        self._count_special(records, ids, log)
+        kept = np.flatnonzero(ids.lengths)
+        if len(kept) < len(ids):
+            for row in np.flatnonzero(ids.lengths == 0):
+                log.reject(records[row].line, BadRecord("empty-text", "the document has no tokens"))
+            ids = ids.take(kept)
+        ids = frame(ids, self.tokenizer.frame[0], [self._stop])
+        return Examples(ids, np.ones(len(ids.values), bool), kept)
+
+    def _count_special(self, records: Sequence[Document], ids: Ragged, log: Log) -> None:
+        special = np.zeros(len(self.tokenizer.pieces), bool)
+        special[list(self.tokenizer.special.values())] = True
+        tokens = np.flatnonzero(special.take(ids.values))
+        for row in np.unique(np.searchsorted(ids.offsets, tokens, "right") - 1):
+            # The unknown token is special too, and comes without being spelled.
+            if self.tokenizer.special_pattern.search(records[row].text):
+                log.tally(
+                    "note",
+                    "special-token-in-text",
+                    records[row].line,
+                    "documents that spell out a special token: {count}\n"
+                    "Each such spelling is encoded as that token.",
+                )
+
+
+class ReplyTask(Task):
+    """Each document as an assistant turn of the chat template."""
+
+    fit = "replies"
+    batching = "pack"
+
+    def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
+        super().__init__(tokenizer, options)
+        self._chat = chat_task(tokenizer, options)
+
+    @property
+    def assets(self) -> dict[str, bytes]:
+        return self._chat.assets
+
+    def encode(self, records: Sequence[Document], log: Log) -> Examples:
+        turns = [
+            Conversation([Message("assistant", each.text)], line=each.line) for each in records
+        ]
+        return self._chat.encode(turns, log)

@@ -1,0 +1,1 @@
+"""Loading a tokenizer, the engines that run it, and chat templates."""

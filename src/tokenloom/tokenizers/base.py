@@ -1,0 +1,180 @@
+"""What the tasks need of any tokenizer."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from xxhash import xxh3_128_hexdigest
+
+from tokenloom.arrays import Array, Ragged
+from tokenloom.errors import UsageError
+from tokenloom.tokenizers.files import TokenizerFiles
+
+_ROLES = "bos", "eos", "unk", "sep", "pad", "cls", "mask"
+# For a bare tokenizer.json, which does not say which token plays which part.
+_USUAL_SPELLINGS = {
+    "bos": ("<s>", "<|begin_of_text|>", "<bos>", "[BOS]", "<｜begin▁of▁sentence｜>"),
+    "eos": (
+        *("</s>", "<|end_of_text|>", "<|endoftext|>", "<eos>", "[EOS]", "<|eos|>"),
+        *("<｜end▁of▁sentence｜>", "[SEP]"),
+    ),
+    "unk": ("<unk>", "[UNK]"),
+    "pad": ("<pad>", "[PAD]", "<|pad|>"),
+    "mask": ("<mask>", "[MASK]"),
+}
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Engine(Protocol):
+    name: str
+
+    def encode(self, texts: list[str]) -> Ragged: ...
+
+
+class Tokenizer(ABC):
+    def __init__(self, files: TokenizerFiles) -> None:
+        self.files = files
+        self.name = files.name
+
+    @property
+    @abstractmethod
+    def engine_name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def pieces(self) -> list[str]:
+        """Each id's token, as the vocabulary spells it."""
+
+    @property
+    @abstractmethod
+    def special(self) -> dict[str, int]:
+        """The special tokens, with their ids."""
+
+    @property
+    @abstractmethod
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The ids that the tokenizer itself puts before and after a text."""
+
+    @abstractmethod
+    def encode(self, texts: list[str]) -> Ragged:
+        """Each text's ids, with no token added. A special token that is spelled out is parsed."""
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int] | Array) -> str:
+        """The text of `ids`, special tokens included."""
+
+    def with_special_renamed(self, names: dict[str, str]) -> Tokenizer:
+        """A twin with the same ids, to which the old spellings are ordinary text."""
+        raise UsageError(
+            f"The tokenizer {self.name} cannot encode a special token as text. "
+            "Pass --special-tokens parse."
+        )
+
+    def keeps_characters(self, text: str) -> bool:
+        """Whether the text's tokens spell it out, except perhaps for characters left out."""
+        return False
+
+    @cached_property
+    def widths(self) -> Array:
+        """How many characters of normalised text start in each token."""
+        return np.array([self._width(piece) for piece in self.pieces], np.int32)
+
+    def _width(self, piece: str) -> int:
+        if piece.startswith("<0x") and (byte := _BYTE_PIECE.fullmatch(piece)):
+            return not 0x80 <= int(byte[1], 16) < 0xC0
+        return len(piece)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return self.files.json("tokenizer_config.json")
+
+    @cached_property
+    def named(self) -> dict[str, str]:
+        """`bos_token`, `eos_token` and the like, as a chat template knows them."""
+        stated = self.files.json("special_tokens_map.json")
+        stated |= {key: value for key, value in self.settings.items() if value is not None}
+        extra = stated.get("extra_special_tokens")
+        named = {
+            key: value.get("content") if isinstance(value, dict) else value
+            for key, value in (stated | (extra if isinstance(extra, dict) else {})).items()
+            if key.endswith("_token") and isinstance(value, str | dict)
+        }
+        for role in _ROLES:
+            if f"{role}_token" not in named and f"{role}_token" not in self.settings:
+                usual = (token for token in _USUAL_SPELLINGS.get(role, ()) if token in self.special)
+                configured = (self.pieces[number] for number in self._configured_ids(role))
+                named[f"{role}_token"] = next(configured, None) or next(usual, None)
+        return {key: token for key, token in named.items() if token}
+
+    def _configured_ids(self, role: str) -> list[int]:
+        config = self.files.json("generation_config.json") or self.files.json("config.json")
+        stated = config.get(f"{role}_token_id")
+        listed = stated if isinstance(stated, list) else [stated]
+        return [each for each in listed if isinstance(each, int) and 0 <= each < len(self.pieces)]
+
+    def id_of(self, token: str | None) -> int | None:
+        if token is None or token in self.special:
+            return self.special.get(token or "")
+        return self.pieces.index(token) if token in self.pieces else None
+
+    @cached_property
+    def eos_ids(self) -> list[int]:
+        """The tokenizer's EOS, then any other token at which the model stops generating."""
+        own = self.id_of(self.named.get("eos_token"))
+        return list(dict.fromkeys(([] if own is None else [own]) + self._configured_ids("eos")))
+
+    def require_eos(self) -> int:
+        if not self.eos_ids:
+            raise UsageError(
+                f"The tokenizer {self.name} names no end-of-text token.\n"
+                "Pass a folder whose tokenizer_config.json has eos_token, or pass --stop-token."
+            )
+        return self.eos_ids[0]
+
+    @cached_property
+    def pad_id(self) -> int:
+        own = self.id_of(self.named.get("pad_token"))
+        return own if own is not None else next(iter(self.eos_ids), 0)
+
+    @cached_property
+    def special_pattern(self) -> re.Pattern[str]:
+        return any_of(self.special)
+
+    @cached_property
+    def vocabulary_digest(self) -> str:
+        return digest_vocabulary(self.pieces)
+
+    def token_texts(self, ids: Sequence[int] | Array) -> list[str]:
+        """Each token's share of the text. A character of several tokens goes to the last."""
+        texts, context, shown = [], 0, 0
+        for end in range(1, len(ids) + 1):
+            # A decoder may drop a first token's space, so each is decoded after the one before.
+            known, text = self.decode(ids[context:shown]), self.decode(ids[context:end])
+            if text.endswith("\ufffd") and end - shown < 4 and end < len(ids):
+                texts.append("")
+            else:
+                texts.append(text[len(known) :])
+                context, shown = shown, end
+        return texts
+
+
+def any_of(tokens: Iterable[str]) -> re.Pattern[str]:
+    """A pattern that finds the longest of `tokens`, and nothing if there are none."""
+    longest_first = sorted(filter(None, tokens), key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+
+def pieces_of(vocabulary: dict[str, int]) -> list[str]:
+    pieces = [""] * (max(vocabulary.values(), default=-1) + 1)
+    for piece, number in vocabulary.items():
+        pieces[number] = piece
+    return pieces
+
+
+def digest_vocabulary(pieces: list[str]) -> str:
+    return xxh3_128_hexdigest("\0".join(pieces).encode(errors="surrogatepass"))

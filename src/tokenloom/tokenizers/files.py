@@ -1,0 +1,154 @@
+"""A tokenizer as the files that define it, whether it came as a name, a path or an object.
+
+Files can be hashed, sent to a worker and kept in a store, so everything else starts from them.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_128
+
+from tokenloom.errors import UsageError, quote
+from tokenloom.extras import require
+
+DEFINITION = "tokenizer.json"
+_SETTINGS = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "generation_config.json",
+    "config.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "additional_chat_templates/*.jinja",
+)
+MISTRAL_FILES = ("tekken*.json", "*tokenizer*.model.v*")
+_MISTRAL_NAMES = {
+    "v1": "tokenizer.model.v1",
+    "v2": "*.model.v2",
+    "v3": "*.model.v3",
+    "v7": "*.model.v7",
+    "tekken": "tekken_240718.json",
+}
+
+
+@dataclass(frozen=True)
+class TokenizerFiles:
+    name: str
+    files: Mapping[str, bytes]
+
+    def json(self, file: str) -> dict[str, Any]:
+        """One file parsed, and empty if there is none."""
+        try:
+            return msgspec.json.decode(self.files.get(file, b"{}"), type=dict[str, Any])
+        except msgspec.DecodeError as error:
+            raise UsageError(f"{file} of the tokenizer {self.name} is damaged: {error}.") from None
+
+    def digest(self) -> str:
+        digest = xxh3_128()
+        for file, content in sorted(self.files.items()):
+            digest.update(f"{file}:{len(content)}:".encode())
+            digest.update(content)
+        return digest.hexdigest()
+
+    def write(self, folder: Path) -> None:
+        for file, content in self.files.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_bytes(content)
+
+
+def fetch(tokenizer: object) -> TokenizerFiles:
+    """The files of a hub name, a folder, a tokenizer file, `mistral:VERSION` or an object."""
+    if isinstance(tokenizer, TokenizerFiles):
+        return tokenizer
+    if not isinstance(tokenizer, str | os.PathLike):
+        return _from_object(tokenizer)
+    name = os.fspath(tokenizer)
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return _from_folder(name, path, name_or_path=str(path))
+    if path.is_file():
+        return TokenizerFiles(name, _from_file(path))
+    if name.startswith("mistral:"):
+        return TokenizerFiles(name, _from_mistral_name(name.removeprefix("mistral:")))
+    return _from_folder(name, _download(name), name_or_path=name)
+
+
+def read_folder(folder: Path, *patterns: str) -> dict[str, bytes]:
+    paths = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _from_file(path: Path) -> dict[str, bytes]:
+    if any(map(path.match, MISTRAL_FILES)):
+        return {path.name: path.read_bytes()}
+    # Under any other name, the settings beside it may well be another tokenizer's.
+    settings = read_folder(path.parent, *_SETTINGS) if path.name == DEFINITION else {}
+    return {**settings, DEFINITION: path.read_bytes()}
+
+
+def _from_folder(name: str, folder: Path, name_or_path: str) -> TokenizerFiles:
+    files = read_folder(folder, DEFINITION, *_SETTINGS)
+    if DEFINITION in files:
+        return TokenizerFiles(name, files)
+    if mistral := read_folder(folder, *MISTRAL_FILES):
+        return TokenizerFiles(name, dict([mistral.popitem()]))
+    if not files:
+        raise UsageError(f"There is no tokenizer in {name}: it has no {DEFINITION} and no config.")
+    transformers = require("transformers", "torch", f"{name} has no {DEFINITION}, so loading it")
+    try:
+        loaded = transformers.AutoTokenizer.from_pretrained(name_or_path, trust_remote_code=False)
+    except Exception as error:
+        raise UsageError(f"transformers cannot load the tokenizer {name}: {error}") from error
+    return TokenizerFiles(name, {**files, **_from_object(loaded).files})
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
+
+    class Silent(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "disable": True})
+
+    try:
+        wanted = [DEFINITION, *_SETTINGS, *MISTRAL_FILES]
+        return Path(snapshot_download(name, allow_patterns=wanted, tqdm_class=Silent))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"Cannot find the tokenizer {name}: it is no file or folder, and the hub did not "
+            f"give it.\n{cause}\nCheck the name. A gated model needs `hf auth login`."
+        ) from error
+
+
+def _from_mistral_name(version: str) -> dict[str, bytes]:
+    if version not in _MISTRAL_NAMES:
+        names = ", ".join(f"mistral:{known}" for known in _MISTRAL_NAMES)
+        raise UsageError(f"Unknown tokenizer mistral:{version}. Choose from: {names}.")
+    package = require("mistral_common", "mistral", f"mistral:{version}")
+    return read_folder(Path(package.__path__[0]) / "data", _MISTRAL_NAMES[version])
+
+
+def _from_object(tokenizer: Any) -> TokenizerFiles:
+    name = getattr(tokenizer, "name_or_path", "") or type(tokenizer).__name__
+    if type(tokenizer).__module__.startswith("mistral_common."):
+        return fetch(tokenizer.instruct_tokenizer.tokenizer.file_path)
+    if hasattr(tokenizer, "save_pretrained"):
+        with tempfile.TemporaryDirectory() as folder:
+            tokenizer.save_pretrained(folder)
+            return TokenizerFiles(name, read_folder(Path(folder), "**/*"))
+    from tokenloom.tokenizers.library import definition_of
+
+    if (definition := definition_of(tokenizer)) is None:
+        raise UsageError(
+            "A tokenizer is a hub name, a folder, a file, or an object of `tokenizers`, "
+            f"`transformers` or `mistral_common`, not {quote(tokenizer)}."
+        )
+    return TokenizerFiles(name, {DEFINITION: definition})

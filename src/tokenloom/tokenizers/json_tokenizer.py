@@ -1,0 +1,157 @@
+"""A tokenizer that a `tokenizer.json` defines."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tokenloom.arrays import Array, Ragged
+from tokenloom.errors import UsageError
+from tokenloom.tokenizers.base import Engine, Tokenizer, pieces_of
+from tokenloom.tokenizers.byte_level import characters_started
+from tokenloom.tokenizers.fast import fast_engine, merge_pair, steps_of
+from tokenloom.tokenizers.files import DEFINITION, TokenizerFiles
+from tokenloom.tokenizers.library import LibraryEngine
+
+
+class JsonTokenizer(Tokenizer):
+    def __init__(self, files: TokenizerFiles) -> None:
+        super().__init__(files)
+        self._definition = files.json(DEFINITION)
+        self._model: dict[str, Any] = self._definition.get("model", {})
+        if not isinstance(self._model, dict) or "vocab" not in self._model:
+            raise UsageError(f"{files.name} is not a {DEFINITION}: it has no model and vocabulary.")
+        self._added: list[dict[str, Any]] = self._definition.get("added_tokens") or []
+
+    @cached_property
+    def reference(self) -> LibraryEngine:
+        try:
+            return LibraryEngine(self.files.files[DEFINITION])
+        except Exception as error:  # 0.23 raises plain `Exception`.
+            raise UsageError(
+                f"{LibraryEngine.name} cannot load the tokenizer {self.name}: {error}"
+            ) from error
+
+    @cached_property
+    def engine(self) -> Engine:
+        fast = self._ids_are_as_written and fast_engine(self._definition, lambda: self.reference)
+        return fast or self.reference
+
+    @property
+    def engine_name(self) -> str:
+        return self.engine.name
+
+    @cached_property
+    def _ids_are_as_written(self) -> bool:
+        """The library numbers added tokens itself, which a file with gaps would contradict."""
+        vocabulary = self._model_vocabulary
+        new = [token["id"] for token in self._added if token["content"] not in vocabulary]
+        known = (
+            vocabulary.get(token["content"], token["id"]) == token["id"] for token in self._added
+        )
+        return all(known) and new == list(range(len(vocabulary), len(vocabulary) + len(new)))
+
+    @cached_property
+    def _model_vocabulary(self) -> dict[str, int]:
+        vocab = self._model["vocab"]
+        return vocab if isinstance(vocab, dict) else {row[0]: i for i, row in enumerate(vocab)}
+
+    @cached_property
+    def _vocabulary(self) -> dict[str, int]:
+        if not self._ids_are_as_written:
+            return self.reference.vocabulary()
+        return self._model_vocabulary | {token["content"]: token["id"] for token in self._added}
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        return pieces_of(self._vocabulary)
+
+    @cached_property
+    def special(self) -> dict[str, int]:
+        marked = (token["content"] for token in self._added if token.get("special"))
+        return {token: self._vocabulary[token] for token in marked}
+
+    @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        # A text of one added token has an id even in a vocabulary with no letters.
+        for text in ("a", *self.special):
+            bare = self.reference.encode([text])[0].tolist()
+            framed = self.reference.encode([text], framed=True)[0].tolist()
+            for start in range(len(framed) - len(bare) + 1):
+                if bare and framed[start : start + len(bare)] == bare:
+                    return framed[:start], framed[start + len(bare) :]
+        return [], []
+
+    def encode(self, texts: list[str]) -> Ragged:
+        return self.engine.encode(texts)
+
+    def decode(self, ids: Sequence[int] | Array) -> str:
+        return self.reference.decode(np.asarray(ids).tolist())
+
+    @cached_property
+    def _byte_level(self) -> bool:
+        kinds = [step["type"] for step in steps_of(self._definition.get("pre_tokenizer"))]
+        return "ByteLevel" in kinds or bool(self._model.get("byte_level"))
+
+    @cached_property
+    def _normalizers(self) -> list[str]:
+        """Whatever may add to the text or rewrite it before it is split."""
+        steps = steps_of(self._definition.get("normalizer"))
+        steps += steps_of(self._definition.get("piece_normalizer"))
+        for step in steps_of(self._definition.get("pre_tokenizer")):
+            if step.get("add_prefix_space") or step["type"] == "Metaspace":
+                steps.append(step)
+        return [step["type"] for step in steps]
+
+    def keeps_characters(self, text: str) -> bool:
+        if self._normalizers == ["NFC"]:
+            return self._byte_level and unicodedata.is_normalized("NFC", text)
+        return self._byte_level and not self._normalizers
+
+    @cached_property
+    def widths(self) -> Array:
+        prefix = self._model.get("continuing_subword_prefix") or ""
+        suffix = self._model.get("end_of_word_suffix") or ""
+        pieces = self.pieces
+        if prefix or suffix:
+            pieces = [piece.removeprefix(prefix).removesuffix(suffix) or piece for piece in pieces]
+        if self._byte_level:
+            widths = characters_started(pieces)
+        else:
+            widths = np.array([self._width(piece) for piece in pieces], np.int32)
+        for token in self._added:
+            widths[self._vocabulary[token["content"]]] = len(token["content"])
+        return widths
+
+    def with_special_renamed(self, names: dict[str, str]) -> Tokenizer:
+        # Renaming them in the vocabulary too keeps a Unigram or BPE model from making them out
+        # of text, as it would if they were only taken off the list of added tokens.
+        model = dict(self._model)
+        if isinstance(vocab := model["vocab"], dict):
+            model["vocab"] = {names.get(piece, piece): number for piece, number in vocab.items()}
+        else:
+            model["vocab"] = [[names.get(piece, piece), score] for piece, score in vocab]
+        if model.get("unk_token") in names:
+            model["unk_token"] = names[model["unk_token"]]
+        if "merges" in model:
+            pairs = map(merge_pair, model["merges"])
+            model["merges"] = [[a, b] for a, b in pairs if names.keys().isdisjoint((a, b, a + b))]
+        added = [
+            {**token, "content": names.get(token["content"], token["content"])}
+            for token in self._added
+        ]
+        renamed = {
+            **self._definition,
+            "model": model,
+            "added_tokens": added,
+            "post_processor": None,
+        }
+        unknown = {"unk_token": names.get(unk := self.named.get("unk_token", ""), unk)}
+        files = {DEFINITION: renamed, "tokenizer_config.json": unknown}
+        encoded = {name: msgspec.json.encode(content) for name, content in files.items()}
+        return JsonTokenizer(TokenizerFiles(self.name, encoded))

@@ -1,0 +1,24 @@
+"""From a tokenizer's files to the class that runs them."""
+
+from pathlib import PurePath
+
+from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.files import DEFINITION, MISTRAL_FILES, fetch
+
+
+def load_tokenizer(tokenizer: object) -> Tokenizer:
+    """Load a hub name, a folder, a tokenizer file, `mistral:VERSION` or a tokenizer object."""
+    if isinstance(tokenizer, Tokenizer):
+        return tokenizer
+    files = fetch(tokenizer)
+    if DEFINITION in files.files:
+        from tokenloom.tokenizers.json_tokenizer import JsonTokenizer
+
+        return JsonTokenizer(files)
+    if all(any(map(PurePath(name).match, MISTRAL_FILES)) for name in files.files):
+        from tokenloom.tokenizers.mistral import MistralTokenizer
+
+        return MistralTokenizer(files)
+    from tokenloom.tokenizers.python_tokenizer import PythonTokenizer
+
+    return PythonTokenizer(files)

@@ -1,0 +1,80 @@
+"""Mistral's own tokenizers, which encode a conversation directly, through mistral-common."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenloom.arrays import Array, Ragged
+from tokenloom.errors import UsageError
+from tokenloom.extras import require
+from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.files import TokenizerFiles
+
+
+class MistralTokenizer(Tokenizer):
+    def __init__(self, files: TokenizerFiles) -> None:
+        super().__init__(files)
+        package = require("mistral_common", "mistral", f"The tokenizer {files.name}")
+        from mistral_common.protocol.instruct.validator import ValidationMode
+        from mistral_common.tokens.tokenizers import mistral
+
+        self._version = package.__version__
+        with tempfile.TemporaryDirectory() as folder:
+            files.write(Path(folder))
+            path = Path(folder) / next(iter(files.files))
+            try:
+                self._chat: Any = mistral.MistralTokenizer.from_file(
+                    path, ValidationMode.finetuning
+                )
+            except Exception as error:
+                raise UsageError(f"Cannot load the tokenizer {files.name}: {error}") from error
+        self._text = self._chat.instruct_tokenizer.tokenizer
+        self.version = int(self._text.version.value.removeprefix("v"))
+
+    @property
+    def engine_name(self) -> str:
+        return f"mistral-common {self._version}"
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        return list(self._text.vocab())
+
+    @cached_property
+    def special(self) -> dict[str, int]:
+        return {self.pieces[number]: number for number in sorted(self._text.special_ids)}
+
+    @property
+    def frame(self) -> tuple[list[int], list[int]]:
+        return [self._text.bos_id], []
+
+    def encode(self, texts: list[str]) -> Ragged:
+        """Mistral's tokenizers never make a special token out of text."""
+        return Ragged.from_lists([self._text.encode(text, bos=False, eos=False) for text in texts])
+
+    def decode(self, ids: Sequence[int] | Array) -> str:
+        text, run = "", []
+        for number in np.asarray(ids).tolist():
+            if self.pieces[number] in self.special and self._text.is_special(number):
+                text, run = text + self._text.decode(run) + self.pieces[number], []
+            else:
+                run.append(number)
+        return text + str(self._text.decode(run))
+
+    def encode_chat(
+        self, messages: list[dict[str, Any]], tools: Sequence[dict[str, Any]]
+    ) -> list[int]:
+        """Encode OpenAI-style messages, which may end in a reply or before one."""
+        from mistral_common.protocol.instruct.request import ChatCompletionRequest
+
+        request: Any = ChatCompletionRequest.model_validate(
+            {"messages": messages, "tools": tools or None}
+        )
+        # The public entry point also validates, by a mode that admits only one kind of ending.
+        normalised = self._chat._instruct_request_normalizer.from_chat_completion_request(request)
+        return list(self._chat.instruct_tokenizer.encode_instruct(normalised).tokens)

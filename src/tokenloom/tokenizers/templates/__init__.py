@@ -1,0 +1,1 @@
+"""Chat templates: choosing one, rendering it as transformers does, and tracing it for speed."""
