@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tokenloom.loader.batch import Batch as Batch
     from tokenloom.loader.loader import Loader as Loader
     from tokenloom.loader.loss import check_packing as check_packing
+    from tokenloom.recipes.loading import from_recipe as from_recipe
     from tokenloom.records.dialects import register_dialect as register_dialect
     from tokenloom.records.stream import read as read
     from tokenloom.records.types import Conversation as Conversation
@@ -47,6 +48,7 @@ _EXPORTS = {
     "loader.batch": ["Batch"],
     "loader.loader": ["Loader"],
     "loader.loss": ["check_packing"],
+    "recipes.loading": ["from_recipe"],
     "records.dialects": ["register_dialect"],
     "records.stream": ["read"],
     "records.types": ["Conversation", "Document", "Message", "Record", "ToolCall"],

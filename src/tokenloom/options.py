@@ -50,6 +50,9 @@ class Options:
         "encode", "How to encode a special token that is spelled inside a message.", "text"
     )
     stop_token: str | None = option("encode", "The token that ends a reply. Found by default.")
+    only_last: Literal["always", "with-tools"] | None = option(
+        "encode", "Train only the last reply: of every conversation, or of those with tools."
+    )
     prompts: bool = option(
         "encode", "Build for generation: a conversation may end without a reply.", False
     )

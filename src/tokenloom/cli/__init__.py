@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import build, check, convert, export, info, show
+from tokenloom.cli import build, check, convert, export, info, plan, show
 from tokenloom.cli.output import reporting_errors
 
 # Plain help: drawing it with Rich would double the time to start.
@@ -16,7 +16,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (build.build, check.check, show.show, info.info, convert.convert, export.export):
+for command in (
+    build.build,
+    check.check,
+    show.show,
+    info.info,
+    plan.plan,
+    convert.convert,
+    export.export,
+):
     app.command()(reporting_errors(command))
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,8 +51,8 @@ class Batch(dict[str, Any]):
 
     def map(self, function: Callable[[Any], Any]) -> Batch:
         """The same batch, with `function` applied to each of its arrays."""
-        changed = copy.copy(self)
-        changed.update(_map(function, self))
+        changed = Batch(_map(function, self))
+        vars(changed).update(vars(self))
         return changed
 
     def loss(self, model: Any) -> Any:
@@ -74,6 +73,6 @@ class Batch(dict[str, Any]):
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return {key: _map(function, item) for key, item in value.items()}
     return function(value) if hasattr(value, "shape") else value

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tokenloom.arrays import Array, mask_of_spans, offsets_of, ranges
+from tokenloom.arrays import Array, mask_of_spans, offsets_of
 from tokenloom.examples import IGNORE
 from tokenloom.loader.batch import Batch
 from tokenloom.loader.lane import EXAMPLE, LENGTH, SHARD, STORE, TOKEN
@@ -46,30 +48,32 @@ class Collator:
         grid = _Grid(lengths, pieces, self.seq_len if self.batching == "pack" else None)
 
         pad_id = self.stores[0].manifest.tokenizer.pad_id
-        batch = Batch(input_ids=grid.place(ids, pad_id), labels=grid.place(labels, IGNORE))
+        batch = Batch(
+            input_ids=grid.place(ids, pad_id, np.int64), labels=grid.place(labels, IGNORE, np.int64)
+        )
         if self.batching == "pack":
-            batch.update(position_ids=ranges(0, grid.sizes).reshape(grid.shape), use_cache=False)
+            batch.update(position_ids=grid.positions(), use_cache=False)
         else:
-            batch["attention_mask"] = grid.place(np.ones_like(ids), 0)
+            batch["attention_mask"] = grid.place(np.ones(len(ids), bool), 0, np.int64)
         for name, values in columns.items():
             batch[name] = self._column(name, values, grid, lengths)
         batch.examples = list(
             zip(table[:, STORE].tolist(), table[:, EXAMPLE].tolist(), strict=True)
         )
-        batch.sizes = grid.sizes.tolist()
+        batch.sizes = grid.sizes
         batch.step_targets = None if self.transforming and changed else step_targets
         return batch
 
     def _read(self, table: Array) -> tuple[Array, Array]:
         """The pieces' ids and labels, end to end."""
         if not len(table):
-            return np.empty(0, np.int64), np.empty(0, np.int64)
+            return np.empty(0, np.int32), np.empty(0, np.int32)
         tokens, bits = [], []
         for store, shard, start, length in table[:, [STORE, SHARD, TOKEN, LENGTH]].tolist():
             data = self.stores[store].shards[shard]
             tokens.append(data.ids[start : start + length])
             bits.append(data.bits[start >> 3 : (start + length + 7) >> 3])
-        ids = np.concatenate(tokens, dtype=np.int64)
+        ids = np.concatenate(tokens, dtype=np.int32)
 
         # Whole bytes were read, so each piece's bits lie between a few of its neighbours'.
         lengths, lead = table[:, LENGTH], table[:, TOKEN] & 7
@@ -101,17 +105,21 @@ class _Grid:
     """Where pieces go in a batch: `pieces[r]` of them in row r, and then padding."""
 
     def __init__(self, lengths: Array, pieces: list[int], width: int | None) -> None:
-        firsts = offsets_of(pieces)
-        self._starts = offsets_of(lengths)[firsts]
-        used = np.diff(self._starts)
-        self.shape = len(pieces), width or max(int(used.max()), 1)
-        sizes = np.insert(lengths, firsts[1:], self.shape[1] - used)
-        self.sizes: Array = sizes[sizes > 0]
+        sizes = lengths.tolist()
+        rows = [sizes[first:last] for first, last in pairwise(accumulate(pieces, initial=0))]
+        used = [sum(row) for row in rows]
+        width = width or max(*used, 1)
+        self.shape = len(rows), width
+        self.sizes = [size for row in rows for size in (*row, width - sum(row)) if size]
+        self._spans = list(pairwise(accumulate(used, initial=0)))
 
-    def place(self, values: Array, padding: int) -> Array:
-        grid = np.empty(self.shape + values.shape[1:], values.dtype)
-        starts = self._starts.tolist()
-        for row, start, stop in zip(grid, starts, starts[1:], strict=False):
+    def positions(self) -> Array:
+        counting = np.arange(self.shape[1])
+        return np.concatenate([counting[:size] for size in self.sizes]).reshape(self.shape)
+
+    def place(self, values: Array, padding: int, dtype: DTypeLike | None = None) -> Array:
+        grid = np.empty(self.shape + values.shape[1:], dtype or values.dtype)
+        for row, (start, stop) in zip(grid, self._spans, strict=True):
             row[: stop - start] = values[start:stop]
             row[stop - start :] = padding
         return grid

@@ -72,14 +72,12 @@ class Lane:
         epoch, position = divmod(cursor, self.size)
         number, place = divmod(position, self._page_size)
         if (page := self._pages.get((epoch, number))) is None:
-            if len(self._pages) >= _PAGES_KEPT:
-                del self._pages[next(iter(self._pages))]
             numbers = np.arange(
                 position - place, min(position - place + self._page_size, self.size)
             )
-            page = self._pages[epoch, number] = self._lay_out(
-                self.plan.groups(numbers, self.key(epoch))
-            )
+            page = self._lay_out(self.plan.groups(numbers, self.key(epoch)))
+            # Replaced, not changed, since an abandoned iterator's thread may still be reading it.
+            self._pages = dict([*self._pages.items(), ((epoch, number), page)][-_PAGES_KEPT:])
         return page, place
 
     def _lay_out(self, groups: Ragged) -> _Page:

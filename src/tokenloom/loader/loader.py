@@ -108,17 +108,16 @@ class Loader:
 
         transforming = transform and Transforming(transform, self.stores, self.seed, self.batching)
         self._collate = Collator(self.stores, self.batching, self.batch_size, seq_len, transforming)
-        self._prefetch, self._tensors, self._pin = _whole("prefetch", prefetch, 0), tensors, False
+        self._prefetch, self._to_tensor, self._pin = _whole("prefetch", prefetch, 0), None, False
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')
+            self._to_tensor = torch.from_numpy
             self._pin = pin_memory is not False and torch.cuda.is_available()
         self._workers = TorchWorkers(Loader)
 
     def __len__(self) -> int:
         """The batches in an epoch."""
-        if self.endless:
-            raise TypeError("A mixture is endless, so it has no length. Count steps instead.")
-        return self.schedule.batches_in_epoch()
+        return self.schedule.batches_left(self.schedule.start())
 
     def __bool__(self) -> bool:
         return True
@@ -145,6 +144,11 @@ class Loader:
         """The epoch of the next batch, from 0. A mixture's is always 0."""
         return self.schedule.epoch(self._position)
 
+    @property
+    def batches_left(self) -> int:
+        """In this epoch."""
+        return self.schedule.batches_left(self._position)
+
     def seek(self, epoch: int = 0) -> None:
         """Go to the start of an epoch."""
         self._move_to(self.schedule.start(epoch))
@@ -166,12 +170,12 @@ class Loader:
 
     def _serve(self, orders: Iterator[Order], ahead: int) -> Iterator[Batch]:
         expected = self._position
-        for order, batch in prefetched(self._make, orders, ahead):
+        for after, batch in prefetched(((each.after, self._make(each)) for each in orders), ahead):
             if self._position is not expected:
                 # Another iterator or a restored state has moved the loader: what was made is stale.
                 yield from self
                 return
-            self._position = expected = order.after
+            self._position = expected = after
             yield batch
 
     def _make(self, order: Order) -> Batch:
@@ -179,11 +183,7 @@ class Loader:
         batch.world_size, batch.accumulate = self.world_size, self.accumulate
         if self._pin and self._workers.place is None:
             return batch.pin_memory()
-        return (
-            batch.map(require("torch", "torch", "").from_numpy)
-            if self._tensors == "torch"
-            else batch
-        )
+        return batch.map(self._to_tensor) if self._to_tensor else batch
 
     def _choose_grouping(
         self, batching: Batching | None, max_tokens: int | None, max_examples: int | None

@@ -34,6 +34,9 @@ class Cuts:
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
+    def __bool__(self) -> bool:
+        return bool(self.split or self.shortened or self.left_out)
+
     @property
     def share_lost(self) -> float:
         return self.labels_lost / max(self.labels, 1)
@@ -107,5 +110,5 @@ def refuse_too_much(
 
 
 def warn_of(cuts: Cuts, limit: int, option: str) -> None:
-    if cuts.split or cuts.shortened or cuts.left_out:
+    if cuts:
         warnings.warn(f"To fit {option}={limit}: {cuts}.", TokenloomWarning, stacklevel=3)

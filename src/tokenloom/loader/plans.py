@@ -89,15 +89,15 @@ class _Dealt:
     def groups(self, numbers: Array, key: int | None) -> Ragged:
         if key is not None and not self._remixes:
             return self._deal(numbers, key)
-        if self._epoch is None or self._epoch[0] != key:
+        if (epoch := self._epoch) is None or epoch[0] != key:
             every = self._deal(np.arange(len(self)), key)
             whole = (
                 _in_input_order(every)
                 if key is None
                 else remix(every, self._lengths, self._room, key)
             )
-            self._epoch = key, whole
-        return self._epoch[1].take(numbers)
+            epoch = self._epoch = key, whole
+        return epoch[1].take(numbers)
 
     def _deal(self, numbers: Array, key: int | None) -> Ragged:
         if self._by_length is None:
@@ -145,6 +145,9 @@ class _Windowed:
         return Ragged.concatenate(parts)
 
     def _plan(self, window: int) -> Plan:
-        if self._open is None or self._open[0] != window:
-            self._open = window, self._plan_of(self._lengths[window * self._size :][: self._size])
-        return self._open[1]
+        if (last := self._open) is None or last[0] != window:
+            last = self._open = (
+                window,
+                self._plan_of(self._lengths[window * self._size :][: self._size]),
+            )
+        return last[1]

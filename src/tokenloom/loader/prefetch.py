@@ -1,28 +1,23 @@
 """Making batches ahead of the training loop, in the background."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 
-def prefetched(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[tuple[T, R]]:
-    """Each item with `function(item)`, in order, computed up to `ahead` items early."""
+def prefetched(items: Iterator[T], ahead: int) -> Iterator[T]:
+    """The same items, none of them None, made up to `ahead` early by a thread."""
     if not ahead:
-        yield from ((item, function(item)) for item in items)
+        yield from items
         return
-    pool = ThreadPoolExecutor(1, "tokenloom-prefetch")
-    waiting: deque[tuple[T, Future[R]]] = deque()
+    thread = ThreadPoolExecutor(1, "tokenloom-prefetch")
     try:
-        for item in items:
-            waiting.append((item, pool.submit(function, item)))
-            if len(waiting) > ahead:
-                first, future = waiting.popleft()
-                yield first, future.result()
-        for item, future in waiting:
-            yield item, future.result()
+        waiting = deque(thread.submit(next, items, None) for _ in range(ahead))
+        while (item := waiting.popleft().result()) is not None:
+            waiting.append(thread.submit(next, items, None))
+            yield item
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        thread.shutdown(wait=False, cancel_futures=True)

@@ -54,8 +54,11 @@ class Schedule:
     def epoch(self, position: Position) -> int:
         return 0 if self.weights else position.cursors[0] // self.lanes[0].size
 
-    def batches_in_epoch(self) -> int:
-        return -(-self.lanes[0].size // self.step_size) * self.accumulate
+    def batches_left(self, position: Position) -> int:
+        if self.weights:
+            raise TypeError("A mixture is endless, so it has no length. Count steps instead.")
+        groups = self.lanes[0].size - position.cursors[0] % self.lanes[0].size
+        return -(-groups // self.step_size) * self.accumulate - position.batches
 
     def orders(self, position: Position, rank: int) -> Iterator[Order]:
         """The rank's batches from `position` to the end of its epoch."""

@@ -82,7 +82,8 @@ class Transforming:
         generator = np.random.default_rng(key_of("transform", self._seed, epoch, *place))
         ids, labels = example["input_ids"], example["labels"]
         result = self._function(
-            {**example, "input_ids": ids.copy(), "labels": labels.copy()}, generator
+            {**example, "input_ids": ids.astype(np.int64), "labels": labels.astype(np.int64)},
+            generator,
         )
         if not isinstance(result, Mapping):
             raise UsageError("A transform must return the example, or a mapping of what it adds.")

@@ -59,6 +59,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, data: bytes | memoryview) -> None:
+    """Write a file, unless it already holds just that."""
+    if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == bytes(data):
+        return
     with replacing(path) as partial, partial.open("wb") as file:
         file.write(data)
         file.flush()

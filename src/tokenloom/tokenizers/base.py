@@ -146,6 +146,11 @@ class Tokenizer(ABC):
         return any_of(self.special)
 
     @cached_property
+    def added_pattern(self) -> re.Pattern[str]:
+        """Finds the tokens that are matched whole, special or not."""
+        return self.special_pattern
+
+    @cached_property
     def vocabulary_digest(self) -> str:
         return digest_vocabulary(self.pieces)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 
 from tokenloom.arrays import Array, Ragged
 from tokenloom.errors import UsageError
-from tokenloom.tokenizers.base import Engine, Tokenizer, pieces_of
+from tokenloom.tokenizers.base import Engine, Tokenizer, any_of, pieces_of
 from tokenloom.tokenizers.byte_level import characters_started
 from tokenloom.tokenizers.fast import fast_engine, merge_pair, steps_of
 from tokenloom.tokenizers.files import DEFINITION, TokenizerFiles
@@ -75,6 +76,10 @@ class JsonTokenizer(Tokenizer):
     def special(self) -> dict[str, int]:
         marked = (token["content"] for token in self._added if token.get("special"))
         return {token: self._vocabulary[token] for token in marked}
+
+    @cached_property
+    def added_pattern(self) -> re.Pattern[str]:
+        return any_of(token["content"] for token in self._added)
 
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:

@@ -12,6 +12,7 @@ from tokenloom.errors import BadRecord, Finding, plural
 from tokenloom.examples import Examples
 from tokenloom.log import Log
 from tokenloom.options import Options
+from tokenloom.records.conversation import train_only_last
 from tokenloom.records.types import Conversation, Message
 from tokenloom.tasks.base import Task
 from tokenloom.tokenizers.base import Tokenizer
@@ -27,7 +28,9 @@ class ChatTask(Task):
 
     def trim(self, record: Conversation, log: Log) -> list[Message]:
         """The messages to encode: those up to the last reply, or all of them under `prompts`."""
-        messages = record.messages
+        messages, only_last = record.messages, self.options.only_last
+        if only_last == "always" or (only_last and record.tools):
+            messages = train_only_last(messages)
         if messages[-1].trained or self.options.prompts:
             return messages
         replies = [number for number, each in enumerate(messages) if each.role == "assistant"]

@@ -31,7 +31,7 @@ def lay_out_joined(script: Script) -> list[Sheet]:
 
 
 def _from_full_text(script: Script) -> Sheet | None:
-    messages, template = script.messages, script.template
+    messages = script.messages
     unanswered = messages[-1].role != "assistant"
     full = script.render(len(messages), prompt=unanswered)
     marked = [_marked(number, message) for number, message in enumerate(messages)]
@@ -51,7 +51,7 @@ def _from_full_text(script: Script) -> Sheet | None:
             recent = marked[_last_question(messages, number) : number]
             prompt = script.render_others(recent, script.tools, prompt=True)
             opening = marks.after_last_mark(prompt) or ""
-            start = gap + template.shared(opening, full[gap:])
+            start = gap + script.parting(opening, full[gap:])
         if number == len(messages) - 1:
             sheet.text, stop = script.close(number, full)
         else:

@@ -25,6 +25,8 @@ from tokenloom.tasks.chat import marks
 from tokenloom.tasks.chat.profile import Form, Profile
 from tokenloom.tokenizers.templates.template import Template, Tools
 
+_LONGEST_TOKEN = 64
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -83,12 +85,10 @@ class Script:
         full = self.render(number + 1)
         if number == 0:
             text, start, astray = full, self._after_header(number, full), False
-        elif (
-            start := self.template.shared(prompt := self.render(number, prompt=True), full)
-        ) < len(prompt):
-            text, start, astray = self._reconcile(number, prompt, full, start)
+        elif full.startswith(prompt := self.render(number, prompt=True)):
+            text, start, astray = full, len(prompt), False
         else:
-            text, astray = full, False
+            text, start, astray = self._reconcile(number, prompt, full)
         text, stop = self.close(number, text)
         if stop <= start:
             raise BadRecord("dropped-text", f"the chat template leaves out message {number + 1}")
@@ -109,7 +109,7 @@ class Script:
         text = text.removesuffix(ending.tail) + ending.stop
         return text + ending.rest, len(text)
 
-    def opening(self, number: int, prompt: str | None = None) -> tuple[str, str] | None:
+    def _opening(self, number: int, prompt: str) -> tuple[str, str] | None:
         """What follows the content of the message before a reply: in P, and in F."""
         before, previous = self.messages[: number - 1], self.messages[number - 1]
         render = partial(self.render_others, tools=self.tools)
@@ -117,19 +117,21 @@ class Script:
             marked = [*before, replace(previous, content=content)]
             in_prompt = marks.after_last_mark(render(marked, prompt=True))
             in_full = marks.after_last_mark(render([*marked, self.messages[number]]))
-            if (
-                in_prompt is not None
-                and in_full is not None
-                and (prompt or in_prompt).endswith(in_prompt)
-            ):
+            if in_prompt is not None and in_full is not None and prompt.endswith(in_prompt):
                 return in_prompt, in_full
         return None
 
-    def _reconcile(
-        self, number: int, prompt: str, full: str, parting: int
-    ) -> tuple[str, int, bool]:
+    def parting(self, prompt: str, full: str) -> int:
+        """Where two texts part. `<think>` and `<b>` part before the `<`, if the first is one token."""
+        same = self.template.shared(prompt, full)
+        tokens = self.profile.tokenizer.added_pattern.finditer(
+            prompt, max(same - _LONGEST_TOKEN, 0)
+        )
+        return next((token.start() for token in tokens if token.start() < same < token.end()), same)
+
+    def _reconcile(self, number: int, prompt: str, full: str) -> tuple[str, int, bool]:
         """The text and the reply's start, where F does not start with P."""
-        found = self.opening(number, prompt)
+        parting, found = self.parting(prompt, full), self._opening(number, prompt)
         if found is None:
             if parting >= len(prompt) - len(self.profile.header):
                 return full, parting, True
@@ -141,7 +143,7 @@ class Script:
         if not full.endswith(in_full):
             raise _lost(number, "starts")
         # They part in the history, which the model will see as P has it.
-        same = self.template.shared(in_prompt, in_full)
+        same = self.parting(in_prompt, in_full)
         return prompt[:history] + in_full, history + same, same < len(in_prompt)
 
     def _after_header(self, number: int, full: str) -> int:

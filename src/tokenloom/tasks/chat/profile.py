@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
@@ -18,6 +20,7 @@ from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.templates.template import Template, Tools
 
 _ANOTHER_TEMPLATE = "Use a template that can hold it, with --chat-template."
+_NO_SWITCH = "Give these replies the reasoning that the prompt expects, or use another template."
 
 
 class Remark(NamedTuple):
@@ -80,29 +83,30 @@ class Profile:
     def _mismatch(self, form: Form) -> Remark:
         """The warning for a reply that does not continue its generation prompt."""
         messages, tools = form.dummy()
-        advice = (
-            "Give these replies the reasoning that the prompt expects, or use another template."
-        )
-        for name in self.template.settings():
-            for value in (False, True) if "think" in name or "reason" in name else ():
-                variables = {**self.template.variables, name: value}
-                render = partial(
-                    self.style.render, Template(self.template.source, variables, self.template.date)
-                )
-                try:
-                    if render(messages, tools).startswith(render(messages[:1], tools, prompt=True)):
-                        advice = (
-                            f"Pass --template-args {name}={str(value).lower()} to make them agree."
-                        )
-                except BadRecord:
-                    continue
+
+        def agree(render: Callable[..., str]) -> bool:
+            return render(messages, tools).startswith(render(messages[:1], tools, prompt=True))
+
+        switch = self._switch_for(agree)
         return Remark(
             "prompt-mismatch",
             "replies that do not continue the generation prompt: {count}\n"
             f"The prompt is {quote(self.header, 100)}. Each is labelled from where the two part, "
-            f"so the model is trained on a start that it will not get at inference.\n{advice}",
+            "so the model is trained on a start that it will not get at inference.\n"
+            + (f"Pass {switch} to make them agree." if switch else _NO_SWITCH),
             tallied=True,
         )
+
+    def _switch_for(self, wanted: Callable[[Callable[..., str]], bool]) -> str | None:
+        """The flag that sets a variable about thinking so that the template does what is wanted."""
+        source, date = self.template.source, self.template.date
+        names = [name for name in self.template.settings() if "think" in name or "reason" in name]
+        for name, value in itertools.product(names, (False, True)):
+            switched = Template(source, {**self.template.variables, name: value}, date)
+            with suppress(BadRecord):
+                if wanted(partial(self.style.render, switched)):
+                    return f"--template-args {name}={str(value).lower()}"
+        return None
 
     def losses(self, messages: list[Message], tools: Tools) -> list[Remark]:
         """Warnings for what the template leaves out. Raises if that includes a trained call."""
@@ -117,18 +121,25 @@ class Profile:
 
     def _lost_from_reply_of(self, form: Form, trained: bool) -> list[Remark]:
         messages, tools = form.dummy()
-        text = self.render(messages, tools)
+        try:
+            text = self.render(messages, tools)
+        except BadRecord:
+            # A template that knows no calls may refuse the empty reply that it sees instead.
+            if form.calls and "tool_calls" not in self.template.source:
+                return [_dropped("call", "a tool call", error=trained)]
+            raise
         remarks = []
-        if kept := [call.arguments["key"] in text for call in messages[-1].tool_calls]:
-            if not all(kept):
-                what = "all but one of a reply's tool calls" if any(kept) else "a tool call"
-                what += " that comes with text" if form.text and not any(kept) else ""
-                remarks.append(_dropped("call", what, error=trained))
+        if not all(kept := [call.arguments["key"] in text for call in messages[-1].tool_calls]):
+            what = "some of a reply's parallel tool calls" if any(kept) else "a tool call"
+            what += " that comes with text" if form.text and not any(kept) else ""
+            remarks.append(_dropped("call", what, error=trained))
         if form.text and marks.TEXT not in text:
             what = "the text beside a tool call" if form.calls else "a reply's text"
             remarks.append(_dropped("text", what, error=trained and not form.calls))
         if trained and form.reasoning and marks.REASONING not in text:
-            remarks.append(_dropped("reasoning", "a reply's reasoning"))
+            switch = self._switch_for(lambda render: marks.REASONING in render(messages, tools))
+            advice = f"Pass {switch} to keep it." if switch else _ANOTHER_TEMPLATE
+            remarks.append(_dropped("reasoning", "a reply's reasoning", advice))
         if trained and (stop := self.ending(form).stop) and not self._is_token(stop):
             message = (
                 f"conversations whose replies stop at {quote(stop)}, which is not one token: {{count}}\n"
@@ -181,9 +192,11 @@ def _dummies(outline: tuple[tuple[Role, int], ...]) -> Iterator[Message]:
             yield replace(blank, content=marks.mark(number))
 
 
-def _dropped(kind: str, what: str, *, error: bool = False) -> Remark:
+def _dropped(
+    kind: str, what: str, advice: str = _ANOTHER_TEMPLATE, *, error: bool = False
+) -> Remark:
     headline = f"the chat template leaves out {what}"
     if error:
         cause = "The model would be trained on the reply without it."
-        raise BadRecord(f"dropped-{kind}", headline, cause, _ANOTHER_TEMPLATE)
-    return Remark(f"dropped-{kind}", f"{headline}\nThe model will not see it. {_ANOTHER_TEMPLATE}")
+        raise BadRecord(f"dropped-{kind}", headline, cause, advice)
+    return Remark(f"dropped-{kind}", f"{headline}\nThe model will not see it. {advice}")

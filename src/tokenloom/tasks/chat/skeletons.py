@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -83,16 +84,19 @@ class Skeletons:
         self._forbidden = forbidden.search if forbidden else None
         self._seen: set[Hashable] = set()
         self._known: dict[Hashable, _Skeleton | None] = {}
+
+    @cached_property
+    def _tracing(self) -> TracingTemplate | None:
         try:
-            self._tracing: TracingTemplate | None = TracingTemplate(profile.template)
+            return TracingTemplate(self._profile.template)
         except Untraceable:
-            self._tracing = None
+            return None
 
     def label(self, messages: list[Message], tools: Tools) -> Labelled | None:
         """What `label` would give, or None if the caller has to ask it."""
         shape, values = _take_apart(messages, tools)
         if (skeleton := self._known.get(shape)) is None:
-            if shape in self._known or self._tracing is None:
+            if shape in self._known:
                 return None
             if len(self._seen) > _MOST_SHAPES:
                 self._seen.clear()
@@ -100,12 +104,12 @@ class Skeletons:
             if shape not in self._seen:
                 self._seen.add(shape)
                 return None
-            skeleton = self._known[shape] = self._trace(self._tracing, messages, tools)
+            skeleton = self._known[shape] = self._trace(messages, tools)
         return skeleton and skeleton.splice(values, self._forbidden)
 
-    def _trace(
-        self, tracing: TracingTemplate, messages: list[Message], tools: Tools
-    ) -> _Skeleton | None:
+    def _trace(self, messages: list[Message], tools: Tools) -> _Skeleton | None:
+        if (tracing := self._tracing) is None:
+            return None
         trace = tracing.start()
         try:
             stand_ins = [_stand_in(message, trace) for message in messages]

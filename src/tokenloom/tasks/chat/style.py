@@ -23,6 +23,7 @@ class Style:
     reasoning_key: str = "reasoning_content"
     has_developer: bool = False
     needs_system: bool = False
+    needs_tools: bool = False
 
     def adapt(self, messages: list[Message]) -> list[Message]:
         """The changes to values, which come before `present` changes their arrangement."""
@@ -42,6 +43,8 @@ class Style:
         """Render a dummy conversation."""
         if self.needs_system and messages[0].role != "system":
             messages = [Message("system", "System."), *messages]
+        if self.needs_tools and not tools:
+            tools = [marks.tool("function")]
         return template.render(self.present(template, self.adapt(messages)), tools, prompt=prompt)
 
     def _turn(self, template: Template, message: Message) -> Turn:
@@ -87,8 +90,10 @@ def find_style(template: Template) -> Style:
                 yield style
 
     style = Style(has_developer=any(f"{q}developer{q}" in template.source for q in "'\""))
-    pairs = itertools.product((False, True), repeat=2)
-    contents = (replace(style, needs_system=system, typed_parts=parts) for system, parts in pairs)
+    contents = (
+        replace(style, needs_tools=tools, needs_system=system, typed_parts=parts)
+        for tools, system, parts in itertools.product((False, True), repeat=3)
+    )
     style = next(keeping(contents, marks.reply(), [marks.QUESTION, marks.TEXT]), style)
 
     calling = marks.reply(text=False, calls=1)

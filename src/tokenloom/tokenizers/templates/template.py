@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ class Template:
             ) from None
 
     def _compile(self) -> Any:
-        return Sandbox(self.date).from_string(self.source)
+        return _compiled(self.source, self.date)
 
     def render(self, turns: Sequence[Turn], tools: Tools, *, prompt: bool) -> str:
         """`prompt` asks for the generation prompt at the end."""
@@ -67,6 +68,11 @@ class Template:
         """The variables that the template reads and nothing has set."""
         read = meta.find_undeclared_variables(Sandbox(self.date).parse(self.source))
         return sorted(read - self.variables.keys())
+
+
+@lru_cache(maxsize=8)
+def _compiled(source: str, date: str) -> Any:
+    return Sandbox(date).from_string(source)
 
 
 def choose_templates(tokenizer: Tokenizer, wanted: str | None) -> dict[str, str]:

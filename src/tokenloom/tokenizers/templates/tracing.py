@@ -32,11 +32,10 @@ from tokenloom.tokenizers.templates.template import Template, Tools, Turn
 
 # On a container these only move items about, or look at them through other filters and tests.
 _MOVING = frozenset(
-    "length count list first last reverse items select reject selectattr rejectattr map".split()
+    ["length", "count", "list", "first", "last", "reverse", "items", "select", "reject", "selectattr", "rejectattr", "map"]
 )
 _TYPE_TESTS = frozenset(
-    "defined undefined none string mapping iterable sequence number integer float boolean true "
-    "false callable".split()
+    ["defined", "undefined", "none", "string", "mapping", "iterable", "sequence", "number", "integer", "float", "boolean", "true", "false", "callable"]
 )
 _SERIALISING = frozenset(("tojson", "string"))
 _TRIMMING = frozenset(("trim", "strip", "lstrip", "rstrip"))

@@ -1,0 +1,37 @@
+# Two environments, since `tokenizers` is 1.x alone and 0.23 beside transformers.
+PYTHON ?= python3
+SHARED ?= ../shared
+FULL := .venv/bin
+CORE := .venv-core/bin
+SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
+
+.PHONY: demo test lint bench
+
+demo: .venv/.ready
+	$(FULL)/tokenloom build examples/weaving.jsonl --tokenizer $(SMOLLM2) --out build/demo.store
+	$(FULL)/tokenloom show build/demo.store
+	$(FULL)/python examples/quickstart.py build/demo.store
+
+test: .venv/.ready .venv-core/.ready
+	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
+	$(FULL)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/.ready
+	$(FULL)/ruff check
+	$(FULL)/ruff format --check
+	$(FULL)/mypy
+	$(FULL)/lint-imports --no-cache
+
+bench: .venv/.ready .venv-core/.ready
+	$(FULL)/python -m bench --shared $(SHARED) --core $(CORE)/tokenloom $(SUITES)
+
+.venv/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(FULL)/pip install -q --no-compile torch==2.13.0
+	$(FULL)/pip install -q --no-compile -e '.[dev]'
+	touch $@
+
+.venv-core/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-core
+	$(CORE)/pip install -q --no-compile -e '.[test]' 'tokenizers>=1'
+	touch $@

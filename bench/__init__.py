@@ -1,0 +1,1 @@
+"""Benchmarks: tokenloom beside the tool that people use today, in one run."""

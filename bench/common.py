@@ -1,0 +1,61 @@
+"""What the benchmarks share: input files, timing, and the table of results."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RUNS = 3
+
+
+@dataclass
+class Bench:
+    """`shared` has the corpus generator and the real data. `installs` are `tokenloom` commands."""
+
+    shared: Path
+    work: Path
+    installs: dict[str, Path]
+    rows: list[str] = field(default_factory=list)
+
+    def corpus(self, megabytes: int) -> Path:
+        path = self.work / f"chat-{megabytes}.jsonl"
+        if not path.exists():
+            run(sys.executable, self.shared / "chat-corpus", megabytes, path)
+        return path
+
+    def build(self, install: str, source: Path, out: Path, *flags: object) -> float:
+        """MB/s of the whole command, from an empty folder: the median of a few runs."""
+        seconds = []
+        for _ in range(RUNS):
+            shutil.rmtree(out, ignore_errors=True)
+            seconds.append(run(self.installs[install], "build", source, "--out", out, *flags))
+        return source.stat().st_size / 1e6 / statistics.median(seconds)
+
+    def report(self, name: str, ours: str, peer: str, result: str, target: str, met: bool) -> None:
+        verdict = target if met else f"{target}: **missed**"
+        self.rows.append(f"| {name} | {ours} | {peer} | {result} | {verdict} |")
+        print(self.rows[-1], file=sys.stderr, flush=True)
+
+    def ratio(self, name: str, ours: float, peer: float, unit: str, target: float) -> None:
+        figures = (f"{value:,.{1 if value >= 10 else 2}f} {unit}" for value in (ours, peer))
+        self.report(name, *figures, f"{ours / peer:.1f}×", f"{target:g}×", ours / peer >= target)
+
+    def at_most(self, name: str, ours: float, unit: str, target: float, peer: str = "") -> None:
+        self.report(name, f"{ours:.3g}{unit}", peer, "", f"≤ {target:g}{unit}", ours <= target)
+
+    def table(self) -> str:
+        heading = ["| Measure | tokenloom | Peer | Ratio | Target |", "|---|---|---|---|---|"]
+        return "\n".join(heading + self.rows)
+
+
+def run(*command: object) -> float:
+    """The seconds that a command takes."""
+    start = time.perf_counter()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    return time.perf_counter() - start

@@ -1,0 +1,108 @@
+"""transformers' `Trainer`, fed by a loader."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokenloom.errors import UsageError
+from tokenloom.extras import require
+from tokenloom.loader.batch import Batch
+from tokenloom.loader.loader import Loader
+
+if TYPE_CHECKING:
+    import torch
+    import transformers
+else:
+    torch = require("torch", "torch", "LoaderTrainer")
+    transformers = require("transformers", "torch", "LoaderTrainer")
+
+STATE_FILE = "loader_state.json"
+
+
+class LoaderTrainer(transformers.Trainer):
+    """A `Trainer` whose `train_dataset`, and `eval_dataset` if any, are loaders.
+
+    The loader has already batched the data and split it across ranks, so the trainer does neither,
+    and its own batch sizes go unused. Checkpoints hold the loader's state.
+    """
+
+    loss_is_scaled_for_ga = True
+
+    def get_train_dataloader(self) -> Any:
+        loader, args = self._loader, self.args
+        if loader.accumulate != args.gradient_accumulation_steps:
+            raise UsageError(
+                f"The loader has accumulate={loader.accumulate}, and the trainer "
+                f"gradient_accumulation_steps={args.gradient_accumulation_steps}. Make them equal."
+            )
+        if args.n_gpu > 1 or (args.world_size > 1 and loader.world_size == 1):
+            raise UsageError(
+                "For several devices, start with torchrun, and leave world_size to the loader."
+            )
+        return loader
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        own: Any = self.eval_dataset
+        data = own[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset or own
+        if not isinstance(data, Loader) or data.endless or self.compute_metrics:
+            raise UsageError(
+                "Evaluation takes a loader that is no mixture, and gives only the loss."
+            )
+        return data
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        return dataloader
+
+    def compute_loss(self, model: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
+        return inputs.loss(model)
+
+    def evaluation_loop(
+        self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **_: Any
+    ) -> Any:
+        """The mean loss of a labelled token, over the whole pass and all ranks."""
+        totals = torch.zeros(3, device=self.args.device)
+        self.model_wrapped.eval()
+        dataloader.seek(0)
+        for batch in dataloader:
+            labels = int((batch["labels"] != -100).sum())
+            batch.step_targets = batch.world_size  # Makes `loss` a plain sum.
+            with torch.no_grad(), self.compute_loss_context_manager():
+                loss = batch.loss(self.model_wrapped).item()
+            totals += totals.new_tensor([loss, labels, len(batch.examples)])
+        total, labelled, examples = self.accelerator.reduce(totals, "sum").tolist()
+        metrics = {f"{metric_key_prefix}_loss": total / max(labelled, 1)}
+        return transformers.trainer_utils.EvalLoopOutput((), None, metrics, int(examples))
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call)
+        if self.args.should_save and self.train_dataset is not None:
+            file = Path(output_dir or self.args.output_dir or ".", STATE_FILE)
+            file.write_text(json.dumps(self._loader.state_dict()))
+
+    def _init_training_state(self, *args: Any, **keywords: Any) -> tuple[int, int]:
+        """The epoch to start in and the batches done in it, which the loader's state decides."""
+        counted = super()._init_training_state(*args, **keywords)
+        loader, checkpoint = self._loader, keywords.get("resume_from_checkpoint") or args[3]
+        if checkpoint and not self.args.ignore_data_skip:
+            if not (file := Path(checkpoint, STATE_FILE)).exists():
+                raise UsageError(
+                    f"{file} is missing. To start the data anew, set ignore_data_skip."
+                )
+            loader.load_state_dict(json.loads(file.read_text()))
+        return counted if loader.endless else (loader.epoch, len(loader) - loader.batches_left)
+
+    def _prepare_input(self, data: Any) -> Any:
+        return (
+            data.to(self.args.device) if isinstance(data, Batch) else super()._prepare_input(data)
+        )
+
+    def _get_num_items_in_batch(self, *args: Any, **keywords: Any) -> None:
+        """Each batch already knows the count for its whole step."""
+
+    @property
+    def _loader(self) -> Loader:
+        if not isinstance(self.train_dataset, Loader):
+            raise UsageError("LoaderTrainer takes a tokenloom.Loader as its train_dataset.")
+        return self.train_dataset

@@ -1,0 +1,112 @@
+"""`from_recipe`: build what is missing, and return the loader."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import uuid
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import yaml
+from filelock import FileLock
+
+from tokenloom.building.build import build
+from tokenloom.errors import UsageError
+from tokenloom.loader.loader import Loader
+from tokenloom.options import check_names
+from tokenloom.recipes import mistral_finetune, native
+from tokenloom.recipes.recipe import Ingredient, Recipe
+from tokenloom.shuffling import key_of
+from tokenloom.store.store import Store
+
+Split = Literal["train", "eval"]
+
+
+def from_recipe(
+    path: str | os.PathLike[str],
+    split: Split = "train",
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    **loader_options: Any,
+) -> Loader:
+    """The loader that a YAML recipe describes. All ranks may call this at once.
+
+    Stores are built into `cache`, by default `.tokenloom` beside the recipe, and brought up to
+    date if a source has changed. `loader_options` override the recipe's. The "eval" loader makes
+    one unshuffled pass over its sources.
+    """
+    recipe = read_recipe(path, cache)
+    return Loader(**loader_arguments(recipe, split) | loader_options)
+
+
+def read_recipe(
+    path: str | os.PathLike[str], cache: str | os.PathLike[str] | None = None
+) -> Recipe:
+    file = Path(path).expanduser().absolute()
+    try:
+        content = yaml.safe_load(file.read_bytes())
+        if not isinstance(content, dict):
+            raise UsageError("A recipe is a mapping, with keys such as tokenizer and sources.")
+        recipe = (mistral_finetune if mistral_finetune.matches(content) else native).parse(
+            content, file
+        )
+    except (OSError, ValueError, RecursionError, yaml.YAMLError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path}: {error}") from None
+    return dataclasses.replace(recipe, cache=Path(cache)) if cache else recipe
+
+
+def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
+    check_names([split], ("train", "eval"), "split")
+    if split == "eval":
+        stores = [_store_of(ingredient, recipe.cache) for ingredient in recipe.eval]
+        if recipe.validation:
+            stores += [
+                _store_of(each, recipe.cache).split(recipe.validation)[1] for each in recipe.train
+            ]
+        if not stores:
+            raise UsageError("The recipe has no evaluation data. Add eval: or validation: to it.")
+        return recipe.loader | {"stores": stores, "shuffle": False, "accumulate": 1}
+
+    stores = [_store_of(ingredient, recipe.cache) for ingredient in recipe.train]
+    if recipe.validation:
+        stores = [store.split(recipe.validation)[0] for store in stores]
+    usual = recipe.loader.get("shuffle", True)
+    shuffles = [usual if each.shuffle is None else each.shuffle for each in recipe.train]
+    if any(each.weight is not None for each in recipe.train):
+        weights = [1 if each.weight is None else each.weight for each in recipe.train]
+        return recipe.loader | {
+            "stores": dict(zip(stores, weights, strict=True)),
+            "shuffle": shuffles,
+        }
+    if shuffles.count(shuffles[0]) < len(shuffles):
+        raise UsageError(
+            "Sources without weights are joined, and shuffled as one. Give them weights."
+        )
+    return recipe.loader | {"stores": stores, "shuffle": shuffles[0]}
+
+
+def _store_of(ingredient: Ingredient, cache: Path) -> Store:
+    if ingredient.store:
+        return Store(ingredient.store)
+    key = key_of(ingredient.paths, ingredient.tokenizer, sorted(ingredient.options.items()))
+    stem = re.sub(r"[^\w-]+", "_", Path(ingredient.paths[0]).stem)[:40]
+    out = cache / f"{stem}-{key:016x}.store"
+    stamp = out.with_suffix(".checked")
+    cache.mkdir(parents=True, exist_ok=True)
+    before = _read(stamp)
+    with FileLock(out.with_suffix(".lock")):
+        # A new stamp means that another rank has done the work while this one waited.
+        if _read(stamp) != before:
+            return Store(out)
+        store = build(
+            ingredient.paths, tokenizer=ingredient.tokenizer, out=out, **ingredient.options
+        )
+        stamp.write_text(uuid.uuid4().hex)
+        return store
+
+
+def _read(stamp: Path) -> str:
+    return stamp.read_text() if stamp.exists() else ""

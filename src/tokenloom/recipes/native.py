@@ -1,0 +1,76 @@
+"""tokenloom's own recipes. `docs/recipes.md` lists the keys."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from tokenloom.errors import UsageError
+from tokenloom.loader.loader import Loader
+from tokenloom.options import Options, check_names
+from tokenloom.recipes.recipe import Ingredient, Recipe, default_cache, local_or_name, locate
+
+_BUILD_KEYS = [entry.name for entry in dataclasses.fields(Options)]
+_LOADER_KEYS = [
+    key for key in inspect.signature(Loader).parameters if key not in ("stores", "transform")
+]
+
+
+class _Source(msgspec.Struct):
+    path: str | list[str] | None = None
+    store: str | None = None
+    tokenizer: str | None = None
+    weight: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    shuffle: bool | None = None
+
+
+class _Recipe(msgspec.Struct):
+    sources: Annotated[list[str | dict[str, Any]], msgspec.Meta(min_length=1)]
+    tokenizer: str | None = None
+    eval: list[str | dict[str, Any]] = []
+    validation: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    build: dict[str, Any] = {}
+    loader: dict[str, Any] = {}
+    steps: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    cache: str | None = None
+
+
+def parse(content: dict[str, Any], path: Path) -> Recipe:
+    for key in content:
+        if key in _LOADER_KEYS or key in _BUILD_KEYS:
+            raise UsageError(
+                f"{key!r} belongs under {'loader' if key in _LOADER_KEYS else 'build'}:."
+            )
+    check_names(content, _Recipe.__struct_fields__, "key")
+    stated = msgspec.convert(content, _Recipe, strict=False)
+    check_names(stated.loader, _LOADER_KEYS, "loader option")
+    train, evaluation = (
+        [_ingredient(each, stated, path) for each in part] for part in (stated.sources, stated.eval)
+    )
+    cache = path.parent / Path(stated.cache).expanduser() if stated.cache else default_cache(path)
+    return Recipe(train, evaluation, stated.loader, cache, stated.validation, stated.steps)
+
+
+def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ingredient:
+    entry = {"path": entry} if isinstance(entry, str) else entry
+    check_names(entry, [*_Source.__struct_fields__, *_BUILD_KEYS], "key of a source")
+    source = msgspec.convert(entry, _Source, strict=False)
+    if bool(source.path) == bool(source.store):
+        raise UsageError("Each source needs either a path, to build from, or a store.")
+    if source.store:
+        store = local_or_name(source.store, path)
+        return Ingredient(store=store, weight=source.weight, shuffle=source.shuffle)
+    if not (tokenizer := source.tokenizer or recipe.tokenizer):
+        raise UsageError(f"Building {source.path} needs a tokenizer.")
+    options = recipe.build | {key: value for key, value in entry.items() if key in _BUILD_KEYS}
+    if template := Options.from_keywords(options).chat_template:
+        options["chat_template"] = local_or_name(template, path)
+    names = [source.path] if isinstance(source.path, str) else source.path or []
+    paths = tuple(locate(name, path) for name in names)
+    return Ingredient(
+        paths, local_or_name(tokenizer, path), options, None, source.weight, source.shuffle
+    )

@@ -1,0 +1,75 @@
+"""A recipe, whichever form it was written in."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tokenloom.errors import UsageError
+from tokenloom.reading.paths import find_files, is_url
+
+
+@dataclass(frozen=True)
+class Ingredient:
+    """One source: files and the options to build them with, or else a store."""
+
+    paths: tuple[str, ...] = ()
+    tokenizer: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    store: str | None = None
+    weight: float | None = None
+    shuffle: bool | None = None
+
+    @property
+    def name(self) -> str:
+        return self.store or ", ".join(self.paths)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`validation` is the share of `train` that is held out. `steps` is for `plan`."""
+
+    train: list[Ingredient]
+    eval: list[Ingredient]
+    loader: dict[str, Any]
+    cache: Path
+    validation: float | None = None
+    steps: int | None = None
+
+
+def default_cache(recipe: Path) -> Path:
+    return recipe.parent / ".tokenloom"
+
+
+def locate(source: str, recipe: Path) -> str:
+    """A relative source is looked for beside the recipe, and then in the working folder."""
+    if is_url(source):
+        return source
+    source = os.path.expanduser(source)
+    beside, here = (os.path.normpath(base / source) for base in (recipe.parent, Path.cwd()))
+    for candidate in (beside, here):
+        try:
+            find_files(candidate)
+        except UsageError:
+            continue
+        return candidate
+    return beside
+
+
+def local_or_name(name: str, recipe: Path) -> str:
+    """A path, made absolute, if something is there. Otherwise a name, such as the hub's."""
+    for base in (recipe.parent, Path.cwd()):
+        if os.path.exists(path := os.path.normpath(base / os.path.expanduser(name))):
+            return path
+    return name
+
+
+def split_weight(entry: str) -> tuple[str, float | None]:
+    """`path[:weight]`. A path that exists keeps its colon."""
+    name, colon, weight = entry.rpartition(":")
+    try:
+        return (name, float(weight)) if colon and not os.path.exists(entry) else (entry, None)
+    except ValueError:
+        return entry, None

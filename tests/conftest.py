@@ -1,0 +1,51 @@
+import itertools
+
+import pytest
+
+import tokenloom
+from tests.support import vocabularies
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A tokenizer of one token a byte, with ChatML's markers, and the built-in ChatML template."""
+    from tokenloom.tokenizers.templates.template import built_in
+
+    folder = tmp_path_factory.mktemp("small")
+    return vocabularies.save(folder, vocabularies.definition(), built_in("chatml"), ["<|im_end|>"])
+
+
+@pytest.fixture
+def build(tmp_path, small):
+    """`tokenloom.build`, into a new folder, with the small tokenizer unless another is given."""
+    numbers = itertools.count()
+
+    def run(source, **options):
+        defaults = {"tokenizer": small, "out": tmp_path / f"{next(numbers)}.store"}
+        return tokenloom.build(source, **defaults | options)
+
+    return run
+
+
+@pytest.fixture
+def refusal(build):
+    """The errors of a build that must fail."""
+
+    def run(source, **options):
+        with pytest.raises(tokenloom.DataError) as caught:
+            build(source, **options)
+        return [finding for finding in caught.value.findings if finding.level == "error"]
+
+    return run
+
+
+@pytest.fixture
+def templated(tmp_path):
+    """A small tokenizer with a given template and special tokens."""
+    numbers = itertools.count()
+
+    def make(template, *special, merges=(), stops=(), **more):
+        content = vocabularies.definition(special or vocabularies.CHATML, merges, **more)
+        return vocabularies.save(tmp_path / f"tokenizer-{next(numbers)}", content, template, stops)
+
+    return make

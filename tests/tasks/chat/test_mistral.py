@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from tests.support import assistant, call, chat, codes, marked, result, system, tokens, tool, user
+
+pytest.importorskip("mistral_common")
+
+TOOLS = [tool("weather", "city"), tool("clock", "zone")]
+ERRAND = [
+    user("Weather and time in Oslo?"),
+    assistant(tool_calls=[call("weather", "call_1", city="Oslo")]),
+    result("cold", tool_call_id="call_1"),
+    assistant(tool_calls=[call("clock", zone="CET"), call("clock", zone="UTC")]),
+    result("9:00"),
+    result("8:00"),
+    assistant("Cold, at nine."),
+    user("Thanks"),
+    assistant("Welcome."),
+]
+
+
+def test_the_known_value_for_v3_with_joined_history(build):
+    record = chat(system("Be brief."), "Hi", "Hello", "Bye", "Ciao")
+    ((ids, labels),) = tokens(build([record], tokenizer="mistral:v3", history="joined"))
+    expected = "1 3 16127 4 23325 2 3 2507 7585 29491 781 781 2698 29474 4 1102 24753 2"
+    assert ids == list(map(int, expected.split()))
+    assert "".join(str(int(label != -100)) for label in labels) == "000011000000000111"
+
+
+def test_a_trained_call_has_no_id_and_in_history_keeps_one(build):
+    texts = marked(build([chat(*ERRAND, tools=TOOLS)], tokenizer="mistral:v3"))
+    trained = [
+        text.split("⟦")[1].removeprefix("[TOOL_CALLS]").removesuffix("</s>⟧") for text in texts
+    ]
+    assert json.loads(trained[0]) == [{"name": "weather", "arguments": {"city": "Oslo"}}]
+    assert [each["arguments"] for each in json.loads(trained[1])] == [
+        {"zone": "CET"},
+        {"zone": "UTC"},
+    ]
+    history = json.loads(texts[1].split("[TOOL_CALLS]")[1].split("</s>")[0])
+    assert len(history[0]["id"]) == 9
+    assert f'"call_id": "{history[0]["id"]}"' in texts[1]
+
+
+@pytest.mark.parametrize("version", ["v3", "v7", "tekken"])
+def test_a_conversation_gives_the_examples_of_its_prefixes(build, version):
+    prefixes = [chat(*ERRAND[:end], tools=TOOLS, only_last=True) for end in (2, 4, 7, 9)]
+    whole = build([chat(*ERRAND, tools=TOOLS)], tokenizer=f"mistral:{version}")
+    assert len(whole) == 4
+    assert tokens(whole) == tokens(build(prefixes, tokenizer=f"mistral:{version}"))
+
+
+@pytest.mark.parametrize(("version", "examples"), [("v1", 1), ("v2", 2), ("v3", 2), ("v7", 1)])
+def test_ids_are_those_of_mistral_commons_public_interface(build, version, examples):
+    from mistral_common.protocol.instruct.request import ChatCompletionRequest
+    from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+
+    record = chat(system("Be brief."), "Hi", "Hello", "Bye", "Ciao")
+    reference = getattr(MistralTokenizer, version)()
+    prompt = reference.encode_chat_completion(
+        ChatCompletionRequest(messages=record["messages"][:-1])
+    )
+    store = build([record], tokenizer=reference)
+    ids, labels = tokens(store)[-1]
+    assert len(store) == examples
+    assert ids[: len(prompt.tokens)] == prompt.tokens
+    assert labels[len(prompt.tokens) - 1 :] == [-100, *ids[len(prompt.tokens) :]]
+
+
+def test_text_beside_a_call_is_bad_where_the_version_cannot_hold_it(build, refusal):
+    records = [chat(user("a"), assistant("b", tool_calls=[call("weather", city="x")]), tools=TOOLS)]
+    (error,) = refusal(records, tokenizer="mistral:v3")
+    assert "text and a tool call" in error.message
+    assert len(build(records, tokenizer="mistral:v7")) == 1
+
+
+def test_a_stray_key_of_a_tool_is_dropped_with_a_warning(build):
+    stray = {**TOOLS[0]["function"], "required": ["city"]}
+    store = build(
+        [chat("a", "b", tools=[stray]), chat("a", "b", tools=TOOLS[:1])], tokenizer="mistral:v3"
+    )
+    assert tokens(store)[0] == tokens(store)[1]
+    assert codes(store.findings) == ["dropped-tool-keys"]
+
+
+def test_text_and_replies_with_no_user_turn(build):
+    assert marked(build([{"text": "Hi there"}], tokenizer="mistral:v3")) == ["<s>⟦Hi there</s>⟧"]
+    store = build([chat(system("s"), assistant("b"))], tokenizer="mistral:v3")
+    assert marked(store)[0].endswith("[/INST]⟦b</s>⟧")
