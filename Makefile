@@ -23,15 +23,16 @@ lint: .venv/.ready
 	$(FULL)/lint-imports --no-cache
 
 bench: .venv/.ready .venv-core/.ready
+	$(FULL)/python -m compileall -q src
 	$(FULL)/python -m bench --shared $(SHARED) --core $(CORE)/tokenloom $(SUITES)
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(FULL)/pip install -q --no-compile torch==2.13.0
-	$(FULL)/pip install -q --no-compile -e '.[dev]'
+	$(FULL)/pip install -q torch==2.13.0
+	$(FULL)/pip install -q -e '.[dev]'
 	touch $@
 
 .venv-core/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-core
-	$(CORE)/pip install -q --no-compile -e '.[test]' 'tokenizers>=1'
+	$(CORE)/pip install -q -e '.[test]' 'tokenizers>=1'
 	touch $@

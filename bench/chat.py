@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 import tokenloom
 from bench import trl_peer
-from bench.common import RUNS, SMOLLM2, Bench, run
+from bench.common import RUNS, SMOLLM2, Bench, run, watch
 from bench.trl_peer import BATCH_SIZE, SEQ_LEN
 
 # TRL needs the generation tags, and tokenloom ignores them.
@@ -33,6 +33,10 @@ def chat(bench: Bench) -> None:
         for install, target in targets.items():
             speed = bench.build(install, large, store, "--tokenizer", tokenizer)
             bench.ratio(f"Build chat, {name}, {install}", speed, peer.speed, "MB/s", target)
+
+    command = "build", large, "--tokenizer", SMOLLM2, "--out", bench.work / "watched.store"
+    peak = watch(bench.installs["core"], *command)[1]
+    bench.at_most("Memory of that build, all processes", peak, " MB", 1000)
 
     ours = statistics.median(_serve(store) for _ in range(RUNS))
     bench.ratio("Serve packed rows of 4,096", ours / 1e6, peer.serve() / 1e6, "M tokens/s", 30)

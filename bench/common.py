@@ -1,5 +1,6 @@
 """What the benchmarks share: input files, timing, and the table of results."""
 
+import contextlib
 import shutil
 import statistics
 import subprocess
@@ -7,6 +8,8 @@ import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psutil
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RUNS = 3
@@ -45,11 +48,33 @@ class Bench:
         self.report(name, *figures, f"{ours / peer:.1f}×", f"{target:g}×", ours / peer >= target)
 
     def at_most(self, name: str, ours: float, unit: str, target: float, peer: str = "") -> None:
-        self.report(name, f"{ours:.3g}{unit}", peer, "", f"≤ {target:g}{unit}", ours <= target)
+        self.report(
+            name,
+            f"{ours:,.{0 if ours >= 100 else 2}f}{unit}",
+            peer,
+            "",
+            f"≤ {target:g}{unit}",
+            ours <= target,
+        )
 
     def table(self) -> str:
         heading = ["| Measure | tokenloom | Peer | Ratio | Target |", "|---|---|---|---|---|"]
         return "\n".join(heading + self.rows)
+
+
+def watch(*command: object) -> tuple[str, float]:
+    """A command's output, and the most MB of private memory that it and its workers held."""
+    peak = 0
+    with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                held = [each.memory_info() for each in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(each.rss - getattr(each, "shared", 0) for each in held))
+            time.sleep(0.005)
+        output = process.stdout.read()
+    if process.returncode:
+        sys.exit(f"{command} failed.")
+    return output, peak / 1e6
 
 
 def run(*command: object) -> float:

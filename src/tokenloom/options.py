@@ -78,13 +78,12 @@ class Options:
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Options:
         check_names(keywords, [entry.name for entry in dataclasses.fields(cls)], "option")
-        return cls(
-            **{
-                name: str(value) if isinstance(value, os.PathLike | datetime.date) else value
-                for name, value in keywords.items()
-                if value is not None
-            }
-        )
+        given: dict[str, Any] = {
+            name: str(value) if isinstance(value, os.PathLike | datetime.date) else value
+            for name, value in keywords.items()
+            if value is not None
+        }
+        return cls(**given)
 
     def shaping(self) -> dict[str, Any]:
         """The options that decide what a shard holds."""

@@ -7,7 +7,7 @@ from tokenloom.errors import UsageError
 
 @cache
 def load_plugins() -> None:
-    """Import each plugin's module, which registers what it adds, and call it if it is a function."""
+    """A plugin is a module that registers what it adds, or a function that does."""
     from importlib.metadata import entry_points
 
     for entry in entry_points(group="tokenloom.plugins"):

@@ -18,13 +18,10 @@ def key_of(*parts: object) -> int:
 
 def scramble(values: Array, key: int | Array) -> Array:
     """64 well-mixed bits for each value: the finaliser of SplitMix64."""
-    bits: Array = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.asarray(
-        key, np.uint64
-    )
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return bits
+    bits = values.astype(np.uint64) * 0x9E3779B97F4A7C15 + np.asarray(key, np.uint64)
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return np.asarray(bits ^ (bits >> 31))
 
 
 def shuffled(size: int, key: int) -> Array:

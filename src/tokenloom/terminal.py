@@ -12,9 +12,9 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]
         yield lambda done, words: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TextColumn
 
-    columns = *Progress.get_default_columns(), "{task.fields[words]}"
+    columns = *Progress.get_default_columns(), TextColumn("{task.fields[words]}")
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task(title, total=total or None, words="")
         yield lambda done, words: progress.update(task, completed=done, words=words)

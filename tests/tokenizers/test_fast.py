@@ -1,4 +1,4 @@
-"""The fast engine against the `tokenizers` library, for every kind of tokenizer that it may serve."""
+"""The fast engine against the `tokenizers` library, for every kind that it may serve."""
 
 import json
 import random

@@ -18,22 +18,14 @@ def warnings_for(record: Record) -> Iterator[tuple[str, str]]:
     declared = {tool["function"]["name"]: tool["function"] for tool in record.tools}
     for number, message in enumerate(record.messages, 1):
         if message.trained and not (message.content.strip() or message.tool_calls):
-            yield (
-                "empty-reply",
-                f"message {number} is an empty reply\nIt teaches the model to say nothing.",
-            )
+            yield "empty-reply", f"message {number} is an empty reply\nIt teaches silence."
         for call in message.tool_calls:
+            calls = f"message {number} calls {quote(call.name)}"
             if call.name not in declared:
-                yield (
-                    "undeclared-tool",
-                    f"message {number} calls {quote(call.name)}, which is not among the record's tools\n"
-                    "It teaches the model to invent tools.",
-                )
+                harm = "It teaches the model to invent tools."
+                yield "undeclared-tool", f"{calls}, which is not among its tools\n{harm}"
             elif missing := _missing_arguments(call, declared[call.name]):
-                yield (
-                    "missing-argument",
-                    f"message {number} calls {quote(call.name)} without the required {', '.join(missing)}",
-                )
+                yield "missing-argument", f"{calls} without the required {', '.join(missing)}"
 
 
 def _missing_arguments(call: ToolCall, function: dict[str, Any]) -> list[str]:

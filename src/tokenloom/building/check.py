@@ -68,7 +68,8 @@ def check(
                 first_long = first_long or (file, int(part.too_long[0]))
         totals.findings.extend(_duplicates(files, lines, hashes))
         if first_long:
-            message = f"{long:,} of {examples:,} examples ({long / examples:.1%}) are longer than {settings.max_length:,} tokens"
+            share = f"{long:,} of {examples:,} examples ({long / examples:.1%})"
+            message = f"{share} are longer than {settings.max_length:,} tokens"
             totals.findings.extend(
                 [Finding("warning", "past-max-length", *first_long, message, long)]
             )

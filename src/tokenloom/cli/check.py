@@ -38,9 +38,9 @@ def check(
 
 def _print_groups(findings: Iterable[Finding]) -> None:
     counts: Counter[tuple[int, str]] = Counter()
-    firsts = defaultdict(list)
+    firsts: dict[tuple[int, str], list[Finding]] = defaultdict(list)
     # A broken file must not hide behind another that has the same fault many times.
-    files = defaultdict(set)
+    files: dict[tuple[int, str], set[str | None]] = defaultdict(set)
     for finding in findings:
         counts[group := (_LEVELS.index(finding.level), finding.code)] += 1
         room = _PLACES_SHOWN * (1 if finding.file in files[group] else 4)

@@ -69,8 +69,8 @@ def describe_counts(counts: Mapping[str, Any]) -> str:
     )
     share = counts["targets"] / max(counts["tokens"], 1)
     return (
-        f"{records} → {plural(counts['examples'], 'example')}, {plural(counts['tokens'], 'token')}, "
-        f"{counts['targets']:,} labelled ({share:.0%})"
+        f"{records} → {plural(counts['examples'], 'example')}, "
+        f"{plural(counts['tokens'], 'token')}, {counts['targets']:,} labelled ({share:.0%})"
     )
 
 

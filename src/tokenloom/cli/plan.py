@@ -42,7 +42,8 @@ def plan(
             loader = tokenloom.Loader(**arguments)
         except tokenloom.DataError as error:
             # Show what would be cut, as well as that the loader would refuse to.
-            loader = tokenloom.Loader(**arguments | {"overflow": "fit"})
+            arguments["overflow"] = "fit"
+            loader = tokenloom.Loader(**arguments)
             refusals = [dataclasses.replace(each, level="warning") for each in error.findings]
     result = forecast(loader, steps or stated_steps)
     findings = refusals + result.pop("findings")

@@ -40,11 +40,12 @@ def show(
 
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     colour = console.color_system is not None and not console.no_color
+    legend = "green" if colour else "in ⟦ ⟧"
     for example in examples:
         labelled = [label != -100 for label in example["labels"]]
         heading = (
             f"Example {example['index']:,} · {example['file']}:{example['line']} · "
-            f"{len(labelled):,} tokens, {sum(labelled):,} labelled ({'green' if colour else 'in ⟦ ⟧'})"
+            f"{len(labelled):,} tokens, {sum(labelled):,} labelled ({legend})"
         )
         console.print(harmless(heading), style="bold")
         texts = [

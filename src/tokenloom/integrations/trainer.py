@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tokenloom.errors import UsageError
 from tokenloom.extras import require
@@ -55,6 +58,10 @@ class LoaderTrainer(transformers.Trainer):
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         return dataloader
 
+    def get_batch_samples(self, epoch_iterator: Any, num_batches: int, device: Any) -> Any:
+        """Each batch already knows the count of labels in its whole step."""
+        return [batch.to(device) for batch in islice(epoch_iterator, num_batches)], None
+
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
         return inputs.loss(model)
 
@@ -73,7 +80,7 @@ class LoaderTrainer(transformers.Trainer):
             totals += totals.new_tensor([loss, labels, len(batch.examples)])
         total, labelled, examples = self.accelerator.reduce(totals, "sum").tolist()
         metrics = {f"{metric_key_prefix}_loss": total / max(labelled, 1)}
-        return transformers.trainer_utils.EvalLoopOutput((), None, metrics, int(examples))
+        return transformers.trainer_utils.EvalLoopOutput(np.empty(0), None, metrics, int(examples))
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         super().save_model(output_dir, _internal_call)
@@ -94,12 +101,7 @@ class LoaderTrainer(transformers.Trainer):
         return counted if loader.endless else (loader.epoch, len(loader) - loader.batches_left)
 
     def _prepare_input(self, data: Any) -> Any:
-        return (
-            data.to(self.args.device) if isinstance(data, Batch) else super()._prepare_input(data)
-        )
-
-    def _get_num_items_in_batch(self, *args: Any, **keywords: Any) -> None:
-        """Each batch already knows the count for its whole step."""
+        return data if isinstance(data, Batch) else super()._prepare_input(data)
 
     @property
     def _loader(self) -> Loader:

@@ -97,7 +97,8 @@ class Collator:
         filled = [array.dtype for array in arrays if array.size] or [sample.dtype]
         column = np.zeros((rows, *shape), np.result_type(*set(filled)))
         for row, array in enumerate(arrays):
-            column[row, *map(slice, array.shape)] = array
+            corner: Any = row, *map(slice, array.shape)
+            column[corner] = array
         return column
 
 
@@ -115,7 +116,8 @@ class _Grid:
 
     def positions(self) -> Array:
         counting = np.arange(self.shape[1])
-        return np.concatenate([counting[:size] for size in self.sizes]).reshape(self.shape)
+        positions: Array = np.concatenate([counting[:size] for size in self.sizes])
+        return positions.reshape(self.shape)
 
     def place(self, values: Array, padding: int, dtype: DTypeLike | None = None) -> Array:
         grid = np.empty(self.shape + values.shape[1:], dtype or values.dtype)

@@ -25,7 +25,8 @@ def forecast(loader: Loader, steps: int | None = None) -> dict[str, Any]:
     batches. `fill` is the share of a row, or of a bucket, that is not padding.
     """
     steps = steps or _steps_to_see_all(loader)
-    sources, findings = [], []
+    sources: list[dict[str, Any]] = []
+    findings = []
     counts = _groups_taken(loader, steps)
     for source, lane, cuts, count in zip(
         loader.sources, loader.schedule.lanes, loader.cuts, counts, strict=True
@@ -46,8 +47,9 @@ def forecast(loader: Loader, steps: int | None = None) -> dict[str, Any]:
         )
         if epochs > MOST_EPOCHS:
             message = (
-                f"the run repeats this source {epochs:.1f} times\nPast about {MOST_EPOCHS}, repeats "
-                "teach little and invite memorising. Lower its weight, add data, or take fewer steps."
+                f"the run repeats this source {epochs:.1f} times\n"
+                f"Past about {MOST_EPOCHS}, repeats teach little and invite memorising.\n"
+                "Lower its weight, add data, or take fewer steps."
             )
             findings.append(Finding("warning", "repeated-source", source.name, None, message))
     totals = {name: sum(each[name] for each in sources) for name in ("rows", "tokens", "labels")}

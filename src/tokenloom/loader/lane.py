@@ -39,7 +39,7 @@ class _Page:
 
 
 class Lane:
-    """`first` is the loader's number for the first of `stores`. A `seed` of None means unshuffled."""
+    """`first` is the loader's number for the first of `stores`. No `seed`, no shuffling."""
 
     def __init__(
         self, stores: Sequence[Store], first: int, pieces: Pieces, plan: Plan, seed: int | None

@@ -30,7 +30,7 @@ class Plan(Protocol):
     def __len__(self) -> int: ...
 
     def groups(self, numbers: Array, key: int | None) -> Ragged:
-        """The pieces in each of the groups `numbers`, which ascend, in the epoch that `key` stands for."""
+        """The pieces of the groups `numbers`, which ascend, in the epoch of `key`."""
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def _open(part: object) -> tuple[Store, ...]:
     if isinstance(part, Sequence) and part:
         return tuple(store for each in part for store in _open(each))
     raise UsageError(
-        f"A loader takes a store or its path, a list of them, or a dict of weights, not {quote(part)}."
+        f"A loader takes a store, a path, a list of them, or a dict of weights, not {quote(part)}."
     )
 
 

@@ -50,7 +50,7 @@ class Transforming:
         self.beside_tokens = {
             name
             for name in self.sample
-            if all(np.shape(made.get(name))[:1] == made["input_ids"].shape for made, _ in trials)
+            if all(np.shape(made.get(name, 0))[:1] == made["input_ids"].shape for made, _ in trials)
         }
 
     def apply(self, table: Array, epochs: list[int], ids: Array, labels: Array) -> Transformed:

@@ -1,7 +1,6 @@
 """CSV and TSV. Every cell stays text: what it means is for the dialect to say."""
 
 import csv
-import io
 from collections.abc import Iterator
 from typing import IO
 
@@ -15,8 +14,11 @@ from tokenloom.reading.streams import MAX_RECORD_BYTES
 
 def delimited_rows(reader: IO[bytes], delimiter: str) -> Iterator[Entry]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    text = io.TextIOWrapper(reader, "utf-8", "surrogateescape", newline="")
-    table = csv.reader(text, delimiter=delimiter, strict=True)
+    # Old Macs end lines with CR alone, which `splitlines` knows and reading by lines does not.
+    lines = (
+        part.decode(errors="surrogateescape") for line in reader for part in line.splitlines(True)
+    )
+    table = csv.reader(lines, delimiter=delimiter, strict=True)
     header: list[str] = []
     while True:
         line = table.line_num + 1

@@ -14,7 +14,7 @@ Row: TypeAlias = dict[str, Any]
 
 
 def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row]]:
-    """Each row with its line. Lines stay bytes until `decode_row`, or a faster decoder, is ready."""
+    """Each row with its line. Lines stay bytes, so that a typed decoder can have them."""
     if chunk.kind == "table":
         from tokenloom.reading.tables import table_rows
 

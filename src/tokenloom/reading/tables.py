@@ -1,5 +1,7 @@
 """Parquet and Arrow files, cut into Arrow streams, and those streams as rows."""
 
+from __future__ import annotations
+
 import io
 import shutil
 import tempfile
@@ -66,7 +68,7 @@ def table_rows(data: bytes) -> Iterator[dict[str, Any]]:
 
 
 def _as_written(value: Any, kind: pa.DataType) -> Any:
-    """Undo what a table does to JSON: every object gets the keys of all its neighbours, as nulls."""
+    """Undo what a table does to JSON: each object gets its neighbours' keys, as nulls."""
     if isinstance(value, dict) and pa.types.is_struct(kind):
         return {
             field.name: _as_written(value[field.name], field.type)

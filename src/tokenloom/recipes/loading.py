@@ -50,9 +50,8 @@ def read_recipe(
         content = yaml.safe_load(file.read_bytes())
         if not isinstance(content, dict):
             raise UsageError("A recipe is a mapping, with keys such as tokenizer and sources.")
-        recipe = (mistral_finetune if mistral_finetune.matches(content) else native).parse(
-            content, file
-        )
+        parse = mistral_finetune.parse if mistral_finetune.matches(content) else native.parse
+        recipe = parse(content, file)
     except (OSError, ValueError, RecursionError, yaml.YAMLError, msgspec.ValidationError) as error:
         raise UsageError(f"{path}: {error}") from None
     return dataclasses.replace(recipe, cache=Path(cache)) if cache else recipe

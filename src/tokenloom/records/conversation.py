@@ -1,4 +1,4 @@
-"""What every chat dialect shares: roles, weights, one message a reply, results paired with calls."""
+"""What every chat dialect shares: roles, weights, whole replies, results paired with calls."""
 
 from msgspec.structs import replace
 
@@ -44,7 +44,7 @@ def parse_weight(message: Row) -> int:
         raise BadRecord(
             "invalid-weight",
             f"a reply's weight is {quote(weight)}",
-            "A token has a label or has none: use 1 to train the reply, or 0 to keep it as context.",
+            "Use 1 to train the reply, or 0 to keep it as context.",
         )
     return int(weight)
 

@@ -72,9 +72,9 @@ def write_whole(path: Path, data: bytes | memoryview) -> None:
 def claim(folder: Path) -> Iterator[Draft]:
     """Hold a folder for one build. A second build waits here."""
     version = stored_version(folder)
-    if folder.exists() and version is None and not (folder / _LOCK).exists():
-        if not folder.is_dir() or any(folder.iterdir()):
-            raise UsageError(f"{folder} exists and is not a store. Choose a new or empty folder.")
+    empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if not empty and version is None and not (folder / _LOCK).exists():
+        raise UsageError(f"{folder} exists and is not a store. Choose a new or empty folder.")
     if version is not None and version > VERSION:
         raise UsageError(f"{folder} is a store of a newer tokenloom. Choose another folder.")
     created = not folder.exists()

@@ -8,6 +8,7 @@ ASCII. Cutting the text there, and encoding the parts, gives the same ids ten ti
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,7 @@ def cut(texts: list[str]) -> tuple[list[str], Array, list[int]]:
     wide, new = rare[kinds[rare] == _WIDE_DIGIT], rare[kinds[rare] == _UNASSIGNED]
 
     cuts = np.unique(np.concatenate([bounds, spaced, wide, wide + 1]))
-    edges = cuts.tolist()
-    parts = [joined[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
+    parts = [joined[start:stop] for start, stop in pairwise(cuts.tolist())]
     unsure = np.searchsorted(bounds, new, "right") - 1
     return parts, np.searchsorted(cuts, bounds), unsure.tolist()
 

@@ -115,7 +115,7 @@ def _download(name: str) -> Path:
 
     class Silent(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **{**options, "disable": True})
+            super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
     try:
         wanted = [DEFINITION, *_SETTINGS, *MISTRAL_FILES]

@@ -58,9 +58,10 @@ class MistralTokenizer(Tokenizer):
         return Ragged.from_lists([self._text.encode(text, bos=False, eos=False) for text in texts])
 
     def decode(self, ids: Sequence[int] | Array) -> str:
-        text, run = "", []
+        text = ""
+        run: list[int] = []
         for number in np.asarray(ids).tolist():
-            if self.pieces[number] in self.special and self._text.is_special(number):
+            if self._text.is_special(number):
                 text, run = text + self._text.decode(run) + self.pieces[number], []
             else:
                 run.append(number)

@@ -11,7 +11,8 @@ from tokenloom.tokenizers.templates.template import Template
 
 FRAME = (
     "{%% macro twice(x) %%}{{ x }}{{ x }}{%% endmacro %%}{%% set ns = namespace(last='') %%}"
-    "{%% for m in messages %%}{%% set c = m.content %%}<|im_start|>{{ m.role }}\n%s{{ c }}<|im_end|>\n"
+    "{%% for m in messages %%}{%% set c = m.content %%}"
+    "<|im_start|>{{ m.role }}\n%s{{ c }}<|im_end|>\n"
     "{%% set ns.last = c %%}{%% endfor %%}"
     "{%% if add_generation_prompt %%}<|im_start|>assistant\n{%% endif %%}"
 )

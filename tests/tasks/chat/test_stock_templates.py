@@ -63,7 +63,10 @@ def renderings(name, record, count, *, prompt):
                 messages=rendering._alias_reasoning_fields(messages),
                 tools=record.get("tools"),
                 add_generation_prompt=prompt,
-                bos_token="<s>", eos_token="</s>", pad_token="<pad>", documents=None,
+                bos_token="<s>",
+                eos_token="</s>",
+                pad_token="<pad>",
+                documents=None,
             )
         except Exception:
             continue

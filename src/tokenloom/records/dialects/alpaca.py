@@ -1,4 +1,4 @@
-"""Alpaca: `instruction`, `input` and `output`, with `system` and `history` as LLaMA-Factory adds."""
+"""Alpaca: `instruction`, `input` and `output`, with `system` and `history`."""
 
 from tokenloom.errors import BadRecord, quote
 from tokenloom.reading.rows import Row

@@ -1,4 +1,4 @@
-"""Two fields: `prompt` and `completion`, as strings or lists of messages, or `question` and `answer`."""
+"""Two fields: `prompt` and `completion` (strings or messages), or `question` and `answer`."""
 
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields

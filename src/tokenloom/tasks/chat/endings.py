@@ -74,7 +74,7 @@ class Stops:
         return (marks.after_last_mark(before) or "") if found else ""
 
     def in_history(self, between: str, ending: Ending) -> tuple[str, int] | None:
-        """What stops a reply that `between` follows, and how often it recurs before the next turn."""
+        """What stops a reply that `between` follows, and how often it recurs after that."""
         own = any_of([ending.stop.strip()])
         for pattern in (self._eos, own, self.tokenizer.special_pattern):
             if found := pattern.search(between):

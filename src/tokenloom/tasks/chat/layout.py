@@ -122,7 +122,7 @@ class Script:
         return None
 
     def parting(self, prompt: str, full: str) -> int:
-        """Where two texts part. `<think>` and `<b>` part before the `<`, if the first is one token."""
+        """Where two texts part. The token `<think>` and the text `<b>` part before the `<`."""
         same = self.template.shared(prompt, full)
         tokens = self.profile.tokenizer.added_pattern.finditer(
             prompt, max(same - _LONGEST_TOKEN, 0)

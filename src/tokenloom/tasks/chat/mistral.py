@@ -91,7 +91,7 @@ class MistralChatTask(ChatTask):
         return sheets
 
     def _joined(self, messages: list[Message], tools: list[Any]) -> list[tuple[Ids, list[Span]]]:
-        """A reply's ids do not depend on its context, so it can be found by the EOS that ends it."""
+        """A reply's ids are the same in any context, so it can be found by its EOS."""
         tokens = self._encode(messages, tools)
         stops = [
             place + 1 for place, token in enumerate(tokens) if token == self.tokenizer.require_eos()

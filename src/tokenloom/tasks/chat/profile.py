@@ -142,7 +142,8 @@ class Profile:
             remarks.append(_dropped("reasoning", "a reply's reasoning", advice))
         if trained and (stop := self.ending(form).stop) and not self._is_token(stop):
             message = (
-                f"conversations whose replies stop at {quote(stop)}, which is not one token: {{count}}\n"
+                f"conversations whose replies stop at {quote(stop)}, which is not a token: "
+                "{count}\n"
                 "Generation will have to stop at that text. Add the template's markers to the "
                 "tokenizer, or use the model's own template."
             )

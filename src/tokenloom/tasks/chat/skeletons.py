@@ -105,7 +105,7 @@ class Skeletons:
                 self._seen.add(shape)
                 return None
             skeleton = self._known[shape] = self._trace(messages, tools)
-        return skeleton and skeleton.splice(values, self._forbidden)
+        return skeleton.splice(values, self._forbidden) if skeleton else None
 
     def _trace(self, messages: list[Message], tools: Tools) -> _Skeleton | None:
         if (tracing := self._tracing) is None:

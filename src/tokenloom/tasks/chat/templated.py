@@ -127,6 +127,6 @@ class TemplatedChatTask(ChatTask):
                 "special-token-in-message",
                 record.line,
                 f"a message spells out the special token {spelled}",
-                "It is encoded as ordinary text. To make it that token, pass --special-tokens parse.",
+                "It is encoded as text. To make it that token, pass --special-tokens parse.",
             )
         return labelled, bool(spelled)

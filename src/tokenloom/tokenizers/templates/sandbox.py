@@ -35,7 +35,7 @@ def _raise_exception(message: str) -> NoReturn:
 
 
 class _GenerationTag(Extension):
-    """`{% generation %}` marks replies for transformers. Here it only opens a scope, as it does there."""
+    """`{% generation %}` marks replies for transformers. Here it only opens a scope."""
 
     tags = {"generation"}  # noqa: RUF012
 

@@ -31,12 +31,14 @@ from tokenloom.tokenizers.templates.symbols import (
 from tokenloom.tokenizers.templates.template import Template, Tools, Turn
 
 # On a container these only move items about, or look at them through other filters and tests.
-_MOVING = frozenset(
-    ["length", "count", "list", "first", "last", "reverse", "items", "select", "reject", "selectattr", "rejectattr", "map"]
-)
-_TYPE_TESTS = frozenset(
-    ["defined", "undefined", "none", "string", "mapping", "iterable", "sequence", "number", "integer", "float", "boolean", "true", "false", "callable"]
-)
+_MOVING = {
+    *("length", "count", "list", "first", "last", "reverse", "items"),
+    *("select", "reject", "selectattr", "rejectattr", "map"),
+}
+_TYPE_TESTS = {
+    *("defined", "undefined", "none", "string", "mapping", "iterable", "sequence", "callable"),
+    *("number", "integer", "float", "boolean", "true", "false"),
+}
 _SERIALISING = frozenset(("tojson", "string"))
 _TRIMMING = frozenset(("trim", "strip", "lstrip", "rstrip"))
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -136,7 +138,7 @@ class _TracingSandbox(Sandbox):
 
         return hook
 
-    def _hooked_test(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _hooked_test(self, name: str, function: Any) -> Callable[..., Any]:
         @functools.wraps(function)
         def hook(value: Any, *args: Any) -> Any:
             if name in _TYPE_TESTS:
@@ -145,7 +147,7 @@ class _TracingSandbox(Sandbox):
 
         return hook
 
-    def call(self, context: Context, function: Any, /, *args: Any, **keywords: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **keywords: Any) -> Any:
         owner = function.__self__ if isinstance(function, BuiltinMethodType) else None
         if isinstance(owner, str):
             keywords = {k: v for k, v in keywords.items() if k not in ("_loop_vars", "_block_vars")}
@@ -165,7 +167,7 @@ class _TracingSandbox(Sandbox):
         if super().wrap_str_format(value) is not None:
             raise Untraceable
 
-    def call_binop(self, context: Context, sign: str, left: Any, right: Any) -> Any:  # type: ignore[override]
+    def call_binop(self, context: Context, sign: str, left: Any, right: Any) -> Any:
         # Adding to `Markup` escapes the other side, so only plain sums are mere copies.
         if sign == "+" and type(left) is type(right) and type(left) in (str, list):
             return left + right

@@ -1,0 +1,71 @@
+import itertools
+
+import pytest
+
+from tests.support.stores import conversations, tiny_model
+from tokenloom import Loader, UsageError
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+
+def trainer(folder, loader, evaluation=None, **more):
+    from tokenloom.integrations.trainer import LoaderTrainer
+
+    settings = {
+        "optim": "sgd",
+        "learning_rate": 0.1,
+        "lr_scheduler_type": "constant",
+        "max_grad_norm": 0,
+    }
+    settings |= {"gradient_accumulation_steps": loader.accumulate, "save_steps": 1, "use_cpu": True}
+    arguments = transformers.TrainingArguments(folder, disable_tqdm=True, **settings | more)
+    return LoaderTrainer(tiny_model(), arguments, train_dataset=loader, eval_dataset=evaluation)
+
+
+def by_hand(stores, steps):
+    """The weights after steps of four rows, with the model's own loss."""
+    model, loader = tiny_model(), Loader(stores, 128, 4, tensors="torch")
+    optimiser = torch.optim.SGD(model.parameters(), 0.1)
+    for batch in itertools.islice(itertools.chain.from_iterable(itertools.repeat(loader)), steps):
+        model(**batch).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    return model.state_dict()
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_training_and_resuming_on_other_sizes_match_a_plain_loop(build, tmp_path, mixed):
+    store = build(conversations(20))
+    stores = {store: 1, build(conversations(5, seed=1)): 1} if mixed else store
+    expected = by_hand(stores, 7)
+    whole = trainer(tmp_path / "run", Loader(stores, 128, 2, accumulate=2), max_steps=7)
+    whole.train()
+    torch.testing.assert_close(whole.model.state_dict(), expected)
+    for step in (2, 3, 4):
+        resumed = trainer(
+            tmp_path / f"from-{step}", Loader(stores, 128, 1, accumulate=4), max_steps=7
+        )
+        resumed.train(str(tmp_path / "run" / f"checkpoint-{step}"))
+        torch.testing.assert_close(resumed.model.state_dict(), expected)
+
+
+def test_epochs_are_the_loaders_and_evaluation_is_the_mean_over_labels(build, tmp_path):
+    store = build(conversations(20))
+    loader = Loader(store, 128, 4)
+    run = trainer(
+        tmp_path / "run", loader, Loader(store, 128), num_train_epochs=2, save_strategy="no"
+    )
+    assert run.train().global_step == 2 * len(loader)
+    (everything,) = Loader(store, batching="pad", batch_size=20, tensors="torch")
+    assert run.evaluate()["eval_loss"] == pytest.approx(
+        run.model(**everything).loss.item(), rel=1e-5
+    )
+
+
+def test_accumulation_that_disagrees_is_refused(build, tmp_path):
+    run = trainer(
+        tmp_path / "run", Loader(build(conversations(4)), 128), gradient_accumulation_steps=2
+    )
+    with pytest.raises(UsageError, match="accumulate=1"):
+        run.train()

@@ -1,0 +1,60 @@
+import itertools
+
+import pytest
+
+from tests.support.stores import conversations
+from tokenloom import Loader
+
+data = pytest.importorskip("torch.utils.data")
+stateful = pytest.importorskip("torchdata.stateful_dataloader")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+def told(batches):
+    return [(batch.examples, batch.step_targets, batch["input_ids"].tolist()) for batch in batches]
+
+
+@pytest.fixture
+def make(build):
+    store = build(conversations(25))
+    return lambda: Loader(store, 128, rank=1, world_size=2, tensors="torch")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_workers": 0},
+        {"num_workers": 3},
+        {"num_workers": 2, "persistent_workers": True},
+        {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"},
+    ],
+)
+def test_a_data_loader_yields_the_loaders_own_epochs(make, options):
+    plain, wrapped = make(), data.DataLoader(make(), batch_size=None, **options)
+    assert len(wrapped) == len(plain)
+    for _ in range(3):
+        assert told(wrapped) == told(plain)
+
+
+def test_a_data_loader_starts_where_a_restored_loader_is(make):
+    plain, restored = make(), make()
+    next(iter(plain))
+    restored.load_state_dict(plain.state_dict())
+    wrapped = data.DataLoader(restored, batch_size=None, num_workers=2)
+    for _ in range(2):
+        assert told(wrapped) == told(plain)
+
+
+@pytest.mark.parametrize("workers", [0, 2, 3])
+def test_a_stateful_data_loader_resumes_at_every_step(make, workers):
+    plain = make()
+    expected = told(plain) + told(plain) + told(plain)
+    running = stateful.StatefulDataLoader(make(), batch_size=None, num_workers=workers)
+    for done, _ in enumerate(itertools.chain.from_iterable([running, running]), 1):
+        resumed = stateful.StatefulDataLoader(make(), batch_size=None, num_workers=workers)
+        resumed.load_state_dict(running.state_dict())
+        rest = told(resumed) + told(resumed)
+        assert len(rest) >= len(plain)
+        assert rest[: len(plain)] == expected[done:][: len(plain)]
+        if done > len(plain) + 1:
+            break

@@ -1,0 +1,112 @@
+import itertools
+import subprocess
+import sys
+
+import pytest
+
+import tokenloom
+from tests.support import chat, marked, tool, write_lines
+from tests.support.stores import conversations, documents
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    write_lines(tmp_path / "chats.jsonl", conversations(40))
+    write_lines(tmp_path / "web" / "a.jsonl", documents([30] * 5))
+    write_lines(tmp_path / "web" / "b.jsonl", documents([40] * 5))
+
+    def write(text):
+        (tmp_path / "recipe.yaml").write_text(text)
+        return tmp_path / "recipe.yaml"
+
+    return write
+
+
+def first(loader, count=6):
+    return [batch["input_ids"].tolist() for batch in itertools.islice(loader, count)]
+
+
+def test_a_recipe_gives_the_loader_that_the_same_calls_would(recipe, build, small, tmp_path):
+    path = recipe(f"""
+        tokenizer: {small}
+        sources:
+          - {{path: chats.jsonl, weight: 3, only_last: always}}
+          - {{path: web, shuffle: false}}
+        validation: 0.2
+        loader: {{seq_len: 128, batch_size: 2, seed: 5}}
+    """)
+    chats = build(tmp_path / "chats.jsonl", only_last="always").split(0.2)
+    web = build(tmp_path / "web").split(0.2)
+    train = tokenloom.Loader({chats[0]: 3, web[0]: 1}, 128, 2, seed=5, shuffle=[True, False])
+    assert first(tokenloom.from_recipe(path)) == first(train)
+    evaluation = tokenloom.Loader([chats[1], web[1]], 128, 3, shuffle=False)
+    assert first(tokenloom.from_recipe(path, split="eval", batch_size=3), 99) == first(
+        evaluation, 99
+    )
+
+
+def test_an_edited_source_is_rebuilt(recipe, small, tmp_path):
+    path = recipe(f"tokenizer: {small}\nsources: [chats.jsonl]\nloader: {{batching: pad}}")
+    assert len(tokenloom.from_recipe(path)) == 40
+    write_lines(tmp_path / "chats.jsonl", conversations(7))
+    assert len(tokenloom.from_recipe(path)) == 7
+
+
+def test_ranks_that_start_together_build_once(recipe, small, tmp_path):
+    path = recipe(f"tokenizer: {small}\nsources: [chats.jsonl]\nloader: {{batching: pad}}")
+    script = (
+        "import sys, tokenloom, tokenloom.building.job as job; encode = job.encode_chunk;"
+        "job.encode_chunk = lambda *args: print('encoded') or encode(*args);"
+        "loader = tokenloom.from_recipe(sys.argv[1], rank=int(sys.argv[2]), world_size=4);"
+        "print(*(n for batch in loader for _, n in batch.examples))"
+    )
+    commands = ([sys.executable, "-c", script, path, str(rank)] for rank in range(4))
+    ranks = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
+    words = [word for rank in ranks for word in rank.communicate()[0].split()]
+    assert sorted(words) == sorted(["encoded", *map(str, range(40))])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tokeniser: x\nsources: [a]", "Did you mean 'tokenizer'"),
+        ("tokenizer: x\nsources: [{path: a, wieght: 1}]", "Did you mean 'weight'"),
+        ("tokenizer: x\nsources: [a]\nseq_len: 8", "belongs under loader"),
+        ("sources: [a]", "needs a tokenizer"),
+        ("sources: [a\n", "line 1"),
+        ("just words", "is a mapping"),
+    ],
+)
+def test_a_faulty_recipe_says_what_to_mend(recipe, text, message):
+    with pytest.raises(tokenloom.UsageError, match=message):
+        tokenloom.from_recipe(recipe(text))
+
+
+@pytest.mark.parametrize("chunk", [True, False])
+def test_mistral_finetunes_yaml_is_accepted_as_it_is(recipe, small, tmp_path, chunk):
+    write_lines(tmp_path / "tools.jsonl", [chat(*"abcd", tools=[tool("f")]), chat(*"abcd")])
+    path = recipe(f"""
+        data:
+          data: "web:1"
+          instruct_data: "{tmp_path}/chats.jsonl:2.5, tools.jsonl:0.5"
+          eval_instruct_data: tools.jsonl
+          instruct: {{dynamic_chunk_fn_call: {chunk}}}
+        model_id_or_path: {small}
+        lora: {{rank: 64}}
+        optim: {{lr: 6.e-5}}
+        seq_len: 512
+        batch_size: 8
+        num_microbatches: 2
+        max_steps: 300
+        run_dir: ""
+    """)
+    loader = tokenloom.from_recipe(path)
+    assert (loader.seq_len, loader.batch_size, loader.accumulate) == (512, 8, 2)
+    assert [(s.stores[0].task, s.weight, s.shuffle, len(s.stores[0])) for s in loader.sources] == [
+        ("text", 1, False, 10),
+        ("chat", 2.5, True, 40),
+        ("chat", 0.5, True, 2),
+    ]
+    evaluation = tokenloom.from_recipe(path, "eval")
+    assert len(evaluation) == 1
+    assert [text.count("⟦") for text in marked(evaluation.stores[0])] == [2 if chunk else 1, 2]

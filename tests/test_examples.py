@@ -1,0 +1,74 @@
+"""The scripts in examples/, run as a user would run them."""
+
+import re
+import socket
+
+import pytest
+
+from tests.support import ROOT, SMOLLM2, python
+from tests.support.stores import conversations, tiny_model
+
+torch = pytest.importorskip("torch")
+
+EXAMPLES = ROOT / "examples"
+
+
+def run(*arguments):
+    done = python(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def model(tmp_path):
+    tiny_model().save_pretrained(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_the_demos_loss_falls(build):
+    store = build(EXAMPLES / "weaving.jsonl", tokenizer=SMOLLM2)
+    losses = list(
+        map(float, re.findall(r"loss (\S+)", run(EXAMPLES / "quickstart.py", store.path)))
+    )
+    assert losses[-1] < losses[0] / 2
+
+
+def test_one_process_two_and_accumulation_end_at_the_same_weights(
+    build, model, tmp_path, monkeypatch
+):
+    store = build(conversations(16))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
+
+    def train(name, processes, *flags):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        launch = "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"
+        script = EXAMPLES / "torchrun_loop.py", store.path, tmp_path / name, "--model", model
+        run(*launch, f"--nproc-per-node={processes}", *script, *flags)
+        return torch.load(tmp_path / name)["model"]
+
+    alone = train("alone", 1, "--steps=5", "--batch-size=4")
+    # Two ranks for two steps, and then one that accumulates.
+    halfway = train("resumed", 2, "--steps=2", "--batch-size=1", "--accumulate=2")
+    resumed = train("resumed", 1, "--steps=5", "--batch-size=1", "--accumulate=4")
+    torch.testing.assert_close(resumed, alone)
+    assert not torch.allclose(halfway["lm_head.weight"], alone["lm_head.weight"], atol=1e-4)
+
+
+def test_the_trainer_example_resumes(build, model, tmp_path):
+    command = (
+        EXAMPLES / "hf_trainer.py",
+        build(conversations(30)).path,
+        tmp_path / "out",
+        "--model",
+        model,
+    )
+    assert run(*command, "--steps=2").count("'loss'") == 2
+    output = run(*command, "--steps=3")
+    assert (output.count("'loss'"), "eval_loss" in output) == (1, True)
+
+
+def test_the_data_loader_example_resumes(build):
+    lines = run(EXAMPLES / "dataloader_workers.py", build(conversations(9)).path).splitlines()
+    first, second, resumed = (line.partition(": ")[2] for line in lines)
+    assert first == resumed != second
