@@ -16,7 +16,10 @@ def test_the_examples_of_extending_work_as_an_installed_plugin(tmp_path, small, 
     write_lines(installed / "METADATA", ["Metadata-Version: 2.1", "Name: outside", "Version: 1"])
     write_lines(installed / "entry_points.txt", ["[tokenloom.plugins]", "outside = outside"])
     monkeypatch.chdir(tmp_path)
-    for row, labelled in ({"ticket": "a", "resolution": "b"}, "⟦b<|im_end|>⟧"), ({"word": "loom"}, "loom=⟦mool</s>⟧"):
+    for row, labelled in (
+        ({"ticket": "a", "resolution": "b"}, "⟦b<|im_end|>⟧"),
+        ({"word": "loom"}, "loom=⟦mool</s>⟧"),
+    ):
         write_lines(tmp_path / "a.jsonl", [row] * 4)
         flags = "--tokenizer", small, "--out", "s", "--workers=2", "--shard-bytes=1"
         assert python("-m", "tokenloom", "build", "a.jsonl", *flags).returncode == 0

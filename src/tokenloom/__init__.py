@@ -22,11 +22,16 @@ if TYPE_CHECKING:
     from tokenloom.recipes.loading import from_recipe as from_recipe
     from tokenloom.records.dialects import register_dialect as register_dialect
     from tokenloom.records.stream import read as read
+    from tokenloom.records.types import Cloze as Cloze
     from tokenloom.records.types import Conversation as Conversation
     from tokenloom.records.types import Document as Document
     from tokenloom.records.types import Message as Message
     from tokenloom.records.types import Record as Record
+    from tokenloom.records.types import Sentence as Sentence
     from tokenloom.records.types import ToolCall as ToolCall
+    from tokenloom.scoring.run import Run as Run
+    from tokenloom.scoring.run import open_run as open_run
+    from tokenloom.scoring.score import score as score
     from tokenloom.store.store import Store as Store
     from tokenloom.store.store import open as open
     from tokenloom.tasks import register_task as register_task
@@ -51,7 +56,17 @@ _EXPORTS = {
     "recipes.loading": ["from_recipe"],
     "records.dialects": ["register_dialect"],
     "records.stream": ["read"],
-    "records.types": ["Conversation", "Document", "Message", "Record", "ToolCall"],
+    "records.types": [
+        "Cloze",
+        "Conversation",
+        "Document",
+        "Message",
+        "Record",
+        "Sentence",
+        "ToolCall",
+    ],
+    "scoring.run": ["Run", "open_run"],
+    "scoring.score": ["score"],
     "store.store": ["Store", "open"],
     "tasks": ["register_task"],
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +14,13 @@ from tokenloom.arrays import Array, Ragged, ranges
 IGNORE = -100
 """The label of a token that carries no loss."""
 
+Objective = Literal["next-token", "same-token"]
+"""Whether a token's label is predicted at the token before it, or at the token itself."""
+
 
 @dataclass(frozen=True)
 class Examples:
-    """Next-token examples. A token's label is its own id where `mask` is set.
+    """A token has a label where `mask` is set: its own id, unless there is a column of `labels`.
 
     `mask` runs beside `ids.values`. `records` gives, for each example, the index of the record
     that it came from. `columns` are side columns, with one value an example.
@@ -56,7 +60,8 @@ class Examples:
 
     def unlabel_first_tokens(self) -> None:
         """Nothing comes before an example's first token, so nothing can predict it."""
-        self.mask[self.ids.starts[self.ids.lengths > 0]] = False
+        if "labels" not in self.columns:
+            self.mask[self.ids.starts[self.ids.lengths > 0]] = False
 
     def take(self, rows: Array) -> Examples:
         return self.cut(rows, np.zeros_like(rows), self.ids.lengths[rows])

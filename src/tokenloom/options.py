@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import difflib
+import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from tokenloom.errors import UsageError, quote
@@ -57,6 +59,17 @@ class Options:
         "encode", "Build for generation: a conversation may end without a reply.", False
     )
     as_reply: bool = option("encode", "Render each document as an assistant turn.", False)
+    labels: Sequence[str] | None = option(
+        "encode", "Tagging: label names in order, a file of them, or a store whose ids to share."
+    )
+    label_pieces: Literal["first", "all"] = option(
+        "encode", "Tagging: which of a word's pieces take its label.", "first"
+    )
+    tag_scheme: Literal["iob1", "iob2", "bioes", "plain"] | None = option(
+        "encode", "Tagging: how the tags are written. Detected by default."
+    )
+    limit: int | None = option("encode", "Take a random sample of this many records.")
+    seed: int = option("encode", "The seed of that sample.", 0)
     max_length: int | None = option("encode", "Fit examples into this many tokens.")
 
     workers: int | None = option("run", "Worker processes. By default one a core, up to 16.")
@@ -65,7 +78,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(Options).items():
             _check_type(name, getattr(self, name), hint)
-        for name, least in (("max_length", 2), ("workers", 1), ("shard_bytes", 1)):
+        for name, least in (("max_length", 2), ("limit", 1), ("workers", 1), ("shard_bytes", 1)):
             if (value := getattr(self, name)) is not None and value < least:
                 raise UsageError(f"{name} must be {least} or more, not {value}.")
         try:
@@ -83,6 +96,8 @@ class Options:
             for name, value in keywords.items()
             if value is not None
         }
+        if "labels" in given:
+            given["labels"] = _label_names(given["labels"])
         return cls(**given)
 
     def shaping(self) -> dict[str, Any]:
@@ -102,6 +117,26 @@ def check_names(given: Iterable[object], known: Iterable[str], kind: str) -> Non
             near = difflib.get_close_matches(str(name), known, n=1)
             advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
             raise UsageError(f"Unknown {kind} {quote(name)}. {advice}")
+
+
+def _label_names(labels: Any) -> list[str]:
+    """From a list, names with commas between, a file of one a line, or a store or its path."""
+    names = getattr(labels, "label_names", labels)
+    if isinstance(labels, str):
+        try:
+            if (manifest := Path(labels, "manifest.json")).is_file():
+                names = json.loads(manifest.read_bytes())["label_names"]
+            else:
+                lines = Path(labels).read_text("utf-8-sig").splitlines()
+                names = [line.strip() for line in lines if line.strip()]
+        except (OSError, ValueError, KeyError):
+            names = [name.strip() for name in labels.split(",")]
+    listed = list(names) if isinstance(names, Iterable) else []
+    if not all(isinstance(name, str) for name in listed) or not 2 <= len(set(listed)) == len(
+        listed
+    ):
+        raise UsageError(f"labels takes different names, or a tagging store, not {quote(labels)}.")
+    return listed
 
 
 def _check_type(name: str, value: object, hint: Any) -> None:

@@ -67,7 +67,9 @@ def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:
 
 def _key(identity: str, chunk: Chunk) -> str:
     digest = xxh3_128(
-        repr((identity, chunk.file, chunk.kind, chunk.first_line, chunk.unreadable)).encode()
+        repr(
+            (identity, chunk.file, chunk.kind, chunk.first_line, chunk.unreadable, chunk.sample)
+        ).encode()
     )
     digest.update(chunk.data)
     return digest.hexdigest()
@@ -81,6 +83,8 @@ def _manifest(pipeline: Pipeline, draft: Draft, shards: list[Shard]) -> Manifest
     return Manifest(
         task=stream.task,
         detected=stream.detected,
+        objective=task.objective,
+        label_names=task.label_names,
         fit=task.fit,
         batching=task.batching,
         engine=", ".join(sorted(pipeline.totals.engines)),

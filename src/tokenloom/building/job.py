@@ -90,6 +90,11 @@ def encode_chunk(job: Job, task: Task, chunk: Chunk) -> Encoded:
     log = Log(chunk.file)
     records = list(job.decoder.records(chunk, log))
     step = max(1, len(records) * _BATCH_BYTES // max(len(chunk.data), 1))
+    if chunk.sample is not None and (passed := len(records) - len(chunk.sample)):
+        line = records[min(set(range(len(records))) - set(chunk.sample))].line
+        log.counts["filtered"] += passed
+        log.tally("note", "not-sampled", line, "records left out by --limit: {count}", passed)
+        records = [records[number] for number in chunk.sample]
     parts = []
     for start in range(0, len(records), step):
         parts.append(part := task.encode(records[start : start + step], log))

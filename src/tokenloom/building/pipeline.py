@@ -15,6 +15,7 @@ from xxhash import xxh3_128_hexdigest
 
 from tokenloom import tasks
 from tokenloom.building.job import Job
+from tokenloom.building.survey import surveyed
 from tokenloom.building.totals import Totals
 from tokenloom.building.workers import Workers, start_workers
 from tokenloom.errors import UsageError
@@ -63,29 +64,31 @@ def open_pipeline(
 ) -> Iterator[Pipeline]:
     """The tokenizer's files are written under `folder`, where the workers read them."""
     load_plugins()
-    factories = tasks.BUILT_IN | tasks.registered
-    check_names([options.task] if options.task else [], factories, "task")
+    kinds = tasks.BUILT_IN | tasks.registered
+    check_names([options.task] if options.task else [], kinds, "task")
     stream = RecordStream.start(inputs, options)
-    check_names([stream.task], factories, "task")
+    check_names([stream.task], kinds, "task")
     size = sum(each.size for each in inputs)
-    with start_workers(stream.chunks, size, options) as (workers, chunks):
+    kind = kinds[stream.task]
+    with (
+        start_workers(stream.chunks, size, options) as (workers, first_pass),
+        surveyed(stream, first_pass, kind, workers) as (decoder, chunks),
+    ):
         loaded = load_tokenizer(tokenizer)
-        task = factories[stream.task](loaded, stream.decoder.options)
+        task = kind.factory(loaded, decoder.options)
         kept = TokenizerFiles(loaded.name, {**loaded.files.files, **task.assets})
         home = folder / f"tokenizer-{kept.digest()[:16]}"
         for name, content in kept.files.items():
             write_whole(home / name, content)
 
         # An outside package's code can change unseen, so what it made is never reused.
-        outside = (
-            uuid.uuid4().hex if stream.decoder.added or stream.task in tasks.registered else ""
-        )
+        outside = uuid.uuid4().hex if decoder.added or stream.task in tasks.registered else ""
         try:
-            settings = [RULES_VERSION, kept.digest(), stream.decoder.options.shaping(), outside]
+            settings = [RULES_VERSION, kept.digest(), decoder.options.shaping(), outside]
             identity = xxh3_128_hexdigest(msgspec.json.encode(settings))
         except TypeError as error:
             raise UsageError(
                 f"template_args and columns must be plain JSON values: {error}"
             ) from None
-        job = Job(identity, stream.decoder, factories[stream.task], loaded.name, home)
+        job = Job(identity, decoder, kind.factory, loaded.name, home)
         yield Pipeline(stream, chunks, workers, job, task, Totals(stream.task, task))

@@ -46,7 +46,12 @@ class Workers:
         """Run `function(job, task, *args)`. A worker makes its own `task`, once."""
         if self._pool is None:
             return done(function(job, task, *args))
-        future: Future[T] = self._pool.submit(_in_worker, function, job, *args)
+        return self.call(_in_worker, function, job, *args)
+
+    def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        future: Future[T] = (
+            self._pool.submit(function, *args) if self._pool else done(function(*args))
+        )
         return future
 
     def in_order(self, futures: Iterable[Future[T]]) -> Iterator[T]:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import build, check, convert, export, info, plan, show
+from tokenloom.cli import build, check, convert, export, info, plan, score, show
 from tokenloom.cli.output import reporting_errors
 
 # Plain help: drawing it with Rich would double the time to start.
@@ -22,6 +22,7 @@ for command in (
     show.show,
     info.info,
     plan.plan,
+    score.score,
     convert.convert,
     export.export,
 ):

@@ -59,6 +59,7 @@ def _hints() -> dict[str, Any]:
 
 def _parameter(entry: dataclasses.Field[Any]) -> inspect.Parameter:
     hint = list[str] | None if entry.name in _MAPPINGS else _hints()[entry.name]
+    hint = str | None if entry.name == "labels" else hint
     flag = typer.Option(
         "--" + entry.name.replace("_", "-"),
         help=entry.metadata["help"],

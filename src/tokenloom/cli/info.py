@@ -29,6 +29,8 @@ def info(store: StorePath, as_json: AsJson = False) -> None:
         "Findings": ", ".join(f"{count:,} × {kind}" for kind, count in found.items()) or "none",
         "Lengths": ", ".join(f"{name} {value:,}" for name, value in facts["lengths"].items()),
     }
+    if opened.label_names:
+        rows["Labels"] = ", ".join(opened.label_names)
     for name, value in rows.items():
         print(f"{name:<10} {harmless(value)}")
     tallest = max((each["examples"] for each in facts["histogram"]), default=1)
@@ -58,6 +60,7 @@ def _facts(store: "Store") -> dict[str, Any]:
         "tokenizer": manifest.tokenizer.name,
         "vocabulary_size": manifest.tokenizer.size,
         "engine": manifest.engine,
+        "label_names": manifest.label_names,
         "options": manifest.options,
         "shards": len(store.shards),
         "bytes": sum(shard.bytes for shard in manifest.shards),

@@ -62,6 +62,14 @@ def list_findings(findings: Iterable[Finding], *, every_error: bool) -> None:
         say(f"… and {count:,} more ({code}). --json lists them all.")
 
 
+def print_table(rows: list[list[str]]) -> None:
+    """Names on the left, and figures aligned on the right."""
+    rows = [[harmless(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *figures in rows:
+        print("  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]).rstrip())
+
+
 def describe_counts(counts: Mapping[str, Any]) -> str:
     left_out = [f"{counts[name]:,} {name}" for name in ("rejected", "filtered") if counts[name]]
     records = plural(counts["records"], "record") + (

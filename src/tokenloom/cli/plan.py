@@ -7,7 +7,7 @@ import typer
 
 import tokenloom
 from tokenloom.cli.flags import AsJson
-from tokenloom.cli.output import harmless, list_findings, print_json
+from tokenloom.cli.output import harmless, list_findings, print_json, print_table
 
 
 def plan(
@@ -50,7 +50,7 @@ def plan(
     if as_json:
         print_json(result, findings)
     else:
-        _print_table(result)
+        _print_plan(result)
         for source, cuts in zip(loader.sources, loader.cuts, strict=True):
             if cuts:
                 print(harmless(f"Overflow in each epoch of {source.name}: {cuts}."))
@@ -70,7 +70,7 @@ def _arguments(sources: list[str]) -> tuple[dict[str, Any], int | None]:
     return {"stores": {store: 1 if weight is None else weight for store, weight in entries}}, None
 
 
-def _print_table(result: dict[str, Any]) -> None:
+def _print_plan(result: dict[str, Any]) -> None:
     unit = "Batches" if result["batching"] == "bucket" else "Rows"
     table = [["Source", "Share", unit, "Tokens", "Labels", "Epochs", "Fill"]]
     for source in result["sources"]:
@@ -78,7 +78,7 @@ def _print_table(result: dict[str, Any]) -> None:
         fill = "" if source["fill"] is None else f"{source['fill']:.1%}"
         table.append(
             [
-                harmless(source["name"]),
+                source["name"],
                 f"{source['share']:.1%}",
                 *counts,
                 f"{source['epochs']:.2f}",
@@ -87,6 +87,4 @@ def _print_table(result: dict[str, Any]) -> None:
         )
     totals = (f"{result[name]:,}" for name in ("rows", "tokens", "labels"))
     table.append([f"All {result['steps']:,} steps", "", *totals, "", ""])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for name, *figures in table:
-        print("  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]).rstrip())
+    print_table(table)

@@ -51,7 +51,11 @@ def show(
         texts = [
             harmless(text).replace("\n", "↵\n").replace("\t", "⇥") for text in example["tokens"]
         ]
+        if names := opened.label_names:
+            texts = _with_tags(texts, example, names)
         console.print((_coloured if colour else _bracketed)(texts, labelled))
+        for number, option in enumerate(example.get("options", ())):
+            console.print(harmless(f"  {'✓' if number == example['answer'] else '·'} {option}"))
 
 
 def _describe(store: "Store", index: int) -> dict[str, Any]:
@@ -60,6 +64,15 @@ def _describe(store: "Store", index: int) -> dict[str, Any]:
         for key, value in store[index].items()
     }
     return {"index": index, **example, "tokens": store.tokenizer.token_texts(example["input_ids"])}
+
+
+def _with_tags(texts: list[str], example: dict[str, Any], names: list[str]) -> list[str]:
+    """Each labelled piece followed by its tag, unless that is O."""
+    tags = (names[label] if label >= 0 else "O" for label in example["labels"])
+    return [
+        text if tag == "O" else f"{text}/{harmless(tag)}"
+        for text, tag in zip(texts, tags, strict=True)
+    ]
 
 
 def _coloured(texts: list[str], labelled: list[bool]) -> "Text":

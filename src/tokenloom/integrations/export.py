@@ -12,7 +12,7 @@ import pyarrow as pa
 from tokenloom.errors import UsageError
 from tokenloom.examples import IGNORE
 from tokenloom.options import check_names
-from tokenloom.store.shard import to_arrow
+from tokenloom.store.shard import to_arrow, to_numpy
 from tokenloom.store.store import Store
 from tokenloom.store.writing import replacing
 
@@ -46,6 +46,8 @@ def _batches(store: Store) -> Iterator[pa.RecordBatch]:
     for examples in store.by_shard():
         offsets = to_arrow(examples.ids.offsets.astype(np.int32))
         ids = examples.ids.values.astype(np.int32)
-        columns = ids, np.where(examples.mask, ids, np.int32(IGNORE))
+        own = examples.columns.get("labels")
+        labels = ids if own is None else to_numpy(own.values).astype(np.int32)
+        columns = ids, np.where(examples.mask, labels, np.int32(IGNORE))
         lists = [pa.ListArray.from_arrays(offsets, to_arrow(column)) for column in columns]
         yield pa.RecordBatch.from_arrays(lists, schema=_SCHEMA)

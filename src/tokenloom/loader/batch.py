@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenloom.examples import IGNORE
+from tokenloom.examples import IGNORE, Objective
 from tokenloom.extras import require
 
 
 class Flat(NamedTuple):
-    """One entry a position of the batch. `y` is the token after `x`, and counts where `y_mask`."""
+    """One entry a position of the batch. `y` is what to predict at `x`, where `y_mask`."""
 
     x: Any
     y: Any
@@ -31,6 +31,7 @@ class Batch(dict[str, Any]):
     examples: Sequence[tuple[int, int]] = ()
     step_targets: int | None = None
     sizes: Sequence[int] = ()
+    objective: Objective = "next-token"
     world_size = 1
     accumulate = 1
 
@@ -67,6 +68,8 @@ class Batch(dict[str, Any]):
 
     def flat(self) -> Flat:
         x, labels = self["input_ids"].reshape(-1), self["labels"].reshape(-1)
+        if self.objective == "same-token":
+            return Flat(x, labels.clip(0), labels != IGNORE, list(self.sizes))
         roll = np.roll if isinstance(x, np.ndarray) else type(x).roll
         # A segment's first label is never set, so no target reaches across a boundary.
         return Flat(x, roll(x, -1), roll(labels, -1) != IGNORE, list(self.sizes))

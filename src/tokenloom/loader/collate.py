@@ -60,6 +60,7 @@ class Collator:
         batch.examples = list(
             zip(table[:, STORE].tolist(), table[:, EXAMPLE].tolist(), strict=True)
         )
+        batch.objective = self.stores[0].manifest.objective
         batch.sizes = grid.sizes
         batch.step_targets = None if self.transforming and changed else step_targets
         return batch
@@ -68,12 +69,16 @@ class Collator:
         """The pieces' ids and labels, end to end."""
         if not len(table):
             return np.empty(0, np.int32), np.empty(0, np.int32)
-        tokens, bits = [], []
+        tokens, bits, own = [], [], []
         for store, shard, start, length in table[:, [STORE, SHARD, TOKEN, LENGTH]].tolist():
             data = self.stores[store].shards[shard]
             tokens.append(data.ids[start : start + length])
             bits.append(data.bits[start >> 3 : (start + length + 7) >> 3])
+            if data.labels is not None:
+                own.append(data.labels[start : start + length])
         ids = np.concatenate(tokens, dtype=np.int32)
+        if own:
+            return ids, np.concatenate(own)
 
         # Whole bytes were read, so each piece's bits lie between a few of its neighbours'.
         lengths, lead = table[:, LENGTH], table[:, TOKEN] & 7

@@ -201,6 +201,8 @@ class Loader:
             raise UsageError(
                 'Under "bucket" max_tokens sets the size. For a cap on rows, pass max_examples.'
             )
+        if batching == "pack" and self.stores[0].manifest.objective != "next-token":
+            raise UsageError("An encoder would attend across packed examples. Pad or bucket them.")
         if batching == "pack" and not self.seq_len:
             raise UsageError(
                 'Packing needs seq_len, the length of a row. Pass it, or batching="pad".'

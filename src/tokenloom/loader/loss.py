@@ -58,11 +58,14 @@ def batch_loss(batch: Batch, model: Any) -> Any:
         # A filler row that attends to nothing gives NaN in some attention kernels.
         inputs["attention_mask"] = inputs["attention_mask"].clone()
         inputs["attention_mask"][:, 0] = 1
-    logits = _logits(model(**inputs, use_cache=False))
-    labels = batch["labels"][:, 1:].to(logits.device)
+    if batch.objective == "next-token":
+        logits, labels = _logits(model(**inputs, use_cache=False))[:, :-1], batch["labels"][:, 1:]
+    else:
+        logits, labels = _logits(model(**inputs)), batch["labels"]
+    labels = labels.to(logits.device)
     labelled = labels != IGNORE
     total = torch.nn.functional.cross_entropy(
-        logits[:, :-1][labelled].float(), labels[labelled], reduction="sum"
+        logits[labelled].float(), labels[labelled], reduction="sum"
     )
     if batch.step_targets is None:
         return total / labelled.sum().clamp(min=1) / batch.accumulate

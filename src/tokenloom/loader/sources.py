@@ -82,6 +82,12 @@ def _check_weights(weights: list[Any]) -> None:
 def _check_vocabularies(stores: list[Store]) -> None:
     first = stores[0].manifest.tokenizer
     for store in stores:
+        kinds = ((each.manifest.objective, each.label_names) for each in (stores[0], store))
+        if next(kinds) != next(kinds):
+            raise UsageError(
+                f"The labels of {stores[0].name} and {store.name} mean different things. For two "
+                "tagging stores, build the second with --labels and the path of the first."
+            )
         if (other := store.manifest.tokenizer).digest != first.digest:
             raise UsageError(
                 f"The stores have different vocabularies, so an id would mean two things: "

@@ -93,7 +93,8 @@ class Transforming:
             raise UsageError('A transform that changes input_ids needs batching="pad".')
         if new_ids.shape != new_labels.shape:
             raise UsageError("A transform must keep labels as long as input_ids.")
-        new_labels[:1] = IGNORE
+        if self._stores[0].manifest.objective == "next-token":
+            new_labels[:1] = IGNORE
         added = {name: value for name, value in result.items() if name not in example}
         changed = not (same_ids and np.array_equal(new_labels, labels))
         return {**added, "input_ids": new_ids, "labels": new_labels}, changed

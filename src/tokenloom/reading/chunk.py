@@ -25,6 +25,8 @@ class Chunk:
     first_line: int
     data: bytes
     unreadable: tuple[tuple[int, BadRecord], ...] = ()
+    sample: tuple[int, ...] | None = None
+    """Under `--limit`, which of its sound records were drawn."""
 
 
 def too_large() -> BadRecord:

@@ -34,12 +34,14 @@ def is_json_lines(head: bytes) -> bool:
         return True
 
 
-def json_values(reader: IO[bytes]) -> Iterator[Entry]:
+def json_values(reader: IO[bytes], *, one_array: bool = False) -> Iterator[Entry]:
     """Each record, with its number if the file is an array and its line if not."""
     cursor = _Cursor(reader)
     number, in_array = 0, False
     while mark := cursor.next_mark():
         if mark == ("]" if in_array else "["):
+            if in_array and one_array:
+                return
             in_array = not in_array
             cursor.move_to(cursor.position + 1)
             continue

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from tokenloom.errors import UsageError
 from tokenloom.reading.patterns import expand
 
-Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow"]
+Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll"]
 
 CONTAINERS: dict[str, Container] = {
     ".jsonl": "json",
@@ -22,6 +22,7 @@ CONTAINERS: dict[str, Container] = {
     ".pq": "parquet",
     ".arrow": "arrow",
     ".feather": "arrow",
+    **dict.fromkeys((".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes"), "conll"),
 }
 _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
 # What `datasets` and its hub keep beside the data.

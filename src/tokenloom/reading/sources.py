@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -14,13 +15,19 @@ import msgspec
 from tokenloom.errors import BadRecord, UsageError, quote
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather
+from tokenloom.reading.conll import find_layout, looks_like_conll, sentences
 from tokenloom.reading.delimited import delimited_rows
+from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.json_values import is_json_lines, json_values
-from tokenloom.reading.paths import Container, container_of, find_files
+from tokenloom.reading.paths import Container, container_of, find_files, is_url
 from tokenloom.reading.streams import as_utf8, file_size, open_stream
 from tokenloom.reading.text_units import paragraphs, whole_file
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
+
+# IndicGLUE's files are one object, whose records are in this list.
+_WRAPPER_KEY = "cloze_data"
+_WRAPPER = re.compile(rb'(?<!\\)"%b"\s*:\s*(?=\[)' % _WRAPPER_KEY.encode())
 
 
 @dataclass
@@ -30,6 +37,10 @@ class FileInput:
     consumed: int = 0
     format: str = ""
 
+    @property
+    def can_reread(self) -> bool:
+        return is_url(self.name) or os.path.isfile(self.name)
+
     def chunks(self, options: Options) -> Iterator[Chunk]:
         """A file that cannot be read to its end closes with one unreadable record."""
         last = Chunk(self.name, "json", 1, b"")
@@ -38,6 +49,8 @@ class FileInput:
                 for last in self._cut(stream.reader, options):
                     self.consumed = stream.consumed()
                     yield last
+        except UsageError:
+            raise
         except (OSError, ValueError, NotImplementedError, csv.Error) as error:
             reason = BadRecord(
                 "unreadable-file",
@@ -60,14 +73,22 @@ class FileInput:
 
         reader = as_utf8(reader)
         head = reader.peek()
-        if container in ("csv", "tsv"):
+        is_json = container == "json" or (container is None and _looks_like_json(head, options))
+        if container == "conll" or (
+            not is_json and container != "csv" and _is_conll(head, options)
+        ):
+            self.format = "CoNLL"
+            entries = sentences(reader, find_layout(head, options.columns or {}))
+        elif container in ("csv", "tsv"):
             self.format = container.upper()
             entries = delimited_rows(reader, "," if container == "csv" else "\t")
-        elif container == "json" or (container is None and _looks_like_json(head)):
-            if is_json_lines(head):
+        elif is_json:
+            if wrapper := _WRAPPER.search(head):
+                reader.read(wrapper.end())
+            elif is_json_lines(head):
                 self.format = "JSON Lines"
                 return cut_lines(self.name, "json", reader, size)
-            self.format, entries = "JSON", json_values(reader)
+            self.format, entries = "JSON", json_values(reader, one_array=bool(wrapper))
         else:
             if b"\0" in head[:1024]:
                 raise ValueError("It is neither text, Parquet nor Arrow, plain, gzip or zstd")
@@ -88,14 +109,22 @@ class ObjectInput:
     consumed: int = 0
     format: str = "Python objects"
 
+    @property
+    def can_reread(self) -> bool:
+        return isinstance(self.rows, list | tuple) or _is_dataset(self.rows)
+
     def chunks(self, options: Options) -> Iterator[Chunk]:
         rows: Any = self.rows
         if _is_dataset(rows) and rows.format["type"] != "custom":
             from tokenloom.reading.tables import cut_batches
 
             tables = rows.with_format("arrow").iter(1024)
-            batches = (batch for table in tables for batch in table.to_batches())
+            notes = rows.features.arrow_schema.metadata
+            batches = (
+                b for table in tables for b in table.replace_schema_metadata(notes).to_batches()
+            )
             return cut_batches(self.name, batches, options.shard_bytes)
+        rows = (inner for row in rows for inner in _unwrapped(row))
         return gather(self.name, map(_as_entry, enumerate(rows, 1)), options.shard_bytes)
 
 
@@ -104,6 +133,8 @@ Input: TypeAlias = FileInput | ObjectInput
 
 def resolve(source: Source) -> list[Input]:
     """The inputs of a source, in order. Nothing is read yet."""
+    if isinstance(source, str) and names_dataset(source):
+        return [ObjectInput(load_dataset(source), source, format="a data set")]
     if isinstance(source, str | os.PathLike):
         return [FileInput(name, file_size(name)) for name in find_files(os.fspath(source))]
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
@@ -135,8 +166,21 @@ def _sniff(name: str, head: bytes) -> Container | None:
     return None if (named := container_of(name)) == "text" else named
 
 
-def _looks_like_json(head: bytes) -> bool:
+def _is_conll(head: bytes, options: Options) -> bool:
+    if options.task == "tagging":
+        return b"tokens" not in head.partition(b"\n")[0].split(b"\t") or looks_like_conll(head)
+    return options.task is None and looks_like_conll(head)
+
+
+def _looks_like_json(head: bytes, options: Options) -> bool:
+    if options.text_unit != "line":
+        return False
     return b"".join(head[:256].split()).startswith((b'{"', b'[{"'))
+
+
+def _unwrapped(row: Any) -> list[Any]:
+    listed = row.get(_WRAPPER_KEY) if isinstance(row, Mapping) else None
+    return listed if isinstance(listed, list) else [row]
 
 
 def _as_entry(numbered: tuple[int, Any]) -> Entry:

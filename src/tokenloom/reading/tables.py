@@ -62,9 +62,27 @@ def _chunk(file: str, line: int, batches: list[pa.RecordBatch]) -> Chunk:
 
 def table_rows(data: bytes) -> Iterator[dict[str, Any]]:
     for batch in pa.ipc.open_stream(data):
-        row_type = pa.struct(batch.schema)
-        for row in batch.to_pylist():
-            yield _as_written(row, row_type)
+        classes = _class_names(batch.schema)
+        # No dialect reads a time, and Python cannot hold every one that Arrow can.
+        wanted = [n for n, field in enumerate(batch.schema) if not pa.types.is_temporal(field.type)]
+        row_type = pa.struct(batch.schema.field(number) for number in wanted)
+        for values in batch.select(wanted).to_pylist():
+            row = _as_written(values, row_type)
+            for key, names in classes.items():
+                if key in row:
+                    row[key] = [names.get(number, number) for number in row[key]]
+            yield row
+
+
+def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
+    """The columns that `datasets` has noted as lists of `ClassLabel`, with each number's name."""
+    notes = msgspec.json.decode((schema.metadata or {}).get(b"huggingface", b"{}"))
+    found = {}
+    for key, feature in notes.get("info", {}).get("features", {}).items():
+        match feature:
+            case {"feature": {"names": list(names)}} | [{"names": list(names)}]:
+                found[key] = dict(enumerate(names))
+    return found
 
 
 def _as_written(value: Any, kind: pa.DataType) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenloom.errors import UsageError
+from tokenloom.reading.hub import names_dataset
 from tokenloom.reading.paths import find_files, is_url
 
 
@@ -45,7 +46,7 @@ def default_cache(recipe: Path) -> Path:
 
 def locate(source: str, recipe: Path) -> str:
     """A relative source is looked for beside the recipe, and then in the working folder."""
-    if is_url(source):
+    if is_url(source) or names_dataset(source):
         return source
     source = os.path.expanduser(source)
     beside, here = (os.path.normpath(base / source) for base in (recipe.parent, Path.cwd()))

@@ -14,7 +14,7 @@ from tokenloom.log import Log
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import Row, decode_row, raw_rows
-from tokenloom.records.dialects import BUILT_IN, Dialect
+from tokenloom.records.dialects import BUILT_IN, Dialect, tagging
 from tokenloom.records.preference import choose_reply
 from tokenloom.records.types import Conversation, Message, Record
 
@@ -85,6 +85,8 @@ class Decoder:
             row, dialect = parsed, self._dialect_of(parsed, ())
         if dialect.task == "chat" and (chosen := choose_reply(row, self.options.reply)) is not row:
             row, dialect = chosen, self._dialect_of(chosen, ())
+        if dialect.task == "tagging" and self.options.labels:
+            row = tagging.name_numbers(row, self.options.labels)
         record = dialect.parse(row)
         assert isinstance(record, Record)
         return record

@@ -63,3 +63,8 @@ def flag(value: object) -> bool | None:
     if isinstance(value, str):
         return {"true": True, "false": False}.get(value.lower())
     return value if isinstance(value, bool) else None
+
+
+def name(row: Row, *keys: str) -> str | None:
+    """A record's own id, as text whatever its type."""
+    return None if (value := first(row, *keys)) is None else str(value)

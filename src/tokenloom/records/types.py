@@ -66,3 +66,26 @@ class Conversation(Record):
 
     def content(self) -> Any:
         return self.messages, self.tools
+
+
+class Sentence(Record):
+    """Words, and the name of each one's tag."""
+
+    words: list[str]
+    tags: list[str]
+    id: str | None = None
+
+    def content(self) -> Any:
+        return self.words, self.tags
+
+
+class Cloze(Record):
+    """`stretches` are the texts around the gaps, of which the first is to be filled."""
+
+    stretches: list[str]
+    options: list[str]
+    answer: int
+    id: str | None = None
+
+    def content(self) -> Any:
+        return self.stretches, self.options, self.answer

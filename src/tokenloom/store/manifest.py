@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tokenloom.errors import DataError, Finding
+from tokenloom.examples import Objective
 from tokenloom.fitting import FitRule
 
 FORMAT = "tokenloom-store"
@@ -25,8 +26,8 @@ class Shard(msgspec.Struct, frozen=True):
     file: str | None = None
     bytes: int = 0
     checksum: str = ""
-    content: str = ""
-    """A hash of the ids and labels alone, whichever version of Arrow wrote them."""
+    content: int = 0
+    """A hash of its examples, in a form that `join_contents` can join to its neighbours'."""
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -52,6 +53,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     task: str
     detected: str
+    objective: Objective
+    label_names: list[str] | None
     fit: FitRule
     batching: str
     engine: str

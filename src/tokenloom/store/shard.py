@@ -6,22 +6,27 @@ installed, which costs every worker a third of a second.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_128
+from xxhash import xxh3_64_intdigest
 
 from tokenloom.arrays import Array
 from tokenloom.examples import Examples
+from tokenloom.store.manifest import Shard
 
 _OWN_COLUMNS = "input_ids", "mask", "length", "targets", "hash", "line"
+_PRIME, _BASE = 2**61 - 1, 0x1E3779B97F4A7C15
 
 
 def encode_shard(
     examples: Examples, targets: Array, hashes: Array, lines: Array, vocabulary_size: int
-) -> tuple[pa.Buffer, str]:
-    """The shard's bytes, and the hash of its ids and labels."""
+) -> tuple[pa.Buffer, int]:
+    """The shard's bytes, and the hash of its examples."""
     ids = examples.ids.values.astype(np.min_scalar_type(vocabulary_size - 1))
     bits = np.packbits(examples.mask, bitorder="little")
     offsets = examples.ids.offsets.astype(np.int32)
@@ -39,10 +44,27 @@ def encode_shard(
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    content = xxh3_128()
-    for part in (offsets, ids, bits):
-        content.update(part.data)
-    return sink.getvalue(), content.hexdigest()
+    return sink.getvalue(), _content(examples, ids)
+
+
+def _content(examples: Examples, ids: Array) -> int:
+    """The sum of each example's hash times a power of `_BASE`, which its place decides."""
+    sides = zip(*(column.to_pylist() for column in examples.columns.values()), strict=True)
+    tokens, mask, total = ids.data, examples.mask.data, 0
+    for start, stop in pairwise(examples.ids.offsets.tolist()):
+        own = xxh3_64_intdigest(tokens[start:stop], xxh3_64_intdigest(mask[start:stop]))
+        if side := next(sides, None):
+            own = xxh3_64_intdigest(msgspec.msgpack.encode(side), own)
+        total = (total * _BASE + own) % _PRIME
+    return total
+
+
+def join_contents(shards: Iterable[Shard]) -> int:
+    """The same for the same examples in the same order, wherever the shards were cut."""
+    total = 0
+    for shard in shards:
+        total = (total * pow(_BASE, shard.examples, _PRIME) + shard.content) % _PRIME
+    return total
 
 
 class ShardData:
@@ -61,6 +83,7 @@ class ShardData:
         self.columns = {
             name: batch[name] for name in batch.schema.names if name not in _OWN_COLUMNS
         }
+        self.labels = to_numpy(batch["labels"].values) if "labels" in self.columns else None
 
     def mask(self, row: int) -> Array:
         start, stop = self.offsets[row : row + 2].tolist()

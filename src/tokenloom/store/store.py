@@ -19,7 +19,7 @@ from tokenloom.errors import Finding, UsageError
 from tokenloom.examples import IGNORE, Examples
 from tokenloom.shuffling import key_of, scramble
 from tokenloom.store.manifest import Receipt, Shard, damaged, read_manifest, receipt_file
-from tokenloom.store.shard import ShardData
+from tokenloom.store.shard import ShardData, join_contents, to_numpy
 
 if TYPE_CHECKING:
     from tokenloom.tokenizers.base import Tokenizer
@@ -64,7 +64,7 @@ class Store:
             "labels": np.where(shard.mask(row), ids, IGNORE),
             "file": self._entries[number].source,
             "line": int(shard.lines[row]),
-            **{name: column[row].as_py() for name, column in shard.columns.items()},
+            **{name: _value(column[row]) for name, column in shard.columns.items()},
         }
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -85,6 +85,11 @@ class Store:
         return self.manifest.task
 
     @property
+    def label_names(self) -> list[str] | None:
+        """The name of each label id, in a tagging store."""
+        return self.manifest.label_names
+
+    @property
     def lengths(self) -> Array:
         return self._column("lengths")
 
@@ -101,7 +106,7 @@ class Store:
     @property
     def fingerprint(self) -> str:
         """Equal for stores with the same examples, wherever they lie."""
-        return f"{key_of(*(shard.content for shard in self._entries), self._view):016x}"
+        return f"{key_of(join_contents(self._entries), self._view):016x}"
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -165,11 +170,11 @@ class Store:
         return view
 
     def by_shard(self) -> Iterator[Examples]:
-        """All examples in order, as arrays, one shard at a time."""
+        """All examples in order, as arrays, one shard at a time. `records` holds their lines."""
         for shard, first, last in zip(self.shards, self._firsts, self._firsts[1:], strict=False):
             mask = np.unpackbits(shard.bits, count=len(shard.ids), bitorder="little").view(bool)
             ids = Ragged(shard.ids, shard.offsets.astype(np.int64))
-            examples = Examples(ids, mask, np.arange(len(ids)), shard.columns)
+            examples = Examples(ids, mask, shard.lines.astype(np.int64), shard.columns)
             if self._rows is not None:
                 examples = examples.take(
                     self._rows[slice(*self._rows.searchsorted([first, last]))] - first
@@ -206,6 +211,12 @@ class Store:
         parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]
         whole: Array = np.concatenate(parts)
         return whole if self._rows is None else whole[self._rows]
+
+
+def _value(cell: pa.Scalar) -> Any:
+    if pa.types.is_list(cell.type) and pa.types.is_integer(cell.type.value_type):
+        return to_numpy(cell.values).astype(np.int64)
+    return cell.as_py()
 
 
 def _reopen(path: Path, rows: Array | None, view: str, fingerprint: str) -> Store:

@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from tokenloom.options import Options
 from tokenloom.tasks.base import Task
 from tokenloom.tasks.chat import chat_task
+from tokenloom.tasks.cloze import ClozeTask
 from tokenloom.tasks.custom import CustomTask, Encode
+from tokenloom.tasks.tagging import labels
+from tokenloom.tasks.tagging.task import TaggingTask
 from tokenloom.tasks.text import text_task
 from tokenloom.tokenizers.base import Tokenizer
 
 TaskFactory = Callable[[Tokenizer, Options], Task]
+Survey = Callable[[Sequence[Any]], Counter[str]]
 
-BUILT_IN: dict[str, TaskFactory] = {"chat": chat_task, "text": text_task}
-registered: dict[str, TaskFactory] = {}
+
+@dataclass(frozen=True)
+class Kind:
+    """For a first pass, `survey` counts what records hold, and `settle` makes options of that."""
+
+    factory: TaskFactory
+    survey: Survey | None = None
+    settle: Callable[[Counter[str], Options], Options] | None = None
+
+
+BUILT_IN = {
+    "chat": Kind(chat_task),
+    "text": Kind(text_task),
+    "tagging": Kind(TaggingTask, labels.survey, labels.settle),
+    "cloze": Kind(ClozeTask),
+}
+registered: dict[str, Kind] = {}
 
 
 def register_task(name: str, encode: Encode, *, pack: bool = False) -> None:
@@ -24,4 +46,4 @@ def register_task(name: str, encode: Encode, *, pack: bool = False) -> None:
     `encode(record, tokenizer)` returns or yields examples, each a mapping with `input_ids` and
     `labels`, and raises `BadRecord` to reject the record. `pack` makes packing the default.
     """
-    registered[name] = partial(CustomTask, encode=encode, pack=pack)
+    registered[name] = Kind(partial(CustomTask, encode=encode, pack=pack))

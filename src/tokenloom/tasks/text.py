@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokenloom.arrays import Ragged
-from tokenloom.errors import BadRecord, UsageError
+from tokenloom.errors import BadRecord
 from tokenloom.examples import Examples
 from tokenloom.log import Log
 from tokenloom.options import Options
@@ -28,12 +28,8 @@ class TextTask(Task):
 
     def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
         super().__init__(tokenizer, options)
-        stop = (
-            tokenizer.id_of(options.stop_token) if options.stop_token else tokenizer.require_eos()
-        )
-        if stop is None:
-            raise UsageError(f"The stop token {options.stop_token} is not in the vocabulary.")
-        self._stop = stop
+        stop = options.stop_token
+        self._stop = tokenizer.single_id(stop) if stop else tokenizer.require_eos()
 
     def encode(self, records: Sequence[Document], log: Log) -> Examples:
         texts = [record.text for record in records]

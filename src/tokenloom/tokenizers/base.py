@@ -75,6 +75,19 @@ class Tokenizer(ABC):
             "Pass --special-tokens parse."
         )
 
+    def encode_literal(self, texts: list[str]) -> Ragged:
+        """The same as `encode`, but a special token that is spelled out is ordinary text."""
+        return self.literal_twin.encode(texts)
+
+    @cached_property
+    def renamings(self) -> dict[str, str]:
+        """For each special token, a spelling that no text holds."""
+        return {token: f"<zq7k2x{number}x9w4qz>" for token, number in self.special.items()}
+
+    @cached_property
+    def literal_twin(self) -> Tokenizer:
+        return self.with_special_renamed(self.renamings)
+
     def keeps_characters(self, text: str) -> bool:
         """Whether the text's tokens spell it out, except perhaps for characters left out."""
         return False
@@ -136,10 +149,36 @@ class Tokenizer(ABC):
             )
         return self.eos_ids[0]
 
+    def single_id(self, text: str) -> int:
+        """The id of a stop token, given as the text that it stands for."""
+        if len(ids := self.encode([text])[0]) == 1:
+            return int(ids[0])
+        if text in self.special:
+            return self.special[text]
+        raise UsageError(f"The stop token {text!r} is not one token of {self.name}.")
+
     @cached_property
     def pad_id(self) -> int:
         own = self.id_of(self.named.get("pad_token"))
         return own if own is not None else next(iter(self.eos_ids), 0)
+
+    @cached_property
+    def mask_id(self) -> int | None:
+        return self.id_of(self.named.get("mask_token"))
+
+    @cached_property
+    def unknown_id(self) -> int:
+        own = self.id_of(self.named.get("unk_token"))
+        return self.pad_id if own is None else own
+
+    @cached_property
+    def max_length(self) -> int | None:
+        """The most tokens that the model takes, if the tokenizer's files say."""
+        config = self.files.json("config.json")
+        stated = [self.settings.get(key) for key in ("model_max_length", "max_len")]
+        stated += [config.get(key) for key in ("max_position_embeddings", "n_positions")]
+        # transformers writes 1e30 for "no limit".
+        return next((int(n) for n in stated if isinstance(n, int | float) and n < 1e9), None)
 
     @cached_property
     def special_pattern(self) -> re.Pattern[str]:

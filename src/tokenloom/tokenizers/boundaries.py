@@ -15,6 +15,12 @@ from tokenloom.tokenizers.base import Tokenizer
 
 def mask_tokens(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragged) -> Array:
     """Whether each token overlaps one of its text's spans, given as `[start, stop, …]`."""
+    bounds = token_bounds(tokenizer, texts, ids, spans)
+    return mask_of_spans(np.maximum.accumulate(bounds), len(ids.values))
+
+
+def token_bounds(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragged) -> Array:
+    """For each span, the start and stop in `ids.values` of the tokens that overlap it."""
     edges = np.zeros(len(ids.values) + 1, np.int64)
     np.cumsum(tokenizer.widths.take(ids.values), out=edges[1:])
     origins = edges[ids.offsets]
@@ -31,8 +37,7 @@ def mask_tokens(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragg
     bounds = np.searchsorted(edges, places, "right") - 1
     bounds[1::2] += edges[bounds[1::2]] < places[1::2]
     owners = np.repeat(np.arange(len(ids)), spans.lengths)
-    bounds = bounds.clip(ids.offsets[owners], ids.offsets[owners + 1])
-    return mask_of_spans(np.maximum.accumulate(bounds), len(ids.values))
+    return bounds.clip(ids.offsets[owners], ids.offsets[owners + 1])
 
 
 def _measure(

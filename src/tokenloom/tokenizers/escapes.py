@@ -6,7 +6,6 @@ tokenizer that knows only the new names encodes the whole text at once.
 """
 
 import re
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
@@ -23,12 +22,6 @@ _ESCAPES = re.compile(_ESCAPE.format(r"(\d+)"))
 class Escapes:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._names = {token: f"<zq7k2x{i}x9w4qz>" for token, i in tokenizer.special.items()}
-
-    @cached_property
-    def tokenizer(self) -> Tokenizer:
-        """What encodes the texts that `restore` gives."""
-        return self._tokenizer.with_special_renamed(self._names)
 
     def hide(self, value: T) -> T:
         """A copy of a text, or of any structure of texts, with escapes for special tokens."""
@@ -52,11 +45,14 @@ class Escapes:
         return self._tokenizer.pieces[int(found[1])] if found else None
 
     def restore(self, text: str, positions: list[int]) -> tuple[str, list[int]]:
-        """The text for the twin tokenizer, and the same positions in it."""
+        """The text for the tokenizer's `literal_twin`, and the same positions in it."""
         pattern, pieces = self._tokenizer.special_pattern, self._tokenizer.pieces
         tokens = [match.span() for found in (pattern, _ESCAPES) for match in found.finditer(text)]
         inside = {place: start for start, stop in tokens for place in range(start, stop)}
         cuts = [0, *(inside.get(position, position) for position in positions), len(text)]
-        parts = [pattern.sub(lambda m: self._names[m[0]], text[a:b]) for a, b in pairwise(cuts)]
+        parts = [
+            pattern.sub(lambda m: self._tokenizer.renamings[m[0]], text[a:b])
+            for a, b in pairwise(cuts)
+        ]
         parts = [_ESCAPES.sub(lambda m: pieces[int(m[1])], part) for part in parts]
         return "".join(parts), list(accumulate(map(len, parts[:-1])))

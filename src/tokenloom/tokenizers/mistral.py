@@ -57,6 +57,8 @@ class MistralTokenizer(Tokenizer):
         """Mistral's tokenizers never make a special token out of text."""
         return Ragged.from_lists([self._text.encode(text, bos=False, eos=False) for text in texts])
 
+    encode_literal = encode
+
     def decode(self, ids: Sequence[int] | Array) -> str:
         text = ""
         run: list[int] = []

@@ -51,6 +51,10 @@ class PythonTokenizer(Tokenizer):
         rows = [self._inner.encode(text, add_special_tokens=False, verbose=False) for text in texts]
         return Ragged.from_lists(rows)
 
+    def encode_literal(self, texts: list[str]) -> Ragged:
+        flags = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return Ragged.from_lists([self._inner.encode(text, **flags) for text in texts])
+
     def decode(self, ids: Sequence[int] | Array) -> str:
         return str(self._inner.decode(np.asarray(ids).tolist()))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields, preference
-from tokenloom.records.dialects import alpaca, document, turns, two_field
+from tokenloom.records.dialects import alpaca, cloze, document, tagging, turns, two_field
 from tokenloom.records.types import Record
 
 
@@ -29,6 +29,8 @@ BUILT_IN = (
     Dialect("mistral-finetune", "chat", _with_key("interactions"), turns.parse),
     Dialect("NeMo SFT", "chat", turns.is_nemo, turns.parse_nemo),
     Dialect("ShareGPT", "chat", _with_key("conversations"), turns.parse),
+    Dialect("tagged", "tagging", tagging.matches, tagging.parse),
+    Dialect("cloze", "cloze", cloze.matches, cloze.parse),
     Dialect("Alpaca", "chat", alpaca.matches, alpaca.parse),
     Dialect("two-field", "chat", two_field.matches, two_field.parse),
     Dialect("preference", "chat", preference.is_pair, turns.parse),

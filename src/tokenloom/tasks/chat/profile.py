@@ -153,7 +153,7 @@ class Profile:
     def _is_token(self, stop: str) -> bool:
         return (
             bool(self.tokenizer.special_pattern.search(stop))
-            or self.tokenizer.id_of(stop) is not None
+            or len(self.tokenizer.encode([stop])[0]) == 1
         )
 
     def _lost_from_context_of(

@@ -49,8 +49,8 @@ class TemplatedChatTask(ChatTask):
         super().__init__(tokenizer, options)
         self._sources = choose_templates(tokenizer, options.chat_template)
         variables = {**tokenizer.named, **(options.template_args or {})}
-        if (stop := options.stop_token) and tokenizer.id_of(stop) is None:
-            raise UsageError(f"The stop token {stop} is not in the vocabulary.")
+        if stop := options.stop_token:
+            tokenizer.single_id(stop)
         if not self._sources:
             variables["eos_token"] = stop or tokenizer.pieces[tokenizer.require_eos()]
         self._templates = {
@@ -99,7 +99,7 @@ class TemplatedChatTask(ChatTask):
 
         examples = plain.encode(self.tokenizer)
         if escaped.texts:
-            examples = Examples.concatenate([examples, escaped.encode(self._escapes.tokenizer)])
+            examples = Examples.concatenate([examples, escaped.encode(self.tokenizer.literal_twin)])
             examples = examples.take(np.argsort(examples.records, kind="stable"))
         if not self._sources and (bos := self.tokenizer.frame[0]):
             mask = frame(examples.masks, [False] * len(bos), []).values

@@ -1,0 +1,152 @@
+"""CoNLL: a word a line, in columns, with blank lines between sentences."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO
+
+import msgspec
+
+from tokenloom.errors import BadRecord, UsageError, quote
+from tokenloom.reading.chunk import Entry
+from tokenloom.reading.rows import not_utf8
+from tokenloom.tags import OUTSIDE, PREFIXED, split_tag
+
+_INDEX = re.compile(r"\d+([-.]\d+)?")
+_SENTENCE_ID = re.compile(r"#\s*(?:sent_)?id\s*[= ]\s*(\S+)")
+_SPACES = re.compile(r"[ \t]+")
+_UNIVERSAL_COLUMNS, _UNIVERSAL_TAG = 10, 3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`tags` are the tags seen, if they are plain classes."""
+
+    tabs: bool
+    width: int
+    word: int
+    tag: int
+    numbered: bool
+    tags: frozenset[str] | None
+
+    def cells(self, line: str) -> list[str]:
+        return _cells(line, self.tabs)
+
+    def is_tag(self, cell: str) -> bool:
+        if self.tags is None:
+            return bool(PREFIXED.fullmatch(cell))
+        return self.tabs or cell in self.tags
+
+
+def looks_like_conll(head: bytes) -> bool:
+    """Whether nearly every line has the same columns, one of which holds entity tags."""
+    _, rows, share = _sample(head)
+    tagged = (column for column in list(zip(*rows, strict=True))[1:] if _is_tagged(column))
+    return share > 0.9 and any(set(column) != {OUTSIDE} for column in tagged)
+
+
+def find_layout(head: bytes, stated: Mapping[str, str]) -> Layout:
+    """`stated` may give the numbers, from 1, of the `tokens` and `tags` columns."""
+    tabs, rows, _ = _sample(head)
+    columns = list(zip(*rows, strict=True)) or [(), ()]
+    numbered = len(columns) > 2 and all(map(_INDEX.fullmatch, columns[0]))
+    word = int(numbered)
+    tagged = [n for n in range(word + 1, len(columns)) if _is_tagged(columns[n])]
+    tag = _UNIVERSAL_TAG if len(columns) == _UNIVERSAL_COLUMNS and numbered else len(columns) - 1
+    if tagged:
+        # CoNLL-2003 has chunks and then entities. GermEval has entities and then nested ones.
+        types = [{split_tag(cell)[1] for cell in columns[n]} - {""} for n in tagged]
+        nested = len(tagged) > 1 and bool(types[-1] & types[-2])
+        tag = tagged[-2 if nested else -1]
+    word, tag = (
+        _stated(stated, "tokens", word),
+        _stated(stated, "tags", _stated(stated, "ner_tags", tag)),
+    )
+    plain = tag not in tagged and tag < len(columns)
+    return Layout(
+        tabs,
+        len(columns),
+        word,
+        max(tag, word == tag),
+        numbered,
+        frozenset(columns[tag]) if plain else None,
+    )
+
+
+def sentences(reader: IO[bytes], layout: Layout) -> Iterator[Entry]:
+    words: list[str] = []
+    tags: list[str] = []
+    first, name, fault = 0, None, None
+    for number, raw in enumerate(chain(reader, [b""]), 1):
+        line = raw.decode(errors="surrogateescape").rstrip("\r\n")
+        if _separates(line):
+            if first:
+                yield first, fault or _sentence(words, tags, name)
+                words, tags, first, name, fault = [], [], 0, None, None
+            continue
+        cells = layout.cells(line)
+        whole = len(cells) > max(layout.word, layout.tag) and (
+            layout.tabs or len(cells) == layout.width
+        )
+        if line.startswith("#") and (
+            layout.numbered or not whole or not layout.is_tag(cells[layout.tag])
+        ):
+            name = found[1] if (found := _SENTENCE_ID.match(line)) else name
+            continue
+        first = first or number
+        if not whole:
+            cause = f"Line {number} is {quote(line)}, and the file has {layout.width} columns."
+            fault = fault or BadRecord(
+                "invalid-row", "a word lacks its tag, or has other columns", cause
+            )
+        elif not (layout.numbered and not cells[0].isdigit()):  # CoNLL-U's ranges are not words.
+            words.append(cells[layout.word])
+            tags.append(cells[layout.tag].strip())
+
+
+def _sentence(words: list[str], tags: list[str], name: str | None) -> bytes | BadRecord:
+    try:
+        return msgspec.json.encode({"tokens": words, "tags": tags, "id": name})
+    except UnicodeEncodeError:
+        return not_utf8()
+
+
+def _separates(line: str) -> bool:
+    return not line.strip() or line.startswith("-DOCSTART-")
+
+
+def _cells(line: str, tabs: bool) -> list[str]:
+    return (
+        line.rstrip("\t").split("\t") if tabs and "\t" in line else _SPACES.split(line.strip(" \t"))
+    )
+
+
+def _sample(head: bytes) -> tuple[bool, list[list[str]], float]:
+    """Whether tabs separate, the rows of the commonest width, and their share of all."""
+    lines = head.decode(errors="replace").replace("\r", "").split("\n")
+    # The last line may have been cut short.
+    lines = [
+        line for line in lines[: 2000 if len(lines) > 2001 else -1] or lines if not _separates(line)
+    ]
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    tabs = 2 * sum("\t" in line for line in lines) > len(lines)
+    rows = [_cells(line, tabs) for line in lines]
+    widths = Counter(len(row) for row in rows if len(row) > 1).most_common(1)
+    usual = [row for row in rows if widths and len(row) == widths[0][0]]
+    return tabs, usual, len(usual) / max(len(rows), 1)
+
+
+def _is_tagged(column: tuple[str, ...]) -> bool:
+    return sum(bool(PREFIXED.fullmatch(cell.strip())) for cell in column) > 0.9 * len(column)
+
+
+def _stated(columns: Mapping[str, str], key: str, detected: int) -> int:
+    if key not in columns:
+        return detected
+    if not str(columns[key]).isdecimal() or not int(columns[key]):
+        raise UsageError(f"A CoNLL file's columns are numbered from 1, as in --columns {key}=2.")
+    return int(columns[key]) - 1

@@ -1,0 +1,37 @@
+"""Cloze items: IndicGLUE's `question`, `options` and `answer`, and WinoGrande's."""
+
+import itertools
+import re
+
+from tokenloom.errors import BadRecord, quote
+from tokenloom.reading.rows import Row
+from tokenloom.records import fields
+from tokenloom.records.types import Cloze
+
+_GAPS = re.compile(r"<MASK>|\[MASK\]|<mask>"), re.compile("_+")
+
+
+def matches(row: Row) -> bool:
+    return fields.has(row, "question", "sentence") and fields.has(row, "options", "option1")
+
+
+def parse(row: Row) -> Cloze:
+    text = fields.text(row, "question", "sentence")
+    stretches = next((parts for gap in _GAPS if len(parts := gap.split(text)) > 1), None)
+    if stretches is None:
+        raise BadRecord("missing-gap", "the text has no gap", "Mark it with <MASK>, [MASK] or _.")
+    answer = fields.text(row, "answer")
+    if fields.has(row, "options"):
+        listed = fields.expect(fields.embedded(row["options"], "'options'"), list, "'options'")
+        options = names = [fields.expect(option, str, "an option") for option in listed]
+    else:
+        keys = (f"option{number}" for number in itertools.count(1))
+        present = itertools.takewhile(lambda key: row.get(key) not in (None, ""), keys)
+        options = [fields.text(row, key) for key in present]
+        names = [str(number + 1) for number in range(len(options))]
+    if len(options) < 2:
+        raise BadRecord("invalid-field", "a cloze item needs two options or more")
+    if answer not in names:
+        cause = f"It must be one of {quote(names, 200)}."
+        raise BadRecord("invalid-answer", f"the answer {quote(answer)} is not an option", cause)
+    return Cloze(stretches, options, names.index(answer), fields.name(row, "id", "qID"))

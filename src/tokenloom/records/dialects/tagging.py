@@ -1,0 +1,48 @@
+"""Tagged sentences: `tokens`, and `ner_tags`, `tags` or `labels`."""
+
+from collections.abc import Sequence
+
+from tokenloom.errors import BadRecord, quote
+from tokenloom.reading.rows import Row
+from tokenloom.records import fields
+from tokenloom.records.types import Sentence
+
+_TAG_KEYS = "ner_tags", "tags", "labels"
+
+
+def matches(row: Row) -> bool:
+    words = row.get("tokens")
+    listed = isinstance(words, list) or (isinstance(words, str) and words.startswith("["))
+    return listed and fields.has(row, *_TAG_KEYS)
+
+
+def name_numbers(row: Row, labels: Sequence[str]) -> Row:
+    """The row with its numeric tags named, and a CoNLL file's, which are digits, too."""
+    names = {key: name for number, name in enumerate(labels) for key in (number, str(number))}
+    names |= {name: name for name in labels}
+    tags = fields.embedded(fields.first(row, *_TAG_KEYS), "the tags")
+    if not isinstance(tags, list):
+        return row
+    named = [names.get(tag, tag) if type(tag) in (int, str) else tag for tag in tags]
+    return {**row, _TAG_KEYS[0]: named}
+
+
+def parse(row: Row) -> Sentence:
+    words = fields.expect(fields.embedded(row["tokens"], "'tokens'"), list, "'tokens'")
+    tags = fields.expect(
+        fields.embedded(fields.first(row, *_TAG_KEYS), "the tags"), list, "the tags"
+    )
+    if not words:
+        raise BadRecord("empty-text", "the sentence has no words")
+    if len(words) != len(tags):
+        raise BadRecord("invalid-field", f"there are {len(words)} words but {len(tags)} tags")
+    for number, (word, tag) in enumerate(zip(words, tags, strict=True), 1):
+        fields.expect(word, str, f"word {number}")
+        if type(tag) is int:
+            headline = f"the tag {tag} is a number with no name"
+            raise BadRecord(
+                "unknown-label", headline, "Name them from 0, as in --labels O,B-PER,I-PER."
+            )
+        if not isinstance(tag, str) or not tag:
+            raise BadRecord("invalid-field", f"the tag of word {number} is {quote(tag)}")
+    return Sentence(words, tags, fields.name(row, "id"))

@@ -1,0 +1,1 @@
+"""A model over a store: losses, predictions and metrics, token by token."""

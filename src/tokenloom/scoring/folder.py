@@ -1,0 +1,103 @@
+"""A run's folder while it is being written, by one process or by many at once.
+
+A process holds a part's lock while it scores that part. So ranks share the work with no process
+group, and a part whose rank has died is taken over by whichever asks for it next.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from tokenloom.errors import DataError, UsageError
+from tokenloom.scoring.run import MANIFEST, TABLES, Run, RunManifest, table_file
+from tokenloom.store.writing import replacing, write_whole
+
+_WORK = ".tokenloom-run"
+_LOCKS = 1024
+_ACCURACY = "test_results.txt"
+
+
+class RunFolder:
+    """Claims a folder for the run `key`. Any other run in it stays until this one is finished."""
+
+    def __init__(self, path: Path, key: str) -> None:
+        self.path, self._key = path, key
+        self._work = path / _WORK
+        empty = not path.exists() or (path.is_dir() and not any(path.iterdir()))
+        if not (empty or self._work.exists() or self._existing()):
+            raise UsageError(f"{path} exists and is not a run. Choose a new or empty folder.")
+        self._work.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def finished(self) -> bool:
+        return (run := self._existing()) is not None and run.manifest.key == self._key
+
+    def has(self, part: int) -> bool:
+        return self._part_file(part, TABLES[-1]).exists()
+
+    @contextmanager
+    def claim(self, part: int, *, wait: bool) -> Iterator[bool]:
+        """Whether this process is to score the part now."""
+        lock = FileLock(self._work / f"{part % _LOCKS}.lock")
+        with suppress(Timeout):
+            lock.acquire(timeout=-1 if wait else 0)
+        try:
+            yield lock.is_locked and not self.has(part) and not self.finished
+        finally:
+            lock.release()
+
+    def save(self, part: int, *tables: pa.Table) -> None:
+        for name, table in zip(TABLES, tables, strict=True):
+            with replacing(self._part_file(part, name)) as partial:
+                pq.write_table(table, partial)
+
+    @contextmanager
+    def finishing(self) -> Iterator[bool]:
+        """Whether this process is to gather the parts."""
+        with FileLock(self._work / "finish.lock"):
+            if mine := not self.finished:
+                for name in (MANIFEST, _ACCURACY):
+                    (self.path / name).unlink(missing_ok=True)
+                for name in TABLES:
+                    shutil.rmtree(self.path / name, ignore_errors=True)
+            yield mine
+
+    def gather(self, number: int, parts: range) -> list[pa.Table]:
+        """Join a stretch's parts into one file of each table, in the store's order."""
+        tables = []
+        for name in TABLES:
+            joined = pa.concat_tables(pq.read_table(self._part_file(part, name)) for part in parts)
+            tables.append(joined.sort_by("example"))
+            with replacing(self.path / table_file(name, number)) as partial:
+                pq.write_table(tables[-1], partial)
+        return tables
+
+    def publish(self, manifest: RunManifest) -> None:
+        if "accuracy" in manifest.metrics:
+            write_whole(
+                self.path / _ACCURACY,
+                json.dumps({"test_acc": manifest.metrics["accuracy"]}).encode(),
+            )
+        write_whole(
+            self.path / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+        )
+        for parts in self._work.glob("parts-*"):
+            shutil.rmtree(parts)
+
+    def _part_file(self, part: int, table: str) -> Path:
+        return self._work / f"parts-{self._key}" / f"{part}-{table}.parquet"
+
+    def _existing(self) -> Run | None:
+        try:
+            return Run(self.path)
+        except DataError:
+            return None

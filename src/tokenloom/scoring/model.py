@@ -1,0 +1,175 @@
+"""A model to score with: loading it, checking that it suits the store, and running it frugally."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128
+
+from tokenloom.arrays import Array
+from tokenloom.errors import UsageError
+from tokenloom.extras import require
+from tokenloom.store.store import Store
+from tokenloom.tokenizers.loading import load_tokenizer
+
+_MOST_LOGITS = 1 << 24
+# Models round their embedding tables up, past the tokenizer's last id.
+_MOST_SPARE_IDS = 1024
+
+
+class Model:
+    """`max_tokens` bounds a batch, padding included, and `batch_size` its rows."""
+
+    def __init__(
+        self,
+        model: Any,
+        store: Store,
+        device: str | None,
+        max_tokens: int | None,
+        batch_size: int | None,
+    ) -> None:
+        self.torch = require("torch", "torch", "score")
+        if isinstance(model, str | os.PathLike):
+            device = device or self._best_device()
+            model = _load(os.fspath(model), store, on_cpu=device == "cpu")
+        elif not isinstance(model, self.torch.nn.Module):
+            raise UsageError("A model is a hub name, a folder, or a transformers model.")
+        try:
+            self.module = model.to(device) if device else model
+        except (RuntimeError, AssertionError) as error:
+            raise UsageError(f"Cannot use the device {device}: {error}") from None
+        self.name = getattr(model, "name_or_path", "") or type(model).__name__
+        self.device = next(model.parameters()).device
+        self._max_tokens = max_tokens or (1024 if self.device.type == "cpu" else 16_384)
+        self._batch_size = batch_size or self._max_tokens
+        self._pad = store.manifest.tokenizer.pad_id
+        self._check_vocabulary(store)
+
+    @property
+    def limit(self) -> int | None:
+        """The most tokens in a row."""
+        positions = getattr(self.module.config, "max_position_embeddings", None)
+        # RoBERTa's positions start after its padding id.
+        embeddings = getattr(self.module.base_model, "embeddings", None)
+        reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+        return positions - (0 if reserved is None else reserved + 1) if positions else None
+
+    @property
+    def is_masked(self) -> bool:
+        return type(self.module).__name__.endswith("ForMaskedLM")
+
+    def digest(self) -> str:
+        digest = xxh3_128(str(getattr(self.module.config, "id2label", "")).encode())
+        for weights in self.module.parameters():
+            digest.update(weights.detach().reshape(-1).view(self.torch.uint8).cpu().numpy())
+        return digest.hexdigest()
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        modes = {module: module.training for module in self.module.modules()}
+        self.module.eval()
+        try:
+            with self.torch.no_grad():
+                yield
+        finally:
+            for module, training in modes.items():
+                module.training = training
+
+    def batches(self, rows: Sequence[Array]) -> Iterator[tuple[list[int], dict[str, Any]]]:
+        """Rows of similar length, as their numbers and the model's inputs."""
+        order = sorted(range(len(rows)), key=lambda row: -len(rows[row]))
+        while order:
+            width = len(rows[order[0]])
+            count = max(min(self._max_tokens // max(width, 1), self._batch_size), 1)
+            own, order = order[:count], order[count:]
+            mask = np.arange(width) < np.array([len(rows[row]) for row in own])[:, None]
+            ids = np.full(mask.shape, self._pad, np.int64)
+            ids[mask] = np.concatenate([rows[row] for row in own])
+            arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+            yield own, {name: self.tensor(array) for name, array in arrays.items()}
+
+    def tensor(self, values: Any) -> Any:
+        return self.torch.as_tensor(values, device=self.device)
+
+    def logits_at(
+        self, rows: Sequence[Array], places: Sequence[Array]
+    ) -> Iterator[tuple[Array, Any]]:
+        """The logits at each row's `places`, a few at a time, numbered as if those were end to end.
+
+        The output layer is intercepted, so that it never sees the other positions or a whole
+        batch. Its input is then fed back a slice at a time through a run on a single token, which
+        keeps whatever the model does to its logits afterwards, such as capping them.
+        """
+        head = self.module.get_output_embeddings()
+        step = max(_MOST_LOGITS // self.module.get_input_embeddings().num_embeddings, 1)
+        firsts = np.cumsum([0, *map(len, places)])
+        for own, inputs in self.batches(rows):
+            numbers = np.concatenate([np.arange(firsts[row], firsts[row + 1]) for row in own])
+            at = np.repeat(np.arange(len(own)), [len(places[row]) for row in own])
+            index = self.tensor(at), self.tensor(np.concatenate([places[row] for row in own]))
+            states: list[Any] = []
+            for start in range(0, len(numbers), step):
+
+                def narrow(
+                    _: Any, given: Any, start: int = start, states: Any = states, index: Any = index
+                ) -> Any:
+                    states[:] = states or [given[0][index]]
+                    return states[0][None, start : start + step]
+
+                with head.register_forward_pre_hook(narrow):
+                    logits = self.module(**inputs).logits
+                if not states:
+                    raise UsageError(
+                        f"{self.name} does not call its output layer, so it cannot be scored."
+                    )
+                yield numbers[start : start + step], logits[0].float()
+                inputs = {name: tensor[:1, :1] for name, tensor in inputs.items()}
+
+    def _best_device(self) -> str:
+        if self.torch.cuda.is_available():
+            return f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        return "mps" if self.torch.backends.mps.is_available() else "cpu"
+
+    def _check_vocabulary(self, store: Store) -> None:
+        ours, size = store.manifest.tokenizer, self.module.get_input_embeddings().num_embeddings
+        fits = ours.size <= size <= ours.size + _MOST_SPARE_IDS
+        # A model that has no tokenizer of its own can be judged only by its size.
+        if name := getattr(self.module, "name_or_path", ""):
+            with suppress(UsageError):
+                own = load_tokenizer(name).pieces
+                if len(own) >= size // 2:
+                    # Tokens may have been added to both since, and the table resized.
+                    fits = (
+                        ours.size <= size and own[: ours.size] == store.tokenizer.pieces[: len(own)]
+                    )
+        if not fits:
+            raise UsageError(
+                f"The vocabulary of {self.name} ({size:,} tokens) is not the store's, which was "
+                f"built with {ours.name} ({ours.size:,}). Build it with the model's tokenizer."
+            )
+
+
+def _load(name: str, store: Store, *, on_cpu: bool) -> Any:
+    transformers = require("transformers", "torch", "score")
+    kind = "CausalLM" if store.manifest.objective == "next-token" else "MaskedLM"
+    kind = "TokenClassification" if store.task == "tagging" else kind
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        model, loading = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
+            name, dtype="float32" if on_cpu else "auto", output_loading_info=True
+        )
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(f"Cannot load {name} as a model for {store.task}: {cause}") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    if missing := sorted(loading["missing_keys"]):
+        raise UsageError(
+            f"{name} was not trained for {store.task}: it has no weights for {missing[0]}."
+        )
+    return model

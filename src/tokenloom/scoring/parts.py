@@ -1,0 +1,41 @@
+"""How a store is cut up for scoring. It depends on the store alone, so any ranks can resume.
+
+A *stretch* is a run of whole records, small enough to hold in memory, and becomes one file of each
+table. Its examples are sorted by length and cut into *parts*, which are what ranks share out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenloom.arrays import Array
+from tokenloom.store.store import Store
+
+_STRETCH_TOKENS = 1 << 17
+_PART_TOKENS = 1 << 12
+
+
+@dataclass(frozen=True)
+class Stretch:
+    number: int
+    first: int
+    records: Array
+    """For each of its examples, the number of the first example of the same record."""
+    parts: list[Array]
+
+
+def stretches(store: Store) -> Iterator[Stretch]:
+    number = first = 0
+    for examples in store.by_shard():
+        lengths, opens = examples.ids.lengths, np.diff(examples.records, prepend=-1) != 0
+        owners = np.maximum.accumulate(np.where(opens, np.arange(len(opens)), 0))
+        cuts = np.flatnonzero(np.diff(examples.ids.offsets[owners] // _STRETCH_TOKENS)) + 1
+        for own in np.split(np.arange(len(opens)), cuts) if len(opens) else ():
+            order = own[np.argsort(-lengths[own], kind="stable")]
+            edges = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _PART_TOKENS)) + 1
+            yield Stretch(
+                number, first + int(own[0]), first + owners[own], np.split(first + order, edges)
+            )
+            number += 1
+        first += len(opens)

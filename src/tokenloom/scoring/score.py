@@ -1,0 +1,119 @@
+"""`score`: a store and a model to a run."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import pyarrow as pa
+
+from tokenloom.arrays import Array
+from tokenloom.errors import DataError, UsageError
+from tokenloom.options import check_names
+from tokenloom.scoring.cloze import ClozeScorer
+from tokenloom.scoring.folder import RunFolder
+from tokenloom.scoring.language import LanguageScorer
+from tokenloom.scoring.model import Model
+from tokenloom.scoring.parts import Stretch, stretches
+from tokenloom.scoring.run import Run, RunManifest
+from tokenloom.scoring.scorer import Method, Scorer, Settings
+from tokenloom.scoring.tagging import TaggingScorer
+from tokenloom.shuffling import key_of
+from tokenloom.store.store import Store
+from tokenloom.terminal import progress_bar
+
+_SCORERS: dict[str, type[Scorer]] = {"tagging": TaggingScorer, "cloze": ClozeScorer}
+
+
+def score(
+    store: Store | str | os.PathLike[str],
+    model: Any,
+    out: str | os.PathLike[str],
+    *,
+    method: Method | None = None,
+    hidden_states: bool = False,
+    ignore_type: str | Sequence[str] = (),
+    device: str | None = None,
+    max_tokens: int | None = None,
+    batch_size: int | None = None,
+) -> Run:
+    """Run a model, given as a name, a folder or an object, over a store or a view.
+
+    A run that was interrupted continues. Processes that call this with the same arguments, as
+    under `torchrun`, share the work. `docs/scoring.md` describes the options and the tables.
+    """
+    store = store if isinstance(store, Store) else Store(store)
+    ignored = (ignore_type,) if isinstance(ignore_type, str) else tuple(sorted(ignore_type))
+    settings = Settings(method, hidden_states, ignored)
+    _check(store, settings)
+    loaded = Model(model, store, device, max_tokens, batch_size)
+    if store.task in _SCORERS and (longest := int(store.lengths.max())) > (loaded.limit or longest):
+        raise UsageError(
+            f"The store has an example of {longest:,} tokens, and {loaded.name} takes "
+            f"{loaded.limit:,}. Build it again with --max-length {loaded.limit}."
+        )
+    scorer = _SCORERS.get(store.task, LanguageScorer)(store, loaded, settings)
+    places = [(shard.source, shard.key) for shard in store.manifest.shards]
+    key = f"{key_of(store.fingerprint, places, loaded.digest(), settings):016x}"
+    folder = RunFolder(Path(out).expanduser(), key)
+
+    with loaded.evaluating(), progress_bar("Scoring", len(store)) as show:
+        # First whatever no other process has taken, then whatever one has left unfinished.
+        for wait in (False, True):
+            done = 0
+            for part, (stretch, numbers) in enumerate(_parts(store)):
+                if not folder.has(part):
+                    with folder.claim(part, wait=wait) as mine:
+                        if mine:
+                            folder.save(part, *_score_part(scorer, stretch, numbers))
+                show(len(store) if wait else (done := done + len(numbers)), "")
+
+    with folder.finishing() as mine:
+        if mine:
+            files = parts = 0
+            for files, stretch in enumerate(stretches(store), 1):
+                scorer.add(
+                    *folder.gather(files - 1, range(parts, parts := parts + len(stretch.parts)))
+                )
+            manifest = RunManifest(
+                key=key,
+                task=store.task,
+                store=os.path.abspath(store.path),
+                store_fingerprint=store.fingerprint,
+                model=loaded.name,
+                options=dataclasses.asdict(settings),
+                files=files,
+                metrics={"examples": len(store), **scorer.metrics()},
+                findings=scorer.findings,
+            )
+            folder.publish(manifest)
+    return Run(out)
+
+
+def _check(store: Store, settings: Settings) -> None:
+    if not len(store):
+        raise DataError.at(store.name, "empty-source", "the store has no example to score")
+    if settings.method is not None:
+        check_names([settings.method], get_args(Method), "method")
+    for name, task in ("method", "cloze"), ("hidden_states", "tagging"), ("ignore_type", "tagging"):
+        if getattr(settings, name) and store.task != task:
+            raise UsageError(f"{name} is for {task} stores, and this one holds {store.task}.")
+
+
+def _parts(store: Store) -> Iterator[tuple[Stretch, Array]]:
+    return ((stretch, part) for stretch in stretches(store) for part in stretch.parts)
+
+
+def _score_part(scorer: Scorer, stretch: Stretch, numbers: Array) -> tuple[pa.Table, pa.Table]:
+    examples = [scorer.store[number] | {"number": number} for number in numbers.tolist()]
+    tokens, own = scorer.score(examples)
+    shared = {
+        "example": numbers,
+        "record": stretch.records[numbers - stretch.first],
+        **{name: [example[name] for example in examples] for name in ("file", "line")},
+        "length": [len(example["input_ids"]) for example in examples],
+    }
+    return tokens, pa.table(shared | own)

@@ -1,0 +1,88 @@
+"""Tags, and the entities that they spell. tokenloom keeps entities in IOB2."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+Scheme = Literal["iob1", "iob2", "bioes", "plain"]
+
+OUTSIDE = "O"
+PREFIXED = re.compile(r"O|[BIESLU]-\S.*")
+_SAME_AS = {"L": "E", "U": "S"}
+
+
+class Entity(NamedTuple):
+    start: int
+    stop: int
+    type: str
+
+
+def split_tag(tag: str) -> tuple[str, str]:
+    """`B-creative-work` gives `B` and `creative-work`. A plain class has no prefix, `O` no type."""
+    if tag == OUTSIDE:
+        return OUTSIDE, ""
+    return (_SAME_AS.get(tag[0], tag[0]), tag[2:]) if PREFIXED.fullmatch(tag) else ("", tag)
+
+
+def as_iob2(tag: str) -> str:
+    prefix, kind = split_tag(tag)
+    return {"S": f"B-{kind}", "E": f"I-{kind}"}.get(prefix, tag)
+
+
+def continuation(tag: str) -> str:
+    """The tag of a word's later pieces."""
+    prefix, kind = split_tag(tag)
+    return f"I-{kind}" if prefix in ("B", "S") else tag
+
+
+def continues(before: str, tag: str) -> bool:
+    """Whether the entity of the tag `before` is still open, and of the same type as `tag`."""
+    prefix, kind = split_tag(before)
+    return prefix in ("B", "I") and kind == split_tag(tag)[1]
+
+
+def to_iob2(tags: Sequence[str], scheme: Scheme) -> list[str]:
+    if scheme == "iob1":
+        pairs = zip([OUTSIDE, *tags], tags, strict=False)
+        return [
+            f"B{tag[1:]}" if tag[:2] == "I-" and not continues(before, tag) else tag
+            for before, tag in pairs
+        ]
+    return [as_iob2(tag) for tag in tags] if scheme == "bioes" else list(tags)
+
+
+def first_fault(tags: Sequence[str], scheme: Scheme) -> int | None:
+    """The first word whose tag cannot follow the one before, or cannot end the sentence."""
+    if scheme in ("iob1", "plain"):
+        return None
+    for number, (before, tag) in enumerate(zip([OUTSIDE, *tags], [*tags, OUTSIDE], strict=True)):
+        inside = split_tag(tag)[0] in ("I", "E")
+        must_go_on = scheme == "bioes" and split_tag(before)[0] in ("B", "I")
+        if not continues(before, tag) if inside else must_go_on:
+            return min(number, len(tags) - 1)
+    return None
+
+
+def names_for(tags: Iterable[str], scheme: Scheme) -> list[str]:
+    """`O`, then the types in alphabetical order, `B-` before `I-`."""
+    names = {tag for tag in tags if tag != OUTSIDE}
+    if scheme == "plain":
+        return [OUTSIDE, *sorted(names)]
+    parts = {split_tag(tag) for tag in names}
+    parts = {(p, kind) for prefix, kind in parts for p in (("B-", "I-") if prefix else ("",))}
+    return [OUTSIDE, *(prefix + kind for prefix, kind in sorted(parts, key=lambda p: p[::-1]))]
+
+
+def entities(tags: Sequence[str], *, strict: bool) -> set[Entity]:
+    """Strictly, only `B-` opens an entity. Leniently, as in conlleval, a stray `I-` does too.
+
+    A word of a plain class is an entity by itself.
+    """
+    found: list[Entity] = []
+    for number, tag in enumerate(tags):
+        prefix, kind = split_tag(as_iob2(tag))
+        if prefix == "I" and found and found[-1][1:] == (number, kind):
+            found[-1] = found[-1]._replace(stop=number + 1)
+        elif prefix in ("B", "") or (prefix == "I" and not strict):
+            found.append(Entity(number, number + 1, kind))
+    return set(found)

@@ -1,0 +1,104 @@
+"""Cloze: a text with a gap, and options to fill it.
+
+With a mask token, the example is the text with that token in the gap, labelled with the answer's
+first piece. Without one, it is the text filled in with the answer, as a document. Either way the
+store keeps the text on each side and the options, which is what `score` works from.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tokenloom.arrays import Ragged
+from tokenloom.errors import BadRecord
+from tokenloom.examples import IGNORE, Examples
+from tokenloom.log import Log
+from tokenloom.options import Options
+from tokenloom.records.types import Cloze
+from tokenloom.tasks.base import Task
+from tokenloom.tasks.framing import frame
+from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.boundaries import token_bounds
+
+
+class ClozeTask(Task):
+    def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
+        super().__init__(tokenizer, options)
+        self._mask = tokenizer.named.get("mask_token", "") if tokenizer.mask_id is not None else ""
+        self.objective = "same-token" if self._mask else "next-token"
+        self._room = self.room()
+
+    def encode(self, records: Sequence[Cloze], log: Log) -> Examples:
+        kept, sides = [], []
+        for number, record in enumerate(records):
+            try:
+                sides.append(self._sides(record, log))
+                kept.append(number)
+            except BadRecord as reason:
+                log.reject(record.line, reason)
+        items = [records[number] for number in kept]
+        answers = [item.options[item.answer] for item in items]
+        columns = {
+            "before": pa.array([before for before, _ in sides], pa.string()),
+            "after": pa.array([after for _, after in sides], pa.string()),
+            "options": pa.array([item.options for item in items], pa.list_(pa.string())),
+            "answer": pa.array([item.answer for item in items], pa.int32()),
+            "id": pa.array([item.id for item in items], pa.string()),
+        }
+        texts = [answer.join(pair) for answer, pair in zip(answers, sides, strict=True)]
+        filled = self.tokenizer.encode(texts)
+        if not self._mask:
+            ids = frame(filled, self.tokenizer.frame[0], [])
+            return Examples(ids, np.ones(len(ids.values), bool), np.array(kept, np.int64), columns)
+
+        spans = [
+            [len(before), len(before) + len(a)]
+            for (before, _), a in zip(sides, answers, strict=True)
+        ]
+        bounds = token_bounds(self.tokenizer, texts, filled, Ragged.from_lists(spans, np.int64))
+        masked = self.tokenizer.encode([self._mask.join(pair) for pair in sides])
+        ids = frame(masked, *self.tokenizer.frame)
+        labels = np.full(len(ids.values), IGNORE, np.int32)
+        for row, (start, stop) in enumerate(bounds.reshape(-1, 2)):
+            gap = ids.offsets[row] + np.argmax(ids[row] == self.tokenizer.mask_id)
+            labels[gap] = filled.values[start] if start < stop else self.tokenizer.unknown_id
+        columns["labels"] = pa.ListArray.from_arrays(ids.offsets.astype(np.int32), labels)
+        return Examples(ids, labels != IGNORE, np.array(kept, np.int64), columns)
+
+    def _sides(self, item: Cloze, log: Log) -> tuple[str, str]:
+        """The text before and after the gap, cut down until it fits with any option in it."""
+        before, *rest = item.stretches
+        after = (self._mask or "_").join(rest)
+        while True:
+            texts = [
+                before,
+                after,
+                *(filler.join((before, after)) for filler in (self._mask, *item.options)),
+            ]
+            left, right, *whole = self.tokenizer.encode(texts).lengths.tolist()
+            if (excess := max(whole) - self._room) <= 0:
+                break
+            if not (before or after):
+                raise BadRecord("invalid-field", f"an option alone is over {self._room:,} tokens")
+            # Take from the longer side first, so that the gap ends up in the middle.
+            budget = max(left + right - excess, 0)
+            keep_left = min(left, max(budget // 2, budget - right))
+            keep_right = budget - keep_left
+            if keep_left < left or not budget:
+                before = _nearest(before[::-1], keep_left / max(left, 1))[::-1]
+            if keep_right < right or not budget:
+                after = _nearest(after, keep_right / max(right, 1))
+        if len(rest) > 1:
+            headline = f"the text has {len(rest)} gaps"
+            log.add("warning", "several-gaps", item.line, headline, "Only the first is scored.")
+        return before, after
+
+
+def _nearest(text: str, share: float) -> str:
+    """The first `share` of a text, ending at a word's end if it has several words."""
+    head = text[: int(len(text) * share)]
+    return found[0] if (found := re.match(r".*\S(?=\s)", head, re.DOTALL)) else head
