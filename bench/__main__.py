@@ -7,10 +7,10 @@ import warnings
 from pathlib import Path
 
 import tokenloom
-from bench import chat, loader
+from bench import chat, loader, scoring
 from bench.common import Bench
 
-SUITES = {"chat": chat.chat, "tools": chat.tools, "loader": loader.loader}
+SUITES = {"chat": chat.chat, "tools": chat.tools, "loader": loader.loader, "score": scoring.score}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")

@@ -1,9 +1,14 @@
 import itertools
+import os
 
 import pytest
 
 import tokenloom
 from tests.support import vocabularies
+
+# Tests run side by side, so threads within each would only compete.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

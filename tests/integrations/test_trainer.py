@@ -63,6 +63,14 @@ def test_epochs_are_the_loaders_and_evaluation_is_the_mean_over_labels(build, tm
     )
 
 
+def test_resuming_epochs_with_another_step_size_names_the_steps_to_run(build, tmp_path):
+    store, options = build(conversations(12)), {"batching": "pad"}
+    trainer(tmp_path / "run", Loader(store, batch_size=2, **options), num_train_epochs=2).train()
+    resumed = trainer(tmp_path / "more", Loader(store, batch_size=4, **options), num_train_epochs=2)
+    with pytest.raises(UsageError, match="max_steps=8"):
+        resumed.train(str(tmp_path / "run" / "checkpoint-4"))
+
+
 def test_accumulation_that_disagrees_is_refused(build, tmp_path):
     run = trainer(
         tmp_path / "run", Loader(build(conversations(4)), 128), gradient_accumulation_steps=2

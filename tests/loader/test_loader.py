@@ -121,6 +121,14 @@ def test_rows_do_not_depend_on_where_a_store_lies(chats, tmp_path):
     assert [batch.examples for batch in here] == [batch.examples for batch in there]
 
 
+def test_a_state_holds_for_the_same_examples_in_other_shards(chats, build):
+    here, there = Loader(chats, 128), Loader(build(conversations(61), shard_bytes=999), 128)
+    there.load_state_dict(here.state_dict())
+    assert [segments(batch) for batch in here] == [segments(batch) for batch in there]
+    with pytest.raises(tokenloom.UsageError, match="stores was"):
+        Loader(build(conversations(61)[::-1]), 128).load_state_dict(here.state_dict())
+
+
 def test_thirteen_examples_on_three_ranks_give_equal_steps(build):
     store = build(documents([4] * 13))
     epochs = [list(loader) for loader in ranks(store, KINDS["pad"], (2, 3, 1))]

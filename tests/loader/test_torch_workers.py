@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from tests.support.stores import conversations
-from tokenloom import Loader
+from tokenloom import Loader, UsageError
 
 data = pytest.importorskip("torch.utils.data")
 stateful = pytest.importorskip("torchdata.stateful_dataloader")
@@ -34,6 +34,20 @@ def test_a_data_loader_yields_the_loaders_own_epochs(make, options):
     assert len(wrapped) == len(plain)
     for _ in range(3):
         assert told(wrapped) == told(plain)
+
+
+def test_a_state_that_workers_would_make_wrong_is_refused(make):
+    loader = make()
+    running = stateful.StatefulDataLoader(loader, batch_size=None, num_workers=2)
+    next(iter(running))
+    with pytest.raises(UsageError, match="StatefulDataLoader"):
+        loader.state_dict()
+    resized = stateful.StatefulDataLoader(
+        Loader(loader.stores, 128), batch_size=None, num_workers=2
+    )
+    resized.load_state_dict(running.state_dict())
+    with pytest.raises(UsageError, match="same sizes"):
+        list(resized)
 
 
 def test_a_data_loader_starts_where_a_restored_loader_is(make):

@@ -1,8 +1,10 @@
 """Every container and kind of source gives the same records, each with its place."""
 
+import bz2
 import codecs
 import gzip
 import json
+import lzma
 
 import fsspec
 import pyarrow as pa
@@ -185,6 +187,31 @@ def test_an_array_larger_than_a_block_is_read_whole(tmp_path):
 def test_a_file_that_is_cut_short_or_empty_is_an_error(tmp_path, refusal, name, content, code):
     (tmp_path / name).write_bytes(content)
     assert codes(refusal(tmp_path / name)) == [code]
+
+
+def test_a_line_may_be_a_bare_list_of_messages(tmp_path):
+    path = write_lines(tmp_path / "a.jsonl", [chat("q", "a")["messages"]] * 2)
+    assert [(record.line, len(record.messages)) for record in tokenloom.read(path)] == [
+        (1, 2),
+        (2, 2),
+    ]
+
+
+def test_an_open_quote_costs_one_row_of_a_csv_and_none_of_a_tsv(tmp_path):
+    lines = ["text", "a", '"open', "b", "c"]
+    found = [
+        places(write_lines(tmp_path / name, lines), on_error="skip") for name in ("a.csv", "a.tsv")
+    ]
+    assert found == [[(2, "a"), (4, "b"), (5, "c")], list(enumerate(lines, 1))[1:]]
+
+
+def test_a_folder_keeps_all_of_its_data(tmp_path):
+    write_lines(tmp_path / "shop" / "receipts" / "a.txt", ["a"])
+    (tmp_path / "shop" / "b.txt.xz").write_bytes(lzma.compress(b"b"))
+    (tmp_path / "shop" / "c.txt.bz2").write_bytes(bz2.compress(b"c"))
+    times = pa.array([1735689600123456789], pa.timestamp("ns"))
+    pq.write_table(pa.table({"text": ["d"], "at": times}), tmp_path / "shop" / "d.parquet")
+    assert [text for _, text in places(tmp_path)] == ["b", "c", "d", "a"]
 
 
 def test_read_is_lazy_and_raises_at_the_bad_record(tmp_path):

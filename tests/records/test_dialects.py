@@ -144,6 +144,44 @@ def test_alpacas_history_and_input():
     assert [message.content for message in record.messages] == ["q", "a", "do\nthis", "done"]
 
 
+def test_replies_before_the_completion_or_the_chosen_answer_are_context():
+    prompt, good, bad = [user("x"), assistant("shot"), user("q")], assistant("a"), assistant("b")
+    for row in (
+        {"prompt": prompt, "completion": [good]},
+        {"messages": [*prompt, good], "kto_tag": 1},
+        {"messages": [*prompt, assistant("old")], "chosen": "a", "rejected": "b"},
+        {"chosen": [*prompt, good], "rejected": [*prompt, bad]},
+        {"instruction": "q", "history": [["x", "shot"]], "chosen": good, "rejected": bad},
+    ):
+        found = [(each.content, each.trained) for each in read(row, reply="chosen").messages]
+        assert found == [("x", False), ("shot", False), ("q", False), ("a", True)]
+
+
+def test_a_result_is_text_parts_or_else_the_json_that_it_is():
+    calls = assistant(tool_calls=[{"name": "f", "args": {"a": 1}}, call("g")])
+    parts, value = (
+        [{"type": "text", "text": "Paris", "annotations": None}],
+        [{"type": "city", "n": 1}],
+    )
+    record = read(chat(user("q"), calls, result(parts), result(value)))
+    assert record.messages[1].tool_calls[0].arguments == {"a": 1}
+    assert [each.content for each in record.messages[2:]] == ["Paris", json.dumps(value)]
+
+
+def test_call_ids_do_not_tell_duplicates_apart():
+    rows = (chat(user("q"), assistant(tool_calls=[call("f", name)]), result("r")) for name in "12")
+    assert len({read(row).hash() for row in rows}) == 1
+
+
+def test_columns_come_before_detection_and_are_never_ignored(refusal):
+    assert read({"question": "q", "answer": "a", "body": "b"}, columns={"text": "body"}).text == "b"
+    assert codes(refusal([{"text": "a", "body": "b"}], columns={"text": "bdy"})) == [
+        "unknown-format"
+    ]
+    with pytest.raises(tokenloom.UsageError, match="Did you mean 'text'"):
+        read({"text": "a", "body": "b"}, columns={"txet": "body"})
+
+
 def test_a_weight_on_another_speaker_is_ignored():
     assert read(chat({**user("q"), "weight": 7}, assistant("a"))).messages == PLAIN[1:]
 
@@ -224,6 +262,6 @@ def test_an_answer_marked_bad_is_filtered_and_not_rejected(build):
 
 
 def test_unknown_keys_are_shown_with_the_flag_to_pass(refusal):
-    found = refusal([{"query": "q", "response": "a"}] * 50)
+    found = refusal([{"prompt": "q", "response": "a"}] * 50)
     assert codes(found) == ["unknown-format"]
-    assert all(part in found[0].message for part in ("'query'", "'response'", "--columns"))
+    assert all(part in found[0].message for part in ("'prompt'", "'response'", "--columns"))

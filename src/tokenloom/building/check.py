@@ -101,7 +101,7 @@ def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool) -> _Inspe
 def _questions_of(source: Source, options: Options) -> tuple[dict[int, str], list[Finding]]:
     """Where each question of an evaluation set is first asked, and what could not be read."""
     stream = RecordStream.start(
-        resolve(source), dataclasses.replace(options, task=None, reply="chosen")
+        resolve(source), dataclasses.replace(options, task=None, reply="chosen", prompts=True)
     )
     places: dict[int, str] = {}
     unread = []

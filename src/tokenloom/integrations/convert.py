@@ -14,6 +14,7 @@ from tokenloom.building.totals import Outcome, Spool
 from tokenloom.errors import BadRecord, DataError, UsageError
 from tokenloom.log import Log
 from tokenloom.options import Options, check_names
+from tokenloom.reading.paths import container_of
 from tokenloom.reading.sources import Source, resolve
 from tokenloom.records.stream import RecordStream
 from tokenloom.records.writing import WRITERS, as_row
@@ -33,6 +34,10 @@ def convert(source: Source, *, to: str, out: str | os.PathLike[str], **options: 
         os.path.exists(each.name) and path.samefile(each.name) for each in inputs
     ):
         raise UsageError(f"{out} is one of the inputs, which are never written to.")
+    if container_of(path.name) not in ("json", None) or path.suffix in (".bz2", ".xz"):
+        raise UsageError(
+            f"convert writes JSON. End {out} in .jsonl or .json, and perhaps .gz or .zst."
+        )
     stream = RecordStream.start(inputs, settings)
     counts: Counter[str] = Counter()
     findings = Spool()

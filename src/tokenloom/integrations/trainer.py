@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -98,7 +99,22 @@ class LoaderTrainer(transformers.Trainer):
                     f"{file} is missing. To start the data anew, set ignore_data_skip."
                 )
             loader.load_state_dict(json.loads(file.read_text()))
-        return counted if loader.endless else (loader.epoch, len(loader) - loader.batches_left)
+        if loader.endless:
+            return counted
+        place = loader.epoch, len(loader) - loader.batches_left
+        if (
+            checkpoint
+            and place != counted
+            and self.args.max_steps < 0
+            and not self.args.ignore_data_skip
+        ):
+            batches = self.args.num_train_epochs * len(loader) - place[0] * len(loader) - place[1]
+            steps = self.state.global_step + math.ceil(batches / loader.accumulate)
+            raise UsageError(
+                "The step size has changed, so the trainer would miscount the epochs. "
+                f"To finish them, set max_steps={steps}."
+            )
+        return place
 
     def _prepare_input(self, data: Any) -> Any:
         return data if isinstance(data, Batch) else super()._prepare_input(data)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args
 
-from tokenloom.errors import DataError, UsageError, quote
+from tokenloom.errors import DataError, TokenloomWarning, UsageError, quote
 from tokenloom.extras import require
 from tokenloom.loader import state
 from tokenloom.loader.batch import Batch
@@ -124,9 +125,13 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         if (place := self._workers.place) is None:
+            self._workers.forget()
             return self._serve(self.schedule.orders(self._position, self.rank), self._prefetch)
         if not self._restored or self._worker_epoch is None:
-            if self._workers.next_epoch and not self.endless:
+            if self._workers.next_epoch and self.endless:
+                message = "A mixture in a DataLoader with workers does not go on where it stopped."
+                warnings.warn(f"{message} Iterate it once.", TokenloomWarning, stacklevel=2)
+            elif self._workers.next_epoch:
                 self._position = self.schedule.start(self._workers.next_epoch)
             self._worker_epoch = self.epoch
         self._restored = False
@@ -155,6 +160,11 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was consumed. It is the same on every rank."""
+        if self._workers.have_run:
+            raise UsageError(
+                "A DataLoader's workers have the loader's place, and this process does not. "
+                "Use torchdata's StatefulDataLoader and save its state, or use no workers."
+            )
         saved = state.save(self._position, self.schedule, self._fixed)
         return saved if self._worker_epoch is None else saved | {"worker_epoch": self._worker_epoch}
 

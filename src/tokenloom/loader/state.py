@@ -73,6 +73,11 @@ def restore(saved: Mapping[str, Any], schedule: Schedule, fixed: dict[str, Any])
     weights = tuple(state.weights) if state.weights else None
     before = Schedule(schedule.lanes, weights, state.size, state.world_size, state.accumulate)
     if before != schedule:
+        if "worker_epoch" in saved:
+            raise UsageError(
+                "This state is one DataLoader worker's, and holds only on the same sizes and "
+                "weights. To resume on others, iterate the loader itself, and save its state."
+            )
         position = before.settled(position)
     if weights != schedule.weights:
         # New shares hold from here on. They do not make up for the past.

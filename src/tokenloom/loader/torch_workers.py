@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from tokenloom.errors import UsageError
 from tokenloom.loader.schedule import Order
 
 _MOST_WORKERS = 128
@@ -32,14 +33,19 @@ class TorchWorkers:
     @property
     def place(self) -> tuple[int, int] | None:
         """How many workers there are and which this is. None outside a worker."""
-        if self._next_epochs is None:
-            return None
-        info = sys.modules["torch"].utils.data.get_worker_info()
+        info = (torch := sys.modules.get("torch")) and torch.utils.data.get_worker_info()
+        if info and self._next_epochs is None:
+            raise UsageError("To use a loader in a DataLoader, import torch before making it.")
         return (info.num_workers, info.id) if info else None
 
     @property
     def next_epoch(self) -> int:
         return int(self._next_epochs[self.place])
+
+    @property
+    def have_run(self) -> bool:
+        """Whether workers have served from copies of this loader, which itself has not moved."""
+        return self._next_epochs is not None and not self.place and bool(self._next_epochs.any())
 
     def started(self, epoch: int) -> None:
         self._next_epochs[self.place] = epoch + 1

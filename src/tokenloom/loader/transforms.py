@@ -64,6 +64,11 @@ class Transforming:
             result, differs = self._run(example, place, epochs[piece])
             made.append(result)
             changed |= differs
+        if changed and not self._changes:
+            raise UsageError(
+                "The transform has changed an example's ids or labels, which it did not on trial, "
+                "so step_targets would be wrong. Set changes_ids = True on the function."
+            )
         names = dict.fromkeys([*self.sample, *(name for result in made for name in result)])
         try:
             columns = {name: [result[name] for result in made] for name in names}
@@ -96,5 +101,7 @@ class Transforming:
         if self._stores[0].manifest.objective == "next-token":
             new_labels[:1] = IGNORE
         added = {name: value for name, value in result.items() if name not in example}
+        if reserved := added.keys() & {"attention_mask", "position_ids"}:
+            raise UsageError(f"The loader makes {reserved.pop()} itself, so a transform cannot.")
         changed = not (same_ids and np.array_equal(new_labels, labels))
         return {**added, "input_ids": new_ids, "labels": new_labels}, changed

@@ -1,6 +1,7 @@
 """CSV and TSV. Every cell stays text: what it means is for the dialect to say."""
 
 import csv
+from collections import deque
 from collections.abc import Iterator
 from typing import IO
 
@@ -18,18 +19,10 @@ def delimited_rows(reader: IO[bytes], delimiter: str) -> Iterator[Entry]:
     lines = (
         part.decode(errors="surrogateescape") for line in reader for part in line.splitlines(True)
     )
-    table = csv.reader(lines, delimiter=delimiter, strict=True)
     header: list[str] = []
-    while True:
-        line = table.line_num + 1
-        try:
-            cells = next(table)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            cause = f"Lines {line} to {table.line_num}: {error}."
-            advice = 'Put a cell that holds a " in quotes, and write that " twice.'
-            yield line, BadRecord("invalid-row", "the row's quotes do not pair up", cause, advice)
+    for line, cells in _split_rows(lines, delimiter):
+        if isinstance(cells, BadRecord):
+            yield line, cells
             continue
         if not any(cell.strip() for cell in cells):
             continue
@@ -39,6 +32,36 @@ def delimited_rows(reader: IO[bytes], delimiter: str) -> Iterator[Entry]:
         header = [cell.strip() for cell in cells]
         if twice := [name for name in header if name and header.count(name) > 1]:
             raise csv.Error(f"two columns are named {quote(twice[0])}")
+
+
+def _split_rows(
+    lines: Iterator[str], delimiter: str
+) -> Iterator[tuple[int, list[str] | BadRecord]]:
+    """After a row whose quotes do not pair up, reading resumes on the line after its start."""
+    again: deque[str] = deque()
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while (text := again.popleft() if again else next(lines, None)) is not None:
+            taken.append(text)
+            yield text
+
+    line = 1
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=delimiter, strict=True):
+                yield line, cells
+                line += len(taken)
+                taken.clear()
+            return
+        except csv.Error as error:
+            advice = 'Put a cell that holds a " in quotes, and write that " twice.'
+            fault = BadRecord("invalid-row", "the row's quotes do not pair up", f"{error}.", advice)
+            # Most TSV files have no quoting at all.
+            yield line, taken[0].rstrip("\r\n").split("\t") if delimiter == "\t" else fault
+            again.extendleft(reversed(taken[1:]))
+            line += 1
+            taken.clear()
 
 
 def _row(header: list[str], cells: list[str]) -> bytes | BadRecord:

@@ -23,7 +23,8 @@ def is_json_lines(head: bytes) -> bool:
     """Whether a JSON file that starts with `head` has one record a line."""
     text = head.decode(errors="replace").lstrip()
     if text.startswith("["):
-        return False
+        # Several arrays, one a line, are bare lists of messages.
+        return bool(re.match(r"\[[^\n]*\][ \t\r]*\n\s*\[", text))
     try:
         return "\n" not in text[: _scan(text)[1]]
     except json.JSONDecodeError as error:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -24,7 +25,8 @@ CONTAINERS: dict[str, Container] = {
     ".feather": "arrow",
     **dict.fromkeys((".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes"), "conll"),
 }
-_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}
+_OUR_OUTPUT = re.compile(r"receipts/[0-9a-f]{32}\.json|tokens/000000\.parquet")
 # What `datasets` and its hub keep beside the data.
 _NOT_DATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 
@@ -89,9 +91,10 @@ def _existing(path: str) -> list[str] | None:
 
 
 def _data_among(names: list[str]) -> list[str]:
-    """Leave out hidden files, metadata, and the stores that were built into this folder."""
-    paths = [PurePosixPath(name.replace(os.sep, "/")) for name in names]
-    stores = {path.parent.parent for path in paths if path.parent.name == "receipts"}
+    """Leave out hidden files, metadata, and the stores and runs in this folder."""
+    paths = {PurePosixPath(name.replace(os.sep, "/")) for name in names}
+    ours = (path for path in paths if _OUR_OUTPUT.fullmatch("/".join(path.parts[-2:])))
+    stores = {path.parent.parent for path in ours if path.parent.parent / "manifest.json" in paths}
     return sorted(
         str(path)
         for path in paths

@@ -36,6 +36,13 @@ def decode_row(raw: bytes | Row, chunk: Chunk) -> Row:
     if chunk.kind == "text":
         return {"text": decode_text(raw.removesuffix(b"\r"))}
     row = _decode_json(raw)
+    if (
+        isinstance(row, list)
+        and row
+        and isinstance(row[0], dict)
+        and row[0].keys() & {"role", "from"}
+    ):
+        return {"messages": row}
     if not isinstance(row, dict):
         raise BadRecord(
             "not-an-object",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import os
 import re
@@ -51,7 +50,7 @@ class FileInput:
                     yield last
         except UsageError:
             raise
-        except (OSError, ValueError, NotImplementedError, csv.Error) as error:
+        except Exception as error:  # Every codec and table reader has errors of its own.
             reason = BadRecord(
                 "unreadable-file",
                 "the file cannot be read to its end",
@@ -91,7 +90,7 @@ class FileInput:
             self.format, entries = "JSON", json_values(reader, one_array=bool(wrapper))
         else:
             if b"\0" in head[:1024]:
-                raise ValueError("It is neither text, Parquet nor Arrow, plain, gzip or zstd")
+                raise ValueError("It is neither text, Parquet nor Arrow, plain or compressed")
             self.format = f"text, one document a {options.text_unit}"
             if options.text_unit == "line":
                 return cut_lines(self.name, "text", reader, size)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from tokenloom.reading.paths import filesystem_of, is_url
 
 MAX_RECORD_BYTES = 64 << 20
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd": "zstd", rb"BZh\d1AY&SY": "bz2"}
 _WIDE_ENCODINGS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -49,14 +50,23 @@ def open_stream(path: str) -> Iterator[Stream]:
             file = stack.enter_context(open(path, "rb", buffering=0))
         reader = io.BufferedReader(file, _BUFFER)
         consumed = file.tell if file.seekable() else lambda: 0
-        for magic, compression in _COMPRESSIONS.items():
-            if reader.peek(4).startswith(magic):
-                import pyarrow as pa
-
-                unpacked = stack.enter_context(pa.CompressedInputStream(reader, compression))
-                reader = io.BufferedReader(_Pulled(unpacked.read), _BUFFER)
-                break
+        if unpacked := _decompressed(reader):
+            reader = io.BufferedReader(_Pulled(stack.enter_context(unpacked).read), _BUFFER)
         yield Stream(reader, consumed)
+
+
+def _decompressed(reader: io.BufferedReader[Any]) -> Any:
+    head = reader.peek(10)
+    if head.startswith(b"\xfd7zXZ\0"):
+        import lzma
+
+        return lzma.open(reader)
+    for magic, compression in _COMPRESSIONS.items():
+        if re.match(magic, head):
+            import pyarrow as pa
+
+            return pa.CompressedInputStream(reader, compression)
+    return None
 
 
 def as_utf8(reader: io.BufferedReader[Any]) -> io.BufferedReader[Any]:

@@ -14,7 +14,7 @@ from tokenloom.log import Log
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import Row, decode_row, raw_rows
-from tokenloom.records.dialects import BUILT_IN, Dialect, tagging
+from tokenloom.records.dialects import BUILT_IN, UNANSWERED, Dialect, tagging
 from tokenloom.records.preference import choose_reply
 from tokenloom.records.types import Conversation, Message, Record
 
@@ -74,12 +74,18 @@ class Decoder:
     def _renamed(self, row: Row) -> Row:
         if not (columns := self.options.columns):
             return row
-        kept = {key: value for key, value in row.items() if key not in columns.values()}
-        return kept | {ours: row[theirs] for ours, theirs in columns.items() if theirs in row}
+        # A CoNLL file's columns are numbers, which its reader has already applied.
+        named = {
+            ours: theirs
+            for ours, theirs in columns.items()
+            if theirs in row or not str(theirs).isdecimal()
+        }
+        kept = {key: value for key, value in row.items() if key not in (*named, *named.values())}
+        return kept | {ours: row[theirs] for ours, theirs in named.items() if theirs in row}
 
     def _parse(self, row: Row) -> Record:
         dialect = self._dialect_of(row, self.added)
-        if dialect not in BUILT_IN:
+        if dialect in self.added:
             if isinstance(parsed := dialect.parse(row), Record):
                 return parsed
             row, dialect = parsed, self._dialect_of(parsed, ())
@@ -93,7 +99,14 @@ class Decoder:
 
     def _dialect_of(self, row: Row, added: Sequence[Dialect]) -> Dialect:
         task, other = self.options.task, None
-        for dialect in (*added, *BUILT_IN):
+        dialects = [*added, *BUILT_IN]
+        if self.options.prompts or len(row) == 1:
+            dialects += UNANSWERED
+        if columns := self.options.columns:
+            # What the user has named comes before whatever else the row has.
+            named = {key: row.get(key) for key in columns}
+            dialects.sort(key=lambda dialect: dialect not in added and not dialect.matches(named))
+        for dialect in dialects:
             if dialect.matches(row):
                 if task in (None, dialect.task):
                     return dialect
@@ -109,7 +122,7 @@ class Decoder:
             "unknown-format",
             f"no known format has these keys: {keys or 'none'}",
             "Say which key is which with --columns, as in text=body, messages=dialogue, "
-            "or prompt=query,completion=response.",
+            "or prompt=query,completion=response. For prompts with no replies, pass --prompts.",
         )
 
 

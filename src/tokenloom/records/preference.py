@@ -1,5 +1,7 @@
 """Preference data holds bad answers beside good ones, so it is refused unless a side is chosen."""
 
+from itertools import takewhile
+
 from tokenloom.errors import BadRecord, Filtered
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields
@@ -16,6 +18,8 @@ def choose_reply(row: Row, reply: str | None) -> Row:
     """The row with its good answer alone, or as it is if it is not preference data."""
     verdict = "kto_tag" if fields.has(row, "kto_tag") else "label"
     good = fields.flag(row.get(verdict))
+    if verdict == "kto_tag" and row[verdict] in (0, 1):
+        good = bool(row[verdict])
     if good is None and not is_pair(row):
         return row
     if reply is None:
@@ -28,27 +32,32 @@ def choose_reply(row: Row, reply: str | None) -> Row:
         )
     if good is False:
         raise Filtered("rejected-answer", "left out by --reply chosen: its answer is marked bad")
-    return row if good else _with_chosen(row)
+    if good:  # The verdict is on the last reply, or on a whole completion.
+        return row if fields.has(row, "completion") else {**row, "only_last": True}
+    return _with_chosen(row)
 
 
 def _with_chosen(row: Row) -> Row:
-    chosen = row["chosen"]
-    if isinstance(chosen, str) and fields.has(row, "instruction"):
-        return {**row, "output": chosen}
-    turns = _as_turns(chosen, "assistant", "'chosen'")
+    turns = _as_turns(row["chosen"], "assistant", "'chosen'")
+    if fields.has(row, "instruction") and len(turns) == 1:
+        return {**row, "output": fields.first(turns[0], "content", "value"), "only_last": True}
+    if turns and not _is_reply(turns[0]):
+        # The list holds its own prompt: all that it shares with the rejected one.
+        pairs = zip(turns[:-1], _as_turns(row["rejected"], "assistant", "'rejected'"), strict=False)
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        prompt, turns = turns[:shared], turns[shared:]
+    elif (stated := fields.first(row, *_HISTORY_KEYS, "prompt", "question", "input")) is not None:
+        prompt = _as_turns(stated, "user", "the prompt")
+        prompt = prompt[:-1] if prompt and _is_reply(prompt[-1]) else prompt
+    else:
+        advice = "Name the key that holds it, as in --columns prompt=query."
+        raise BadRecord("invalid-field", "the chosen answer has no prompt", advice)
     rest = {key: value for key, value in row.items() if key not in _HISTORY_KEYS}
-    # A list that opens before the assistant speaks already holds its prompt.
-    opener = str(fields.first(turns[0], "role", "from")).lower() if turns else ""
-    if ROLES.get(opener) == "assistant":
-        prompt = fields.first(row, *_HISTORY_KEYS, "prompt", "question", "input")
-        if prompt is None:
-            raise BadRecord(
-                "invalid-field",
-                "the chosen answer has no prompt",
-                "Name the key that holds it, as in --columns prompt=query.",
-            )
-        turns = _as_turns(prompt, "user", "the prompt") + turns
-    return {**rest, "messages": turns}
+    return {**rest, "messages": [{**turn, "weight": 0} for turn in prompt] + turns}
+
+
+def _is_reply(turn: Row) -> bool:
+    return ROLES.get(str(fields.first(turn, "role", "from")).lower()) == "assistant"
 
 
 def _as_turns(value: object, role: str, what: str) -> list[Row]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tokenloom.errors import DataError, Finding
 from tokenloom.log import Log
-from tokenloom.options import Options
+from tokenloom.options import Options, check_names
 from tokenloom.plugins import load_plugins
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Input, Source, resolve
@@ -34,6 +34,8 @@ class RecordStream:
     def start(cls, inputs: list[Input], options: Options) -> RecordStream:
         """Read up to the first record in a known dialect, which sets the task."""
         load_plugins()
+        if not dialects.registered:
+            check_names(options.columns or (), dialects.KEYS, "column")
         decoder = Decoder(options, tuple(dialects.registered.values()))
         chunks = ((chunk, source) for source in inputs for chunk in source.chunks(options))
         seen: list[Chunk] = []

@@ -59,7 +59,9 @@ def _parse_call(value: object) -> ToolCall:
     name = fields.expect(function.get("name") or None, str, "a call's name")
     what = f"the arguments of {quote(name)}"
     try:
-        arguments = fields.embedded(fields.first(function, "arguments", "parameters"), what)
+        arguments = fields.embedded(
+            fields.first(function, "arguments", "parameters", "args", "input"), what
+        )
     except BadRecord as reason:
         cause = reason.message.partition("\n")[2]
         raise BadRecord("invalid-arguments", f"{what} are not JSON", cause) from None

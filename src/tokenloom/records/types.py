@@ -57,6 +57,11 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return self.role == "assistant" and self.weight == 1
 
 
+def _without_ids(message: Message) -> Message:
+    calls = tuple(ToolCall(call.name, call.arguments) for call in message.tool_calls)
+    return msgspec.structs.replace(message, tool_calls=calls, tool_call_id="")
+
+
 class Conversation(Record):
     """`tools` are in OpenAI's shape. A `two_field` record can be encoded without a template."""
 
@@ -65,7 +70,9 @@ class Conversation(Record):
     two_field: bool = False
 
     def content(self) -> Any:
-        return self.messages, self.tools
+        # Call ids are arbitrary, and two copies of a conversation often have different ones.
+        messages = [_without_ids(m) if m.tool_calls or m.tool_call_id else m for m in self.messages]
+        return messages, self.tools
 
 
 class Sentence(Record):

@@ -99,6 +99,7 @@ class ClozeTask(Task):
 
 
 def _nearest(text: str, share: float) -> str:
-    """The first `share` of a text, ending at a word's end if it has several words."""
+    """The first `share` of a text, ending at a word's end if one is near."""
     head = text[: int(len(text) * share)]
-    return found[0] if (found := re.match(r".*\S(?=\s)", head, re.DOTALL)) else head
+    found = re.match(r".*\S(?=\s)", head, re.DOTALL)
+    return found[0] if found and found.end() > len(head) * 3 // 4 else head

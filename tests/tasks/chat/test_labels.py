@@ -252,6 +252,22 @@ def test_reasoning_reaches_the_key_that_the_template_reads(build, templated, key
     assert short(store) == ["U:|a$\nA:⟦r|b$⟧\n"]
 
 
+def test_reasoning_that_is_written_inline_or_lost_from_joined_history_is_reported(build, templated):
+    cutting = templated(CHATML.replace("m.content", "m.content.split('</think>')[-1]"))
+    store = build([chat("a", "b")] * 2 + [chat("a", "<think>hmm</think>b")], tokenizer=cutting)
+    assert [(f.line, f.code) for f in store.findings] == [(3, "dropped-reasoning")]
+
+    last_only = templated(
+        CHATML.replace("{{ m.content }}", "{{ m.reasoning if loop.last }}{{ m.content }}")
+    )
+    replies = [assistant("b", reasoning=thought) for thought in ("first", "second")]
+    records = [chat(user("a"), replies[0], user("c"), replies[1])] * 3
+    assert (
+        codes(build(records, tokenizer=last_only, history="joined").findings)
+        == ["dropped-reasoning"] * 3
+    )
+
+
 def test_a_template_that_wants_typed_parts_or_a_system_prompt_gets_them(build, templated):
     parts = CHATML.replace("{{ m.content }}", "{% for p in m.content %}{{ p.text }}{% endfor %}")
     strict = "{{ raise_exception('no system') if messages[0].role != 'system' }}" + parts

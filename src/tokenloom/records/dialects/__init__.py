@@ -34,7 +34,20 @@ BUILT_IN = (
     Dialect("Alpaca", "chat", alpaca.matches, alpaca.parse),
     Dialect("two-field", "chat", two_field.matches, two_field.parse),
     Dialect("preference", "chat", preference.is_pair, turns.parse),
-    Dialect("text", "text", _with_key("text", "content"), document.parse),
+    Dialect("text", "text", document.matches, document.parse),
+)
+# Tried last, and only where a record needs no reply.
+UNANSWERED = (
+    Dialect("Alpaca", "chat", _with_key("instruction"), alpaca.parse),
+    Dialect("two-field", "chat", _with_key("prompt", "question"), two_field.parse),
+)
+KEYS = (
+    *("messages", "interactions", "conversations", "system", "system_prompt", "only_last", "mask"),
+    *("tools", "available_tools", "functions", "function_description"),
+    *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
+    *("chosen", "rejected", "label", "kto_tag", "text", "content", "id"),
+    *("tokens", "ner_tags", "tags", "labels", "sentence", "options"),
+    *(f"option{number}" for number in range(1, 10)),
 )
 
 registered: dict[str, Dialect] = {}

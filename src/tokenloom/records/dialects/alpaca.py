@@ -8,7 +8,7 @@ from tokenloom.records.types import Conversation, Message
 
 
 def matches(row: Row) -> bool:
-    return fields.has(row, "instruction")
+    return fields.has(row, "instruction") and fields.has(row, "output")
 
 
 def parse(row: Row) -> Conversation:

@@ -6,6 +6,11 @@ from tokenloom.records import fields
 from tokenloom.records.types import Document
 
 
+def matches(row: Row) -> bool:
+    """A single message has `content` too, and is no document."""
+    return fields.has(row, "text") or (fields.has(row, "content") and not fields.has(row, "role"))
+
+
 def parse(row: Row) -> Document:
     text = fields.expect(fields.first(row, "text", "content"), str, "'text'")
     if not text:

@@ -8,11 +8,12 @@ import msgspec
 from tokenloom.errors import BadRecord, quote
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields
-from tokenloom.records.conversation import assemble, parse_role, parse_weight
+from tokenloom.records.conversation import ROLES, assemble, parse_role, parse_weight
 from tokenloom.records.tools import parse_calls
 from tokenloom.records.types import Conversation, Message, ToolCall
 
 _TEXT_PARTS = {"text", "input_text", "output_text"}
+_MEDIA_PARTS = "image", "audio", "input_"
 _REASONING_PARTS = {"reasoning", "thinking"}
 
 
@@ -26,7 +27,10 @@ def is_nemo(row: Row) -> bool:
 
 
 def parse_nemo(row: Row) -> Conversation:
-    if any(name.strip().lower() == "assistant" for name in fields.text(row, "mask").split(",")):
+    if any(
+        ROLES.get(name.strip().lower()) == "assistant"
+        for name in fields.text(row, "mask").split(",")
+    ):
         raise BadRecord(
             "masked-assistant",
             "'mask' names the assistant",
@@ -51,6 +55,8 @@ def _parse_turn(turn: Row) -> Message:
     body = fields.first(turn, "content", "value", "text")
     if speaker.lower().endswith("call"):
         content, reasoning, calls = "", "", parse_calls(body)
+        if not calls:
+            raise _no_content(turn)
     elif role == "tool" and not _is_text(body):
         content, reasoning, calls = (
             msgspec.json.format(msgspec.json.encode(body), indent=0).decode(),
@@ -84,7 +90,8 @@ def _no_content(turn: Row) -> BadRecord:
 def _is_text(result: object) -> bool:
     """A tool's result may also be the JSON value that the tool returned."""
     if isinstance(result, list) and result:
-        return all(isinstance(part, dict) and "type" in part and len(part) == 2 for part in result)
+        kinds = (str(part.get("type")) if isinstance(part, dict) else "" for part in result)
+        return all(kind in _TEXT_PARTS or kind.startswith(_MEDIA_PARTS) for kind in kinds)
     return isinstance(result, str | None)
 
 

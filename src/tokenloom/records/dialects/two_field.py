@@ -1,5 +1,7 @@
 """Two fields: `prompt` and `completion` (strings or messages), or `question` and `answer`."""
 
+from msgspec.structs import replace
+
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields
 from tokenloom.records.conversation import assemble
@@ -10,15 +12,17 @@ _PAIRS = ("prompt", "completion"), ("question", "answer")
 
 
 def matches(row: Row) -> bool:
-    return fields.has(row, "prompt", "question") and (
-        fields.has(row, "completion", "answer") or not fields.has(row, "text", "content", "chosen")
-    )
+    return any(all(fields.has(row, key) for key in pair) for pair in _PAIRS)
 
 
 def parse(row: Row) -> Conversation:
     whole = (pair for pair in _PAIRS if all(fields.has(row, key) for key in pair))
     asked, answered = next(whole, _PAIRS[0] if fields.has(row, "prompt") else _PAIRS[1])
-    messages = _side(row, asked, "user") + _side(row, answered, "assistant")
+    # Replies within the prompt are context, as they are for TRL.
+    prompt = [
+        replace(m, weight=0) if m.role == "assistant" else m for m in _side(row, asked, "user")
+    ]
+    messages = prompt + _side(row, answered, "assistant")
     plain = not any(isinstance(row.get(key), list) for key in (asked, answered))
     return assemble(row, messages, two_field=plain)
 

@@ -56,9 +56,12 @@ def _from_full_text(script: Script) -> Sheet | None:
             sheet.text, stop = script.close(number, full)
         else:
             stop = _stop_before(script, number, full, start, places.get(f"{number + 1}start"))
-        if stop <= start:
+        sheet.replies.append(reply := Reply(number, start, stop))
+        # Some templates move a reply's text away from its calls, to after their results.
+        text = messages[number].content if messages[number].tool_calls else ""
+        moved = not sheet.says(reply, text) and sheet.says(Reply(number, stop, len(full)), text)
+        if stop <= start or moved:
             return None
-        sheet.replies.append(Reply(number, start, stop))
     return sheet
 
 

@@ -13,6 +13,12 @@ from tokenloom.tasks.chat.profile import Form, Profile, Remark
 from tokenloom.tasks.chat.windows import LONG, lay_out_in_windows
 from tokenloom.tokenizers.templates.template import Template, Tools
 
+_LOST_REASONING = Remark(
+    "dropped-reasoning",
+    "the chat template leaves out a reply's reasoning\n"
+    "The model will not see it. Use another template, or leave out --history joined.",
+)
+
 
 class Labelled(NamedTuple):
     """A conversation's examples as texts, each with the `[start, stop, …]` of what is trained."""
@@ -42,6 +48,14 @@ def label(
             texts.append(
                 (sheet.text, [at for reply in trained for at in (reply.start, reply.stop)])
             )
+        for reply in trained:
+            message = messages[reply.number]
+            # Dummy replies cannot show these: reasoning written inline, or dropped from history.
+            thought = message.content.rpartition("</think>")[0].removeprefix("<think>")
+            thought += " " + message.reasoning if options.history == "joined" else ""
+            told = any(remark.code == "dropped-reasoning" for remark in remarks)
+            if not told and not sheet.says(reply, thought):
+                remarks[_LOST_REASONING] = 1
         astray = (messages[reply.number] for reply in trained if reply.astray)
         remarks.update(profile.mismatch(Form.of(reply, tools)) for reply in astray)
     return Labelled(texts, remarks)

@@ -13,6 +13,7 @@ history, and the next reply starts an example of its own.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -44,6 +45,11 @@ class Sheet:
 
     text: str
     replies: list[Reply] = field(default_factory=list)
+
+    def says(self, reply: Reply, wanted: str) -> bool:
+        """Whether a reply has all the words of a text, however the template has spaced them."""
+        said = self.text[reply.start : reply.stop]
+        return wanted.strip() in said or all(word in said for word in re.findall(r"\w+", wanted))
 
 
 class Script:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from tokenloom.records.tools import with_short_ids
 from tokenloom.records.types import Message
 from tokenloom.tasks.chat import marks
 from tokenloom.tokenizers.templates.template import Template, Tools, Turn
+
+_PRINTED_PART = re.compile(r"\{'type': '(text|thinking)'")
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ def find_style(template: Template) -> Style:
                 text = style.render(template, [marks.USER, reply], tools)
             except BadRecord:
                 continue
-            if all(part in text for part in wanted):
+            # A list of parts does not count if the template has only printed the list itself.
+            if all(part in text for part in wanted) and not _PRINTED_PART.search(text):
                 yield style
 
     style = Style(has_developer=any(f"{q}developer{q}" in template.source for q in "'\""))
@@ -112,14 +116,4 @@ def find_style(template: Template) -> Style:
     # Some templates keep reasoning only before a call.
     thoughts = marks.reply(reasoning=True), marks.reply(text=False, reasoning=True, calls=1)
     found = (each for reply in thoughts for each in keeping(keys, reply, [marks.REASONING]))
-    return next((each for each in found if not _prints_parts(template, each)), style)
-
-
-def _prints_parts(template: Template, style: Style) -> bool:
-    """Whether a list of parts came through only because the template printed the list itself."""
-    if style.reasoning_key != "part":
-        return False
-    try:
-        return "'thinking':" in style.render(template, [marks.USER, marks.reply(reasoning=True)])
-    except BadRecord:
-        return True
+    return next(found, style)

@@ -38,10 +38,11 @@ class _Texts:
         self.spans.append(spans)
         self.records.append(record)
 
-    def encode(self, tokenizer: Tokenizer) -> Examples:
+    def encode(self, tokenizer: Tokenizer, bos: list[int]) -> Examples:
         ids = tokenizer.encode(self.texts)
         mask = mask_tokens(tokenizer, self.texts, ids, Ragged.from_lists(self.spans, np.int64))
-        return Examples(ids, mask, np.array(self.records, np.int64))
+        mask = frame(Ragged(mask, ids.offsets), [False] * len(bos), []).values
+        return Examples(frame(ids, bos, []), mask, np.array(self.records, np.int64))
 
 
 class TemplatedChatTask(ChatTask):
@@ -97,13 +98,13 @@ class TemplatedChatTask(ChatTask):
                 else:
                     log.add("warning", remark.code, record.line, remark.message)
 
-        examples = plain.encode(self.tokenizer)
+        bos = [] if self._sources else self.tokenizer.frame[0]
+        examples = plain.encode(self.tokenizer, bos)
         if escaped.texts:
-            examples = Examples.concatenate([examples, escaped.encode(self.tokenizer.literal_twin)])
+            examples = Examples.concatenate(
+                [examples, escaped.encode(self.tokenizer.literal_twin, bos)]
+            )
             examples = examples.take(np.argsort(examples.records, kind="stable"))
-        if not self._sources and (bos := self.tokenizer.frame[0]):
-            mask = frame(examples.masks, [False] * len(bos), []).values
-            examples = Examples(frame(examples.ids, bos, []), mask, examples.records)
         return self.finish(examples, records, log)
 
     def _label(self, record: Conversation, log: Log) -> tuple[Labelled, bool]:
@@ -113,6 +114,8 @@ class TemplatedChatTask(ChatTask):
                 f"The tokenizer {self.tokenizer.name} has no chat template.\n"
                 f"Pass --chat-template with a Jinja file, or one of: {', '.join(BUILT_IN)}."
             )
+        if not self._sources and not any(message.content for message in record.messages):
+            raise BadRecord("empty-text", "the prompt and the completion are both empty")
         profile, skeletons = self._labellers[bool(record.tools)]
         messages, tools = profile.style.adapt(self.trim(record, log)), record.tools
         if labelled := skeletons.label(messages, tools):

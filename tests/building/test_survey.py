@@ -1,0 +1,28 @@
+import pytest
+
+from tests.support import chat, write_lines
+
+KINDS = {
+    "text": lambda n: {"text": f"n{n}"},
+    "chat": lambda n: chat("q", f"n{n}"),
+    "tagging": lambda n: {"tokens": ["a"], "tags": [f"B-T{n % 7}"]},
+    "cloze": lambda n: {"question": f"{n} _", "options": ["a", "b"], "answer": "a"},
+}
+
+
+def lines(store):
+    return [example["line"] for example in store]
+
+
+@pytest.mark.parametrize("task", KINDS)
+def test_limit_takes_a_repeatable_random_sample(build, tmp_path, task):
+    rows = list(map(KINDS[task], range(300)))
+    path = write_lines(tmp_path / "a.jsonl", rows)
+    store = build(path, limit=40)
+    assert [store.report[name] for name in ("records", "filtered", "examples")] == [300, 260, 40]
+    assert lines(store) == sorted(set(lines(store)))
+    assert 10 <= sum(line > 150 for line in lines(store)) <= 30
+    other = build(iter(rows), limit=40, shard_bytes=500, workers=2 if task == "tagging" else 1)
+    assert (lines(other), other.label_names) == (lines(store), store.label_names)
+    assert lines(build(path, limit=40, seed=1, out=store.path)) != lines(store)
+    assert len(build(path, limit=999)) == 300
