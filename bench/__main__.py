@@ -7,10 +7,16 @@ import warnings
 from pathlib import Path
 
 import tokenloom
-from bench import chat, loader, scoring
+from bench import chat, loader, scoring, speech
 from bench.common import Bench
 
-SUITES = {"chat": chat.chat, "tools": chat.tools, "loader": loader.loader, "score": scoring.score}
+SUITES = {
+    "chat": chat.chat,
+    "tools": chat.tools,
+    "loader": loader.loader,
+    "score": scoring.score,
+    "speech": speech.speech,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")

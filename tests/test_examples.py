@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.support import ROOT, SMOLLM2, python
+from tests.support import ROOT, SMOLLM2, python, real_data, write_lines
 from tests.support.stores import conversations, tiny_model
 
 torch = pytest.importorskip("torch")
@@ -72,3 +72,18 @@ def test_the_data_loader_example_resumes(build):
     lines = run(EXAMPLES / "dataloader_workers.py", build(conversations(9)).path).splitlines()
     first, second, resumed = (line.partition(": ")[2] for line in lines)
     assert first == resumed != second
+
+
+def test_the_speech_projections_loss_falls(tmp_path):
+    clips = sorted(real_data("audio").resolve().glob("*_theo_0.wav"))[:4]
+    rows = ({"audio_filepath": str(clip), "text": f"That is {clip.name[0]}."} for clip in clips)
+    output = run(
+        EXAMPLES / "speech_projection.py", write_lines(tmp_path / "a.jsonl", rows), tmp_path / "s"
+    )
+    losses = list(map(float, re.findall(r"loss (\S+)", output)))
+    assert losses[-1] < 0.8 * losses[0]
+
+
+def test_one_input_cfg_mixes_all_four_kinds(tmp_path):
+    expected = "{'chat': 3, 'pair': 2, 'speech': 3, 'text': 2} audio: (3, 16000)"
+    assert run(EXAMPLES / "mixed_input_cfg.py", tmp_path / "data").splitlines() == [expected] * 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,19 @@ from tokenloom.arrays import Array, Ragged, ranges
 IGNORE = -100
 """The label of a token that carries no loss."""
 
-Objective = Literal["next-token", "same-token"]
-"""Whether a token's label is predicted at the token before it, or at the token itself."""
+Objective = Literal["next-token", "same-token", "seq2seq"]
+"""Where a label is predicted: at the token before, at its own, or by a separate decoder."""
+
+SLOT = 2
+
+
+def with_slots(mask: Array, clips: Sequence[Mapping[str, Any]]) -> Array:
+    """Where the replies are: 1 for a label, and `SLOT` for audio within a reply, which has none."""
+    replies = mask.astype(np.uint8)
+    for clip in reversed(clips):
+        if replies[(end := clip["first_slot"] + clip["slots"]) : end + 1].any():
+            replies[clip["first_slot"] : end] = SLOT
+    return replies
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,28 @@ class Examples:
     @property
     def masks(self) -> Ragged:
         return Ragged(self.mask, self.ids.offsets)
+
+    @property
+    def targets(self) -> Array:
+        """Each example's count of labels."""
+        if (labels := self.columns.get("labels")) is None:
+            return self.masks.sums()
+        return Ragged.from_lengths(
+            labels.flatten().to_numpy() != IGNORE, labels.value_lengths().to_numpy()
+        ).sums()
+
+    @property
+    def sizes(self) -> Array:
+        """What must fit a row: the ids, or a decoder's labels if those are more."""
+        return (
+            np.maximum(self.ids.lengths, self.targets)
+            if "labels" in self.columns
+            else self.ids.lengths
+        )
+
+    def replies(self, row: int) -> Array:
+        clips = self.columns["clips"][row].as_py() if "clips" in self.columns else []
+        return with_slots(self.masks[row], clips)
 
     def unlabel_first_tokens(self) -> None:
         """Nothing comes before an example's first token, so nothing can predict it."""

@@ -42,7 +42,10 @@ class Pieces:
 def fit(
     rule: FitRule, lengths: Array, targets: Array, limit: int, mask_of: Callable[[int], Array]
 ) -> Pieces:
-    """Cut examples down to `limit` tokens. `mask_of` is asked only about those past it."""
+    """Cut examples down to `limit` tokens. `mask_of` is asked only about those past it.
+
+    It gives 1 for a label, and may give 2 for a token that is within a reply and has none.
+    """
     long = np.flatnonzero(lengths > limit)
     if not len(long):
         return Pieces(lengths, targets)
@@ -81,6 +84,6 @@ def reply_ends(mask: Array) -> Array:
 
 
 def _last_reply(mask: Array, limit: int) -> tuple[int, int]:
-    ends = reply_ends(mask[: limit + 1])
+    ends = reply_ends(mask[: limit + 1] > 0)
     end = int(ends[ends <= limit].max(initial=0))
-    return end, int(mask[:end].sum())
+    return end, int(np.count_nonzero(mask[:end] == 1))

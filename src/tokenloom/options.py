@@ -32,6 +32,10 @@ class Options:
         "read", "What makes one document in a text file.", "line"
     )
     reply: Literal["chosen"] | None = option("read", "Train on preference data's good answers.")
+    target: Sequence[str] | None = option("read", "Pairs: the files that translate the sources.")
+    questions: str | None = option("read", "Pairs: a file of lines, one to put before each source.")
+    audio_tars: Sequence[str] | None = option("read", "Speech: the tar shards of the manifests.")
+    audio_frame: float = option("read", "Speech: the seconds of audio in one slot.", 0.08)
     on_error: Literal["fail", "skip"] = option(
         "run", "Fail after listing every bad record, or build the rest.", "fail"
     )
@@ -68,8 +72,20 @@ class Options:
     tag_scheme: Literal["iob1", "iob2", "bioes", "plain"] | None = option(
         "encode", "Tagging: how the tags are written. Detected by default."
     )
+    layout: Literal["chat", "seq2seq"] = option(
+        "encode",
+        "Pairs: a turn and its reply, or an encoder's input and a decoder's labels.",
+        "chat",
+    )
+    source_lang: str | None = option("encode", "Pairs: the language of the sources.")
+    target_lang: str | None = option("encode", "Pairs: the language of the targets.")
+    questions_lang: str | None = option("encode", "Pairs: the questions', if not the sources'.")
+    language: str | None = option("encode", "Text: the language of the documents.")
+    audio_tag: str | None = option("encode", "Speech: the token that fills a clip's slots.")
+    audio_start: str | None = option("encode", "Speech: a marker to put before the slots.")
+    audio_end: str | None = option("encode", "Speech: a marker to put after them.")
     limit: int | None = option("encode", "Take a random sample of this many records.")
-    seed: int = option("encode", "The seed of that sample.", 0)
+    seed: int = option("encode", "The seed of that sample, and of the choice of questions.", 0)
     max_length: int | None = option("encode", "Fit examples into this many tokens.")
 
     workers: int | None = option("run", "Worker processes. By default one a core, up to 16.")
@@ -81,6 +97,10 @@ class Options:
         for name, least in (("max_length", 2), ("limit", 1), ("workers", 1), ("shard_bytes", 1)):
             if (value := getattr(self, name)) is not None and value < least:
                 raise UsageError(f"{name} must be {least} or more, not {value}.")
+        if not 0 < self.audio_frame < 1e6:
+            raise UsageError(f"audio_frame must be above 0 seconds, not {self.audio_frame}.")
+        if self.questions and not self.target:
+            raise UsageError("questions go before the sources of pairs, which need a target.")
         try:
             datetime.datetime.fromisoformat(self.template_date)
         except ValueError:
@@ -96,6 +116,11 @@ class Options:
             for name, value in keywords.items()
             if value is not None
         }
+        for name in given.keys() & {"target", "audio_tars"}:
+            listed = given[name] if isinstance(given[name], list | tuple) else [given[name]]
+            given[name] = [str(path) for path in listed]
+        if isinstance(given.get("audio_frame"), int):
+            given["audio_frame"] = float(given["audio_frame"])
         if "labels" in given:
             given["labels"] = _label_names(given["labels"])
         return cls(**given)

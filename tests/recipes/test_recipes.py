@@ -110,3 +110,25 @@ def test_mistral_finetunes_yaml_is_accepted_as_it_is(recipe, small, tmp_path, ch
     evaluation = tokenloom.from_recipe(path, "eval")
     assert len(evaluation) == 1
     assert [text.count("⟦") for text in marked(evaluation.stores[0])] == [2 if chunk else 1, 2]
+
+
+def test_nemos_groups_share_their_weight_and_pass_on_their_tags(recipe, small):
+    path = recipe("""
+        seed: 4
+        num_workers: 8
+        input_cfg:
+          - {type: txt, paths: web/a.jsonl, weight: 0.2, shard_seed: 9, shuffle_shards: false}
+          - type: group
+            weight: 0.8
+            tags: {team: a, level: 1}
+            input_cfg:
+              - {type: txt, paths: "web/_OP_a,b_CL_.jsonl", weight: 3, tags: {level: 2}}
+              - {type: nemo_sft_jsonl, paths: chats.jsonl, weight: 1, shard_seed: trng}
+    """)
+    with pytest.warns(tokenloom.TokenloomWarning, match="trng"):
+        loader = tokenloom.from_recipe(path, tokenizer=small, seq_len=128)
+    assert [(s.weight, s.shuffle, s.seed, s.tags, len(s.stores[0])) for s in loader.sources] == [
+        (0.2, False, 9, {}, 5),
+        (0.6, True, 4, {"team": "a", "level": 2}, 10),
+        (0.2, True, 4, {"team": "a", "level": 1}, 40),
+    ]

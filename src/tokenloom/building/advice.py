@@ -6,7 +6,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from tokenloom.errors import quote
-from tokenloom.records.types import Conversation, Document, Record, ToolCall
+from tokenloom.records.types import Conversation, Document, Pair, Record, ToolCall
 
 _DISTINCTIVE_WORDS = 8
 
@@ -46,6 +46,7 @@ def question_keys(record: Record) -> list[int]:
         texts = [message.content for message in record.messages if message.role == "user"]
     else:
         texts = [record.text] if isinstance(record, Document) else []
+        texts = [record.source] if isinstance(record, Pair) else texts
     turns = [text.casefold().split() for text in texts]
     whole = [word for turn in turns for word in turn]
     if not whole:

@@ -68,7 +68,15 @@ def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:
 def _key(identity: str, chunk: Chunk) -> str:
     digest = xxh3_128(
         repr(
-            (identity, chunk.file, chunk.kind, chunk.first_line, chunk.unreadable, chunk.sample)
+            (
+                identity,
+                chunk.file,
+                chunk.kind,
+                chunk.first_line,
+                chunk.unreadable,
+                chunk.sample,
+                chunk.resolved,
+            )
         ).encode()
     )
     digest.update(chunk.data)
@@ -77,7 +85,7 @@ def _key(identity: str, chunk: Chunk) -> str:
 
 def _manifest(pipeline: Pipeline, draft: Draft, shards: list[Shard]) -> Manifest:
     stream, task, home = pipeline.stream, pipeline.task, pipeline.job.tokenizer_folder
-    tokenizer = task.tokenizer
+    tokenizer = pipeline.tokenizer
     names = [f"{home.name}/{name}" for name in sorted({*tokenizer.files.files, *task.assets})]
     names += [receipt_file(shard.key) for shard in shards]
     return Manifest(

@@ -85,7 +85,7 @@ def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool) -> _Inspe
             encoded.log.add("warning", code, record.line, message)
     lines = np.array([record.line for record in records], np.int64)
     whole = encoded.examples
-    too_long = lines[whole.records[whole.ids.lengths > (limit or np.inf)]]
+    too_long = lines[whole.records[whole.sizes > (limit or np.inf)]]
     return _Inspected(
         encoded.fitted(task).receipt(task, Shard("", chunk.file, 0)),
         lines,
@@ -101,7 +101,16 @@ def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool) -> _Inspe
 def _questions_of(source: Source, options: Options) -> tuple[dict[int, str], list[Finding]]:
     """Where each question of an evaluation set is first asked, and what could not be read."""
     stream = RecordStream.start(
-        resolve(source), dataclasses.replace(options, task=None, reply="chosen", prompts=True)
+        resolve(source),
+        dataclasses.replace(
+            options,
+            task=None,
+            target=None,
+            questions=None,
+            audio_tars=None,
+            reply="chosen",
+            prompts=True,
+        ),
     )
     places: dict[int, str] = {}
     unread = []

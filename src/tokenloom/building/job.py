@@ -38,6 +38,7 @@ class Job:
     factory: TaskFactory
     tokenizer_name: str
     tokenizer_folder: Path
+    vocabulary_size: int
 
     def make_task(self) -> Task:
         files = TokenizerFiles(self.tokenizer_name, read_folder(self.tokenizer_folder, "**/*"))
@@ -54,17 +55,16 @@ class Encoded:
 
     @cached_property
     def targets(self) -> Array:
-        return self.examples.masks.sums()
+        return self.examples.targets
 
     def fitted(self, task: Task) -> Encoded:
         """The same with `max_length` applied, and what that costs in the log."""
         examples, limit = self.examples, task.options.max_length
-        if not limit or examples.ids.lengths.max(initial=0) <= limit:
+        if not limit or examples.sizes.max(initial=0) <= limit:
             return self
-        pieces = fit(
-            task.fit, examples.ids.lengths, self.targets, limit, examples.masks.__getitem__
-        )
-        fitted = examples.cut(*pieces.locate(np.arange(len(pieces))), pieces.lengths)
+        pieces = fit(task.fit, examples.sizes, self.targets, limit, examples.replies)
+        rows, starts = pieces.locate(np.arange(len(pieces)))
+        fitted = examples.cut(rows, starts, np.minimum(pieces.lengths, examples.ids.lengths[rows]))
 
         before = np.bincount(examples.records, self.targets, len(self.records)).astype(int)
         after = np.bincount(fitted.records, pieces.targets, len(self.records)).astype(int)
@@ -88,13 +88,8 @@ class Encoded:
 
 def encode_chunk(job: Job, task: Task, chunk: Chunk) -> Encoded:
     log = Log(chunk.file)
-    records = list(job.decoder.records(chunk, log))
-    step = max(1, len(records) * _BATCH_BYTES // max(len(chunk.data), 1))
-    if chunk.sample is not None and (passed := len(records) - len(chunk.sample)):
-        line = records[min(set(range(len(records))) - set(chunk.sample))].line
-        log.counts["filtered"] += passed
-        log.tally("note", "not-sampled", line, "records left out by --limit: {count}", passed)
-        records = [records[number] for number in chunk.sample]
+    records = list(job.decoder.resolved(chunk, log))
+    step = max(1, log.counts["records"] * _BATCH_BYTES // max(len(chunk.data), 1))
     parts = []
     for start in range(0, len(records), step):
         parts.append(part := task.encode(records[start : start + step], log))
@@ -112,7 +107,7 @@ def build_shard(job: Job, task: Task, chunk: Chunk, folder: Path, number: int, k
         owners = encoded.examples.records
         hashes = np.array([record.hash() for record in encoded.records], np.uint64)[owners]
         lines = np.array([record.line for record in encoded.records])[owners]
-        size = len(task.tokenizer.pieces)
+        size = job.vocabulary_size
         buffer, content = encode_shard(encoded.examples, encoded.targets, hashes, lines, size)
         data = memoryview(buffer)
         write_whole(folder / shard_file(number, key), data)

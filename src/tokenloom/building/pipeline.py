@@ -28,6 +28,7 @@ from tokenloom.store.manifest import Receipt
 from tokenloom.store.writing import write_whole
 from tokenloom.tasks.base import RULES_VERSION, Task
 from tokenloom.terminal import progress_bar
+from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
 
@@ -41,6 +42,7 @@ class Pipeline:
     workers: Workers
     job: Job
     task: Task
+    tokenizer: Tokenizer
     totals: Totals
 
     def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
@@ -90,5 +92,10 @@ def open_pipeline(
             raise UsageError(
                 f"template_args and columns must be plain JSON values: {error}"
             ) from None
-        job = Job(identity, decoder, kind.factory, loaded.name, home)
-        yield Pipeline(stream, chunks, workers, job, task, Totals(stream.task, task))
+        job = Job(identity, decoder, kind.factory, loaded.name, home, len(loaded.pieces))
+        if kind.resolve:
+            # Before the keys are made, so that they cover the files that the records refer to.
+            chunks = workers.in_order(
+                workers.call(decoder.resolve, each, kind.resolve) for each in chunks
+            )
+        yield Pipeline(stream, chunks, workers, job, task, loaded, Totals(stream.task, task))

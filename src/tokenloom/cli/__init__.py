@@ -6,6 +6,7 @@ import typer
 
 from tokenloom import __version__
 from tokenloom.cli import build, check, convert, export, info, plan, score, show
+from tokenloom.cli.flags import TakingLists
 from tokenloom.cli.output import reporting_errors
 
 # Plain help: drawing it with Rich would double the time to start.
@@ -26,7 +27,7 @@ for command in (
     convert.convert,
     export.export,
 ):
-    app.command()(reporting_errors(command))
+    app.command(cls=TakingLists)(reporting_errors(command))
 
 
 def _print_version(wanted: bool) -> None:

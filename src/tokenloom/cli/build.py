@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 import tokenloom
-from tokenloom.cli.flags import AsJson, Sources, Tokenizer, with_options
+from tokenloom.cli.flags import AsJson, Sources, Tokenizer, tokenizer_of, with_options
 from tokenloom.cli.output import describe_counts, list_findings, print_json, say
 
 
@@ -18,7 +18,7 @@ def build(
 ) -> None:
     """Tokenize and label files, and write a store."""
     start = time.monotonic()
-    store = tokenloom.build(sources, tokenizer=tokenizer, out=out, **options)
+    store = tokenloom.build(sources, tokenizer=tokenizer_of(tokenizer), out=out, **options)
     say(f"Detected {store.task}: {store.manifest.detected}.")
     list_findings(store.iter_findings(), every_error=False)
     say(f"Built {out} in {time.monotonic() - start:.1f} s: {describe_counts(store.summary)}.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import tokenloom
-from tokenloom.cli.flags import AsJson, Sources, Tokenizer, with_options
+from tokenloom.cli.flags import AsJson, Sources, Tokenizer, tokenizer_of, with_options
 from tokenloom.cli.output import describe_counts, print_finding, print_json, say
 from tokenloom.errors import Finding
 
@@ -25,7 +25,9 @@ def check(
     **options: Any,
 ) -> None:
     """Find every problem in the files, writing nothing."""
-    checked = tokenloom.check(sources, tokenizer=tokenizer, against=against, **options)
+    checked = tokenloom.check(
+        sources, tokenizer=tokenizer_of(tokenizer), against=against, **options
+    )
     say(f"Detected {checked.summary['task']}: {checked.detected}.")
     if as_json:
         print_json(checked.summary, checked.lazy_findings)

@@ -12,16 +12,21 @@ from tokenloom.errors import plural
 def convert(
     sources: Sources,
     to: Annotated[
-        Literal["openai", "sharegpt", "mistral"], typer.Option(help="The dialect to write.")
+        Literal["openai", "sharegpt", "mistral", "nemo-tar"],
+        typer.Option(help="The dialect to write, or tar shards."),
     ],
     out: Annotated[
-        str, typer.Option(metavar="PATH", help="The file: JSON Lines, or an array if .json.")
+        str,
+        typer.Option(
+            metavar="PATH", help="The file: JSON Lines, or an array if .json. Or a folder."
+        ),
     ],
+    shard_size: Annotated[int, typer.Option(min=1, help="Conversations in a tar shard.")] = 100,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Write records in another dialect."""
-    converted = tokenloom.convert(sources, to=to, out=out, **options)
+    converted = tokenloom.convert(sources, to=to, out=out, shard_size=shard_size, **options)
     list_findings(converted.lazy_findings, every_error=False)
     counts = converted.summary
     say(f"Wrote {plural(counts['written'], 'record')} of {counts['records']:,} to {out}.")

@@ -4,10 +4,13 @@ import dataclasses
 import functools
 import inspect
 import json
+import os
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
 import typer
+from typer.core import TyperCommand
 
 from tokenloom.errors import UsageError, quote
 from tokenloom.options import Options
@@ -20,11 +23,36 @@ Sources = Annotated[
 ]
 StorePath = Annotated[str, typer.Argument(metavar="STORE", help="A folder that `build` wrote.")]
 Tokenizer = Annotated[
-    str, typer.Option(help="A hub name, a folder, a tokenizer file, or mistral:VERSION.")
+    list[str],
+    typer.Option(help="A hub name, a folder, a file, or mistral:VERSION. Or LANGUAGE=T, repeated."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 _MAPPINGS = "columns", "template_args"
+LISTS = "target", "audio_tars"
+
+
+class TakingLists(TyperCommand):
+    """Lets a flag of `LISTS` take several values, as a shell's wildcard gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        flags = ["--" + name.replace("_", "-") for name in LISTS]
+        spelled: list[str] = []
+        for argument in args:
+            if len(spelled) > 1 and spelled[-2] in flags and not argument.startswith("-"):
+                spelled.append(spelled[-2])
+            spelled.append(argument)
+        return super().parse_args(ctx, spelled)
+
+
+def tokenizer_of(given: list[str]) -> str | dict[str, str]:
+    """One tokenizer, or `LANGUAGE=TOKENIZER` for each of several."""
+    pairs = [re.fullmatch(r"([\w-]+)=(.+)", entry) for entry in given]
+    if len(given) == 1 and (not pairs[0] or os.path.exists(given[0])):
+        return given[0]
+    if len(named := {pair[1]: pair[2] for pair in pairs if pair}) < len(given):
+        raise UsageError("Several tokenizers each need their own language, as in --tokenizer en=A.")
+    return named
 
 
 def with_options(*stages: str, also: tuple[str, ...] = ()) -> Callable[[Command], Command]:
@@ -59,7 +87,7 @@ def _hints() -> dict[str, Any]:
 
 def _parameter(entry: dataclasses.Field[Any]) -> inspect.Parameter:
     hint = list[str] | None if entry.name in _MAPPINGS else _hints()[entry.name]
-    hint = str | None if entry.name == "labels" else hint
+    hint = {"labels": str | None, **dict.fromkeys(LISTS, list[str] | None)}.get(entry.name, hint)
     flag = typer.Option(
         "--" + entry.name.replace("_", "-"),
         help=entry.metadata["help"],

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import tokenloom
-from tokenloom.cli.flags import AsJson
+from tokenloom.cli.flags import AsJson, tokenizer_of
 from tokenloom.cli.output import harmless, list_findings, print_json, print_table
 
 
@@ -14,6 +14,9 @@ def plan(
     sources: Annotated[list[str], typer.Argument(metavar="RECIPE | STORE[:WEIGHT]...")],
     steps: Annotated[
         int | None, typer.Option(min=1, help="Optimiser steps. By default, enough to see all data.")
+    ] = None,
+    tokenizer: Annotated[
+        list[str] | None, typer.Option(help="For a recipe that names none.")
     ] = None,
     seq_len: Annotated[int | None, typer.Option(help="Tokens in a row.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="Rows for each rank.")] = None,
@@ -29,11 +32,11 @@ def plan(
 ) -> None:
     """Say what a run will see, before it starts. A recipe's stores are built if missing."""
     given = {name: value for name, value in locals().items() if value is not None}
-    for name in ("sources", "steps", "as_json"):
+    for name in ("sources", "steps", "tokenizer", "as_json"):
         given.pop(name, None)
     from tokenloom.loader.forecast import forecast
 
-    arguments, stated_steps = _arguments(sources)
+    arguments, stated_steps = _arguments(sources, tokenizer_of(tokenizer) if tokenizer else None)
     arguments |= given | {"rank": 0, "tensors": "numpy"}
     refusals = []
     with warnings.catch_warnings():
@@ -57,12 +60,12 @@ def plan(
     list_findings(findings, every_error=True)
 
 
-def _arguments(sources: list[str]) -> tuple[dict[str, Any], int | None]:
+def _arguments(sources: list[str], tokenizer: object) -> tuple[dict[str, Any], int | None]:
     from tokenloom.recipes.loading import loader_arguments, read_recipe
     from tokenloom.recipes.recipe import split_weight
 
     if len(sources) == 1 and os.path.isfile(sources[0]):
-        recipe = read_recipe(sources[0])
+        recipe = read_recipe(sources[0], tokenizer=tokenizer)
         return loader_arguments(recipe, "train"), recipe.steps
     entries = [(tokenloom.open(name), weight) for name, weight in map(split_weight, sources)]
     if all(weight is None for _, weight in entries):

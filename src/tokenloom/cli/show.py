@@ -42,7 +42,9 @@ def show(
     colour = console.color_system is not None and not console.no_color
     legend = "green" if colour else "in ⟦ ⟧"
     for example in examples:
+        # A decoder's labels follow the encoder's tokens.
         labelled = [label != -100 for label in example["labels"]]
+        labelled[:0] = [False] * (len(example["tokens"]) - len(labelled))
         heading = (
             f"Example {example['index']:,} · {example['file']}:{example['line']} · "
             f"{len(labelled):,} tokens, {sum(labelled):,} labelled ({legend})"
@@ -51,6 +53,12 @@ def show(
         texts = [
             harmless(text).replace("\n", "↵\n").replace("\t", "⇥") for text in example["tokens"]
         ]
+        for clip in example.get("clips", ()):
+            slots = slice(clip["first_slot"], clip["first_slot"] + clip["slots"])
+            texts[slots] = [
+                f"[♪ {clip['duration']:.2f} s, {clip['slots']} slots]",
+                *[""] * (clip["slots"] - 1),
+            ]
         if names := opened.label_names:
             texts = _with_tags(texts, example, names)
         console.print((_coloured if colour else _bracketed)(texts, labelled))
@@ -63,7 +71,10 @@ def _describe(store: "Store", index: int) -> dict[str, Any]:
         key: value.tolist() if hasattr(value, "tolist") else value
         for key, value in store[index].items()
     }
-    return {"index": index, **example, "tokens": store.tokenizer.token_texts(example["input_ids"])}
+    tokens = store.tokenizer.token_texts(example["input_ids"])
+    if store.manifest.objective == "seq2seq":
+        tokens += store.tokenizer.token_texts(example["labels"])
+    return {"index": index, **example, "tokens": tokens}
 
 
 def _with_tags(texts: list[str], example: dict[str, Any], names: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tokenloom.errors import UsageError
 from tokenloom.examples import IGNORE
 from tokenloom.options import check_names
-from tokenloom.store.shard import to_arrow, to_numpy
+from tokenloom.store.shard import to_arrow
 from tokenloom.store.store import Store
 from tokenloom.store.writing import replacing
 
@@ -25,6 +25,8 @@ def export(
     """Write `input_ids` and unshifted `labels`, which TRL and Axolotl take as they are."""
     check_names([to], ["parquet"], "format")
     store, path = store if isinstance(store, Store) else Store(store), Path(out).expanduser()
+    if store.task == "speech":
+        raise UsageError("Parquet would hold the slots without their audio. Use the loader.")
     sources = {shard.source for shard in store.manifest.shards if os.path.exists(shard.source)}
     if store.path.resolve() in path.resolve().parents or (
         path.exists() and any(map(path.samefile, sources))
@@ -46,8 +48,13 @@ def _batches(store: Store) -> Iterator[pa.RecordBatch]:
     for examples in store.by_shard():
         offsets = to_arrow(examples.ids.offsets.astype(np.int32))
         ids = examples.ids.values.astype(np.int32)
-        own = examples.columns.get("labels")
-        labels = ids if own is None else to_numpy(own.values).astype(np.int32)
-        columns = ids, np.where(examples.mask, labels, np.int32(IGNORE))
-        lists = [pa.ListArray.from_arrays(offsets, to_arrow(column)) for column in columns]
+        labels = examples.columns.get("labels")
+        if labels is None:
+            labels = pa.ListArray.from_arrays(
+                offsets, to_arrow(np.where(examples.mask, ids, np.int32(IGNORE)))
+            )
+        lists = [
+            pa.ListArray.from_arrays(offsets, to_arrow(ids)),
+            labels.cast(_SCHEMA.field("labels").type),
+        ]
         yield pa.RecordBatch.from_arrays(lists, schema=_SCHEMA)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tokenloom.errors import UsageError
 from tokenloom.examples import IGNORE, Objective
 from tokenloom.extras import require
 
@@ -32,8 +34,25 @@ class Batch(dict[str, Any]):
     step_targets: int | None = None
     sizes: Sequence[int] = ()
     objective: Objective = "next-token"
+    places: Sequence[tuple[int, int, int]] = ()
+    """Each example's row, first position and length."""
+    answers: Sequence[list[int] | None] = ()
+    """Under `prompts_only`, the ids of each reference answer."""
     world_size = 1
     accumulate = 1
+
+    describe: Callable[[int, int], dict[str, Any]]
+
+    @cached_property
+    def info(self) -> list[dict[str, Any]]:
+        """For each example, all but its tokens: its place, id, languages, lengths and tags."""
+        return [self.describe(*pair) for pair in self.examples]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Another process gets the descriptions, and not the stores that they come from.
+        state = {**vars(self), "info": self.info}
+        state.pop("describe", None)
+        return state
 
     @property
     def packed(self) -> bool:
@@ -67,6 +86,8 @@ class Batch(dict[str, Any]):
         return batch_loss(self, model)
 
     def flat(self) -> Flat:
+        if self.objective == "seq2seq" or "labels" not in self:
+            raise UsageError("Only a batch whose labels run beside its ids has a flat form.")
         x, labels = self["input_ids"].reshape(-1), self["labels"].reshape(-1)
         if self.objective == "same-token":
             return Flat(x, labels.clip(0), labels != IGNORE, list(self.sizes))

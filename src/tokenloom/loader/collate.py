@@ -8,7 +8,6 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tokenloom.arrays import Array, mask_of_spans, offsets_of
 from tokenloom.examples import IGNORE
@@ -47,21 +46,24 @@ class Collator:
             pieces = [1] * len(table) + [0] * (rows - len(table))
         grid = _Grid(lengths, pieces, self.seq_len if self.batching == "pack" else None)
 
+        # One block for all three: allocators keep one large block for reuse, where they would hand
+        # three smaller ones back to the system and fault them in again for every batch.
+        block = np.empty((3, *grid.shape), np.int64)
         pad_id = self.stores[0].manifest.tokenizer.pad_id
         batch = Batch(
-            input_ids=grid.place(ids, pad_id, np.int64), labels=grid.place(labels, IGNORE, np.int64)
+            input_ids=grid.place(ids, pad_id, block[0]), labels=grid.place(labels, IGNORE, block[1])
         )
         if self.batching == "pack":
-            batch.update(position_ids=grid.positions(), use_cache=False)
+            batch.update(position_ids=grid.positions(block[2]), use_cache=False)
         else:
-            batch["attention_mask"] = grid.place(np.ones(len(ids), bool), 0, np.int64)
+            batch["attention_mask"] = grid.place(np.ones(len(ids), bool), 0, block[2])
         for name, values in columns.items():
             batch[name] = self._column(name, values, grid, lengths)
         batch.examples = list(
             zip(table[:, STORE].tolist(), table[:, EXAMPLE].tolist(), strict=True)
         )
         batch.objective = self.stores[0].manifest.objective
-        batch.sizes = grid.sizes
+        batch.sizes, batch.places = grid.sizes, grid.places
         batch.step_targets = None if self.transforming and changed else step_targets
         return batch
 
@@ -76,7 +78,7 @@ class Collator:
             bits.append(data.bits[start >> 3 : (start + length + 7) >> 3])
             if data.labels is not None:
                 own.append(data.labels[start : start + length])
-        ids = np.concatenate(tokens, dtype=np.int32)
+        ids = np.concatenate(tokens).astype(np.int32)
         if own:
             return ids, np.concatenate(own)
 
@@ -86,7 +88,11 @@ class Collator:
         starts = offsets_of((lead + lengths + 7) & ~7)[:-1] + lead
         unpacked[starts] = False
         bounds = np.stack([starts, starts + lengths], axis=1).ravel()
-        return ids, np.where(unpacked[mask_of_spans(bounds, len(unpacked))], ids, IGNORE)
+        # The same as `np.where(labelled, ids, IGNORE)`, in a form that NumPy vectorises.
+        labels = ids - IGNORE
+        labels *= unpacked[mask_of_spans(bounds, len(unpacked))]
+        labels += IGNORE
+        return ids, labels
 
     def _column(self, name: str, values: list[Any], grid: _Grid, lengths: Array) -> Any:
         """A column that a transform added: beside the tokens, or with one entry an example."""
@@ -117,15 +123,20 @@ class _Grid:
         width = width or max(*used, 1)
         self.shape = len(rows), width
         self.sizes = [size for row in rows for size in (*row, width - sum(row)) if size]
+        self.places = [
+            (number, start, size)
+            for number, row in enumerate(rows)
+            for start, size in zip(accumulate(row, initial=0), row, strict=False)
+        ]
         self._spans = list(pairwise(accumulate(used, initial=0)))
 
-    def positions(self) -> Array:
+    def positions(self, grid: Array) -> Array:
         counting = np.arange(self.shape[1])
-        positions: Array = np.concatenate([counting[:size] for size in self.sizes])
-        return positions.reshape(self.shape)
+        np.concatenate([counting[:size] for size in self.sizes], out=grid.reshape(-1))
+        return grid
 
-    def place(self, values: Array, padding: int, dtype: DTypeLike | None = None) -> Array:
-        grid = np.empty(self.shape + values.shape[1:], dtype or values.dtype)
+    def place(self, values: Array, padding: int, grid: Array | None = None) -> Array:
+        grid = np.empty(self.shape + values.shape[1:], values.dtype) if grid is None else grid
         for row, (start, stop) in zip(grid, self._spans, strict=True):
             row[: stop - start] = values[start:stop]
             row[stop - start :] = padding

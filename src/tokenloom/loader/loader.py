@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
+import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from tokenloom.errors import DataError, TokenloomWarning, UsageError, quote
@@ -19,9 +20,11 @@ from tokenloom.loader.plans import Batching, Grouping
 from tokenloom.loader.prefetch import prefetched
 from tokenloom.loader.ranks import find_rank
 from tokenloom.loader.schedule import Order, Position, Schedule
-from tokenloom.loader.sources import Shuffle, Stores, as_sources
+from tokenloom.loader.sound import Sound
+from tokenloom.loader.sources import Describer, Shuffle, Stores, as_sources
 from tokenloom.loader.torch_workers import TorchWorkers, own_share
 from tokenloom.loader.transforms import Transform, Transforming
+from tokenloom.loader.whole_examples import ExampleCollator
 from tokenloom.options import check_names
 
 
@@ -42,7 +45,7 @@ class Loader:
         batch_size: int = 1,
         batching: Batching | None = None,
         shuffle: Shuffle = True,
-        seed: int = 0,
+        seed: int | Sequence[int] | Mapping[Any, int] = 0,
         rank: int | None = None,
         world_size: int | None = None,
         accumulate: int = 1,
@@ -55,6 +58,10 @@ class Loader:
         shuffle_window: int | None = None,
         prefetch: int = 2,
         pin_memory: bool | None = None,
+        prompts_only: bool = False,
+        tags: Sequence[Mapping[str, Any]] | Mapping[Any, Any] | None = None,
+        sample_rate: int = 16_000,
+        audio_root: str | os.PathLike[str] | None = None,
     ) -> None:
         seq_len, max_tokens = (
             _optional("seq_len", seq_len, 2),
@@ -62,14 +69,14 @@ class Loader:
         )
         max_examples = _optional("max_examples", max_examples, 1)
         shuffle_window = _optional("shuffle_window", shuffle_window, 1)
-        self.seq_len, self.seed = seq_len, _whole("seed", seed, -(2**64))
+        self.seq_len, self.prompts_only = seq_len, prompts_only
         self.batch_size = _whole("batch_size", batch_size, 1)
         self.accumulate = _whole("accumulate", accumulate, 1)
         self.rank, self.world_size = find_rank(rank, _optional("world_size", world_size, 1))
         check_names([overflow], get_args(Overflow), "overflow")
         check_names([tensors], ("numpy", "torch"), "tensors")
 
-        self.sources = as_sources(stores, shuffle)
+        self.sources = as_sources(stores, shuffle, seed, tags)
         self.stores = [store for source in self.sources for store in source.stores]
         self.grouping = self._choose_grouping(batching, max_tokens, max_examples)
         self.batching = self.grouping.batching
@@ -96,7 +103,8 @@ class Loader:
             "seq_len": seq_len,
             "batching": self.batching,
             "shuffle": [source.shuffle for source in self.sources],
-            "seed": self.seed,
+            "seed": [source.seed for source in self.sources],
+            "prompts_only": prompts_only,
             "overflow": overflow,
             "transform": transform is not None,
             "max_tokens": max_tokens,
@@ -107,8 +115,10 @@ class Loader:
         self._worker_epoch: int | None = None
         self._restored = False
 
-        transforming = transform and Transforming(transform, self.stores, self.seed, self.batching)
-        self._collate = Collator(self.stores, self.batching, self.batch_size, seq_len, transforming)
+        self._collate, self._sound = self._collator(transform), None
+        if any(store.task == "speech" for store in self.stores):
+            root = None if audio_root is None else os.fspath(audio_root)
+            self._sound = Sound(self.stores, _whole("sample_rate", sample_rate, 1), root)
         self._prefetch, self._to_tensor, self._pin = _whole("prefetch", prefetch, 0), None, False
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')
@@ -190,15 +200,35 @@ class Loader:
 
     def _make(self, order: Order) -> Batch:
         batch = self._collate(order)
+        if self._sound:
+            self._sound.add_to(batch)
+        batch.describe = Describer(self.sources)
         batch.world_size, batch.accumulate = self.world_size, self.accumulate
         if self._pin and self._workers.place is None:
             return batch.pin_memory()
         return batch.map(self._to_tensor) if self._to_tensor else batch
 
+    def _collator(self, transform: Transform | None) -> Callable[[Order], Batch]:
+        if self.prompts_only or self.stores[0].manifest.objective == "seq2seq":
+            if transform:
+                raise UsageError("A transform needs labels that run beside the ids.")
+            rows = self.batch_size if self.batching == "pad" else None
+            return ExampleCollator(self.stores, rows, self.prompts_only)
+        seed = self.sources[0].seed
+        transforming = (
+            Transforming(transform, self.stores, seed, self.batching) if transform else None
+        )
+        return Collator(self.stores, self.batching, self.batch_size, self.seq_len, transforming)
+
     def _choose_grouping(
         self, batching: Batching | None, max_tokens: int | None, max_examples: int | None
     ) -> Grouping:
         packs = all(store.manifest.batching == "pack" for store in self.stores)
+        if self.prompts_only and (
+            batching == "pack" or any(s.manifest.fit == "split" for s in self.stores)
+        ):
+            raise UsageError("Prompts cannot be packed, and plain text has none.")
+        packs = packs and not self.prompts_only
         batching = batching or ("bucket" if max_tokens else "pack" if packs else "pad")
         check_names([batching], get_args(Batching), "batching")
         if batching != "bucket" and (max_tokens or max_examples):
@@ -223,19 +253,19 @@ class Loader:
         self, number: int, limit: int | None, option: str, overflow: Overflow, window: int | None
     ) -> Lane:
         source = self.sources[number]
-        pieces, cuts = fit_stores(source.stores, limit)
+        pieces, cuts = fit_stores(source.stores, limit, prompts=self.prompts_only)
         refuse_too_much(source.stores, cuts, limit or 0, overflow, option)
         if not len(pieces):
             cause = f"None fits {option}={limit}." if cuts.left_out else "It is empty."
             raise DataError.at(
                 source.name, "empty-source", f"the source has no example to serve\n{cause}"
             )
-        if source.weight is not None and cuts.labels == cuts.labels_lost:
+        if source.weight is not None and cuts.labels == cuts.labels_lost and not self.prompts_only:
             raise DataError.at(source.name, "empty-source", "a source of the mixture has no labels")
         self.cuts.append(cuts)
         plan = self.grouping.plan(pieces.lengths, shuffle=source.shuffle, window=window)
         first = sum(len(earlier.stores) for earlier in self.sources[:number])
-        return Lane(source.stores, first, pieces, plan, self.seed if source.shuffle else None)
+        return Lane(source.stores, first, pieces, plan, source.seed if source.shuffle else None)
 
 
 def _whole(name: str, value: Any, least: int) -> int:

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tokenloom.errors import TokenloomWarning
+from tokenloom.errors import TokenloomWarning, UsageError
 from tokenloom.examples import IGNORE
 from tokenloom.extras import require
 from tokenloom.loader.batch import Batch
@@ -51,15 +51,22 @@ def check_packing(model: Any) -> bool:
 def batch_loss(batch: Batch, model: Any) -> Any:
     torch = require("torch", "torch", "Batch.loss")
     batch = batch.to(_device_of(model))
+    if "labels" not in batch:
+        raise UsageError("A batch of prompts has no labels, and so no loss.")
     if batch.packed and not _packs_safely(model):
+        if "audio" in batch:
+            raise UsageError('This model cannot take packed speech. Pass batching="pad".')
         batch = _unpacked(batch, torch)
     inputs = {name: batch[name] for name in _MODEL_INPUTS if name in batch}
+    inputs |= {name: value for name, value in batch.items() if name.startswith("audio")}
     if "attention_mask" in inputs:
         # A filler row that attends to nothing gives NaN in some attention kernels.
         inputs["attention_mask"] = inputs["attention_mask"].clone()
         inputs["attention_mask"][:, 0] = 1
     if batch.objective == "next-token":
         logits, labels = _logits(model(**inputs, use_cache=False))[:, :-1], batch["labels"][:, 1:]
+    elif batch.objective == "seq2seq":  # The model makes its decoder's inputs from the labels.
+        logits, labels = model(**inputs, labels=batch["labels"]).logits, batch["labels"]
     else:
         logits, labels = _logits(model(**inputs)), batch["labels"]
     labels = labels.to(logits.device)

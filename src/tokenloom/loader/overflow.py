@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenloom.arrays import Array, offsets_of
 from tokenloom.errors import DataError, TokenloomWarning, plural
-from tokenloom.fitting import Pieces, fit
+from tokenloom.fitting import FitRule, Pieces, fit
 from tokenloom.store.store import Store
 
 Overflow = Literal["auto", "fit", "error"]
@@ -55,12 +55,19 @@ class Cuts:
         )
 
 
-def fit_stores(stores: Sequence[Store], limit: int | None) -> tuple[Pieces, Cuts]:
+def fit_stores(
+    stores: Sequence[Store], limit: int | None, *, prompts: bool = False
+) -> tuple[Pieces, Cuts]:
     """The pieces of the stores, whose examples are numbered end to end."""
     parts, cuts = [], Cuts()
     for store in stores:
         lengths, targets = store.lengths, store.targets
-        pieces = fit(store.manifest.fit, lengths, targets, limit or 2**32 - 1, store.mask)
+        rule: FitRule = "whole" if prompts else store.manifest.fit
+        if store.manifest.objective == "seq2seq" and not prompts:
+            lengths = np.maximum(lengths, targets)
+        for long in np.flatnonzero(lengths > limit) if prompts and limit else ():
+            lengths[long] = store[long]["context_length"]
+        pieces = fit(rule, lengths, targets, limit or 2**32 - 1, store.replies)
         parts.append(pieces)
         cuts += _count(store, lengths, int(targets.sum()), pieces, limit)
     if len(parts) == 1:
@@ -92,7 +99,7 @@ def refuse_too_much(
     tolerated = _TOLERATED[overflow]
     if cuts.share_lost <= tolerated and not (overflow == "error" and cuts.left_out):
         return
-    longest = max(int(store.lengths.max(initial=0)) for store in stores)
+    longest = int(fit_stores(stores, None)[0].lengths.max())
     enough = longest
     if overflow == "auto":
         # Powers of two, and the halves between them.

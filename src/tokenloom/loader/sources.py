@@ -16,6 +16,8 @@ StoreLike: TypeAlias = "Store | str | os.PathLike[str]"
 Stores: TypeAlias = "StoreLike | Sequence[StoreLike] | Mapping[Any, float]"
 Shuffle: TypeAlias = bool | Sequence[bool] | Mapping[Any, bool]
 
+_PER_TOKEN = "input_ids", "labels", "word_ids"
+
 
 @dataclass(frozen=True)
 class Source:
@@ -24,35 +26,60 @@ class Source:
     stores: tuple[Store, ...]
     weight: float | None
     shuffle: bool
+    seed: int
+    tags: Mapping[str, Any]
 
     @property
     def name(self) -> str:
         return ", ".join(store.name for store in self.stores)
 
 
-def as_sources(stores: Stores, shuffle: Shuffle) -> list[Source]:
+@dataclass(frozen=True)
+class Describer:
+    """All that is known of an example but its tokens."""
+
+    sources: Sequence[Source]
+
+    def __call__(self, number: int, example: int) -> dict[str, Any]:
+        source, store = [(each, store) for each in self.sources for store in each.stores][number]
+        found = {key: value for key, value in store[example].items() if key not in _PER_TOKEN}
+        return found | {"tags": source.tags}
+
+
+def as_sources(stores: Stores, shuffle: Shuffle, seed: Any, tags: Any) -> list[Source]:
     weighted = list(stores.items()) if isinstance(stores, Mapping) else [(stores, None)]
     if isinstance(stores, Mapping):
         _check_weights(list(stores.values()))
-    if isinstance(shuffle, Mapping):
-        if stray := [key for key in shuffle if not any(key == part for part, _ in weighted)]:
-            raise UsageError(
-                f"shuffle names {quote(stray[0])}, which is not a source of the mixture."
-            )
-        flags = [
-            next((flag for key, flag in shuffle.items() if key == part), True)
-            for part, _ in weighted
-        ]
-    else:
-        flags = list(shuffle) if isinstance(shuffle, Sequence) else [shuffle] * len(weighted)
-    if len(flags) != len(weighted):
-        raise UsageError(f"shuffle has {len(flags)} entries for {len(weighted)} sources.")
+    keys = [part for part, _ in weighted]
+    if isinstance(tags, Mapping) and not (
+        isinstance(stores, Mapping) and all(key in stores for key in tags)
+    ):
+        tags = [tags] * len(keys)
+    settings = (
+        _each("shuffle", shuffle, keys, True),
+        _each("seed", seed, keys, 0),
+        _each("tags", tags, keys, None),
+    )
+    if not all(hasattr(own, "__index__") for own in settings[1]):
+        raise UsageError(f"seed must be a whole number, not {quote(seed)}.")
     sources = [
-        Source(_open(part), weight, bool(flag))
-        for (part, weight), flag in zip(weighted, flags, strict=True)
+        Source(_open(part), weight, bool(flag), int(own_seed), own_tags or {})
+        for (part, weight), flag, own_seed, own_tags in zip(weighted, *settings, strict=True)
     ]
     _check_vocabularies([store for source in sources for store in source.stores])
     return sources
+
+
+def _each(name: str, given: Any, sources: list[Any], default: Any) -> list[Any]:
+    """A setting for each source, from one for all, a list, or a dict by source."""
+    if isinstance(given, Mapping):
+        if stray := [key for key in given if key not in sources]:
+            raise UsageError(f"{name} names {quote(stray[0])}, which is not a source.")
+        return [next((given[key] for key in given if key == source), default) for source in sources]
+    listed = list(given) if isinstance(given, list | tuple) else [given] * len(sources)
+    if len(listed) != len(sources):
+        raise UsageError(f"{name} has {len(listed)} entries for {len(sources)} sources.")
+    return listed
 
 
 def _open(part: object) -> tuple[Store, ...]:

@@ -96,6 +96,8 @@ class Transforming:
         new_labels = np.array(result.get("labels", labels), np.int64)
         if not (same_ids := np.array_equal(new_ids, ids)) and self._batching != "pad":
             raise UsageError('A transform that changes input_ids needs batching="pad".')
+        if example.get("clips") and not same_ids:
+            raise UsageError("A transform cannot change ids that have slots for audio.")
         if new_ids.shape != new_labels.shape:
             raise UsageError("A transform must keep labels as long as input_ids.")
         if self._stores[0].manifest.objective == "next-token":

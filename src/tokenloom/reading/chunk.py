@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Literal, TypeAlias
+from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Chunk:
     unreadable: tuple[tuple[int, BadRecord], ...] = ()
     sample: tuple[int, ...] | None = None
     """Under `--limit`, which of its sound records were drawn."""
+    tar: str | None = None
+    """The tar shard that holds its audio, if it is a whole manifest."""
+    resolved: tuple[Any, ...] | None = None
+    """For each sound record that refers to other files: itself with what they say, or why not."""
 
 
 def too_large() -> BadRecord:

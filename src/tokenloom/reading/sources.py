@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import os
 import re
@@ -13,13 +14,14 @@ import msgspec
 
 from tokenloom.errors import BadRecord, UsageError, quote
 from tokenloom.options import Options
+from tokenloom.reading.aligned import AlignedInput
 from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather
 from tokenloom.reading.conll import find_layout, looks_like_conll, sentences
 from tokenloom.reading.delimited import delimited_rows
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.json_values import is_json_lines, json_values
 from tokenloom.reading.paths import Container, container_of, find_files, is_url
-from tokenloom.reading.streams import as_utf8, file_size, open_stream
+from tokenloom.reading.streams import MAX_RECORD_BYTES, as_utf8, file_size, open_stream
 from tokenloom.reading.text_units import paragraphs, whole_file
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
@@ -35,6 +37,7 @@ class FileInput:
     size: int
     consumed: int = 0
     format: str = ""
+    tar: str | None = None
 
     @property
     def can_reread(self) -> bool:
@@ -47,7 +50,7 @@ class FileInput:
             with open_stream(self.name) as stream:
                 for last in self._cut(stream.reader, options):
                     self.consumed = stream.consumed()
-                    yield last
+                    yield dataclasses.replace(last, tar=self.tar)
         except UsageError:
             raise
         except Exception as error:  # Every codec and table reader has errors of its own.
@@ -62,7 +65,8 @@ class FileInput:
         self.consumed = self.size
 
     def _cut(self, reader: io.BufferedReader[Any], options: Options) -> Iterator[Chunk]:
-        size = options.shard_bytes
+        # A manifest is matched with its tar as a whole.
+        size = 4 * MAX_RECORD_BYTES if self.tar else options.shard_bytes
         container = _sniff(self.name, reader.peek(8))
         if container in ("parquet", "arrow"):
             from tokenloom.reading.tables import table_chunks
@@ -127,7 +131,7 @@ class ObjectInput:
         return gather(self.name, map(_as_entry, enumerate(rows, 1)), options.shard_bytes)
 
 
-Input: TypeAlias = FileInput | ObjectInput
+Input: TypeAlias = FileInput | ObjectInput | AlignedInput
 
 
 def resolve(source: Source) -> list[Input]:

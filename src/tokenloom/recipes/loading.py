@@ -17,10 +17,11 @@ from tokenloom.building.build import build
 from tokenloom.errors import UsageError
 from tokenloom.loader.loader import Loader
 from tokenloom.options import check_names
-from tokenloom.recipes import mistral_finetune, native
+from tokenloom.recipes import mistral_finetune, native, nemo
 from tokenloom.recipes.recipe import Ingredient, Recipe
 from tokenloom.shuffling import key_of
 from tokenloom.store.store import Store
+from tokenloom.tokenizers.files import fetch
 
 Split = Literal["train", "eval"]
 
@@ -29,30 +30,45 @@ def from_recipe(
     path: str | os.PathLike[str],
     split: Split = "train",
     *,
+    tokenizer: object = None,
     cache: str | os.PathLike[str] | None = None,
     **loader_options: Any,
 ) -> Loader:
     """The loader that a YAML recipe describes. All ranks may call this at once.
 
     Stores are built into `cache`, by default `.tokenloom` beside the recipe, and brought up to
-    date if a source has changed. `loader_options` override the recipe's. The "eval" loader makes
-    one unshuffled pass over its sources.
+    date if a source has changed. `tokenizer` and `loader_options` override the recipe's. The
+    "eval" loader makes one unshuffled pass over its sources.
     """
-    recipe = read_recipe(path, cache)
+    recipe = read_recipe(path, cache, tokenizer)
     return Loader(**loader_arguments(recipe, split) | loader_options)
 
 
 def read_recipe(
-    path: str | os.PathLike[str], cache: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    cache: str | os.PathLike[str] | None = None,
+    tokenizer: object = None,
 ) -> Recipe:
     file = Path(path).expanduser().absolute()
     try:
         content = yaml.safe_load(file.read_bytes())
+        content = {"input_cfg": content} if isinstance(content, list) else content
         if not isinstance(content, dict):
             raise UsageError("A recipe is a mapping, with keys such as tokenizer and sources.")
+        content = nemo.as_native(content) if "input_cfg" in content else content
+        if tokenizer is not None:
+            key = "model_id_or_path" if mistral_finetune.matches(content) else "tokenizer"
+            content[key] = str(tokenizer) if isinstance(tokenizer, Path) else tokenizer
         parse = mistral_finetune.parse if mistral_finetune.matches(content) else native.parse
         recipe = parse(content, file)
-    except (OSError, ValueError, RecursionError, yaml.YAMLError, msgspec.ValidationError) as error:
+    except (
+        OSError,
+        TypeError,
+        ValueError,
+        RecursionError,
+        yaml.YAMLError,
+        msgspec.ValidationError,
+    ) as error:
         raise UsageError(f"{path}: {error}") from None
     return dataclasses.replace(recipe, cache=Path(cache)) if cache else recipe
 
@@ -76,13 +92,17 @@ def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
     shuffles = [usual if each.shuffle is None else each.shuffle for each in recipe.train]
     if any(each.weight is not None for each in recipe.train):
         weights = [1 if each.weight is None else each.weight for each in recipe.train]
-        return recipe.loader | {
-            "stores": dict(zip(stores, weights, strict=True)),
-            "shuffle": shuffles,
-        }
-    if shuffles.count(shuffles[0]) < len(shuffles):
+        seeds = [
+            recipe.loader.get("seed", 0) if each.seed is None else each.seed
+            for each in recipe.train
+        ]
+        own = {"shuffle": shuffles, "seed": seeds, "tags": [each.tags for each in recipe.train]}
+        return recipe.loader | own | {"stores": dict(zip(stores, weights, strict=True))}
+    if shuffles.count(shuffles[0]) < len(shuffles) or any(
+        e.tags or e.seed is not None for e in recipe.train
+    ):
         raise UsageError(
-            "Sources without weights are joined, and shuffled as one. Give them weights."
+            "Sources without weights are joined, and shuffled and tagged as one. Give them weights."
         )
     return recipe.loader | {"stores": stores, "shuffle": shuffles[0]}
 
@@ -90,7 +110,9 @@ def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
 def _store_of(ingredient: Ingredient, cache: Path) -> Store:
     if ingredient.store:
         return Store(ingredient.store)
-    key = key_of(ingredient.paths, ingredient.tokenizer, sorted(ingredient.options.items()))
+    key = key_of(
+        ingredient.paths, _identity(ingredient.tokenizer), sorted(ingredient.options.items())
+    )
     stem = re.sub(r"[^\w-]+", "_", Path(ingredient.paths[0]).stem)[:40]
     out = cache / f"{stem}-{key:016x}.store"
     stamp = out.with_suffix(".checked")
@@ -105,6 +127,11 @@ def _store_of(ingredient: Ingredient, cache: Path) -> Store:
         )
         stamp.write_text(uuid.uuid4().hex)
         return store
+
+
+def _identity(tokenizer: Any) -> str:
+    """The same in every process, which an object's `repr` is not."""
+    return tokenizer if isinstance(tokenizer, str) else fetch(tokenizer).digest()
 
 
 def _read(stamp: Path) -> str:

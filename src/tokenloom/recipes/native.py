@@ -23,14 +23,16 @@ _LOADER_KEYS = [
 class _Source(msgspec.Struct):
     path: str | list[str] | None = None
     store: str | None = None
-    tokenizer: str | None = None
+    tokenizer: Any = None
     weight: Annotated[float, msgspec.Meta(ge=0)] | None = None
     shuffle: bool | None = None
+    shuffle_seed: int | None = None
+    tags: dict[str, Any] = {}
 
 
 class _Recipe(msgspec.Struct):
     sources: Annotated[list[str | dict[str, Any]], msgspec.Meta(min_length=1)]
-    tokenizer: str | None = None
+    tokenizer: Any = None
     eval: list[str | dict[str, Any]] = []
     validation: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     build: dict[str, Any] = {}
@@ -61,16 +63,30 @@ def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ing
     source = msgspec.convert(entry, _Source, strict=False)
     if bool(source.path) == bool(source.store):
         raise UsageError("Each source needs either a path, to build from, or a store.")
+    mixing = source.weight, source.shuffle, source.shuffle_seed, source.tags
     if source.store:
-        store = local_or_name(source.store, path)
-        return Ingredient(store=store, weight=source.weight, shuffle=source.shuffle)
-    if not (tokenizer := source.tokenizer or recipe.tokenizer):
-        raise UsageError(f"Building {source.path} needs a tokenizer.")
+        return Ingredient((), None, {}, local_or_name(source.store, path), *mixing)
+    if (tokenizer := source.tokenizer or recipe.tokenizer) is None:
+        raise UsageError(f"Building {source.path} needs a tokenizer. Name one, or pass tokenizer=.")
     options = recipe.build | {key: value for key, value in entry.items() if key in _BUILD_KEYS}
-    if template := Options.from_keywords(options).chat_template:
-        options["chat_template"] = local_or_name(template, path)
-    names = [source.path] if isinstance(source.path, str) else source.path or []
-    paths = tuple(locate(name, path) for name in names)
-    return Ingredient(
-        paths, local_or_name(tokenizer, path), options, None, source.weight, source.shuffle
-    )
+    for key in options.keys() & {"chat_template", "questions", "labels"}:
+        options[key] = _local(options[key], path)
+    paths = tuple(locate(name, path) for name in _listed(source.path))
+    if options.get("target"):
+        options["target"] = [locate(name, path) for name in _listed(options["target"])]
+    if options.get("audio_tars"):
+        # Some of the tars may be missing, so they lie wherever the manifests were found.
+        base = path.parent if paths[0].startswith(str(path.parent)) else Path.cwd()
+        options["audio_tars"] = [str(base / name) for name in _listed(options["audio_tars"])]
+    Options.from_keywords(options)
+    return Ingredient(paths, _local(tokenizer, path), options, None, *mixing)
+
+
+def _listed(names: Any) -> list[str]:
+    return list(map(str, names)) if isinstance(names, list) else [str(names)]
+
+
+def _local(value: Any, recipe: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _local(item, recipe) for key, item in value.items()}
+    return local_or_name(str(value), recipe) if isinstance(value, str | Path) else value

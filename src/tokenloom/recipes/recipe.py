@@ -17,11 +17,13 @@ class Ingredient:
     """One source: files and the options to build them with, or else a store."""
 
     paths: tuple[str, ...] = ()
-    tokenizer: str | None = None
+    tokenizer: Any = None
     options: dict[str, Any] = field(default_factory=dict)
     store: str | None = None
     weight: float | None = None
     shuffle: bool | None = None
+    seed: int | None = None
+    tags: dict[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

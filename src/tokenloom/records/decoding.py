@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,6 +18,8 @@ from tokenloom.reading.rows import Row, decode_row, raw_rows
 from tokenloom.records.dialects import BUILT_IN, UNANSWERED, Dialect, tagging
 from tokenloom.records.preference import choose_reply
 from tokenloom.records.types import Conversation, Message, Record
+
+Resolver = Callable[[Sequence[Any], Chunk, Options], Sequence[Record | BadRecord]]
 
 
 class _PlainTurn(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -61,6 +64,32 @@ class Decoder:
             else:
                 record.file, record.line = chunk.file, line
                 yield record
+
+    def resolved(self, chunk: Chunk, log: Log) -> Iterator[Record]:
+        """The same, within the chunk's sample, and with what the files that they name have said."""
+        drawn, passed = None if chunk.sample is None else set(chunk.sample), []
+        for number, record in enumerate(self.records(chunk, log)):
+            if drawn is not None and number not in drawn:
+                passed.append(record.line)
+            elif isinstance(
+                found := chunk.resolved[number] if chunk.resolved else record, BadRecord
+            ):
+                log.reject(record.line, found)
+            else:
+                yield found
+        if passed:
+            log.counts["filtered"] += len(passed)
+            log.tally(
+                "note",
+                "not-sampled",
+                passed[0],
+                "records left out by --limit: {count}",
+                len(passed),
+            )
+
+    def resolve(self, chunk: Chunk, resolver: Resolver) -> Chunk:
+        records = list(self.records(chunk, Log(chunk.file)))
+        return dataclasses.replace(chunk, resolved=tuple(resolver(records, chunk, self.options)))
 
     def detect(self, chunk: Chunk) -> Dialect | None:
         """The dialect of the chunk's first row that has one."""

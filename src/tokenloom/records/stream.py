@@ -13,6 +13,7 @@ from tokenloom.log import Log
 from tokenloom.options import Options, check_names
 from tokenloom.plugins import load_plugins
 from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.companions import with_companions
 from tokenloom.reading.sources import Input, Source, resolve
 from tokenloom.records import dialects
 from tokenloom.records.decoding import Decoder
@@ -34,6 +35,7 @@ class RecordStream:
     def start(cls, inputs: list[Input], options: Options) -> RecordStream:
         """Read up to the first record in a known dialect, which sets the task."""
         load_plugins()
+        inputs = with_companions(inputs, options)
         if not dialects.registered:
             check_names(options.columns or (), dialects.KEYS, "column")
         decoder = Decoder(options, tuple(dialects.registered.values()))

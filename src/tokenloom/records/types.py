@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -9,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
+_CALLS = attrgetter("tool_calls")
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -58,6 +61,8 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 def _without_ids(message: Message) -> Message:
+    if not (message.tool_calls or message.tool_call_id):
+        return message
     calls = tuple(ToolCall(call.name, call.arguments) for call in message.tool_calls)
     return msgspec.structs.replace(message, tool_calls=calls, tool_call_id="")
 
@@ -71,8 +76,9 @@ class Conversation(Record):
 
     def content(self) -> Any:
         # Call ids are arbitrary, and two copies of a conversation often have different ones.
-        messages = [_without_ids(m) if m.tool_calls or m.tool_call_id else m for m in self.messages]
-        return messages, self.tools
+        if not any(map(_CALLS, self.messages)):
+            return self.messages, self.tools
+        return list(map(_without_ids, self.messages)), self.tools
 
 
 class Sentence(Record):
@@ -96,3 +102,59 @@ class Cloze(Record):
 
     def content(self) -> Any:
         return self.stretches, self.options, self.answer
+
+
+class Pair(Record):
+    """A text and its translation. A `question` goes before the text."""
+
+    source: str
+    target: str
+    question: str = ""
+
+    @property
+    def asked(self) -> str:
+        return f"{self.question} {self.source}" if self.question else self.source
+
+    def content(self) -> Any:
+        return self.source, self.target
+
+
+class Clip(msgspec.Struct, frozen=True, gc=False):
+    """Audio as a manifest names it. Times are in seconds.
+
+    The rest is filled in from the file's header: which `frames` from `start` at `rate`, and for
+    a member of a tar, its `size` in bytes from `position`.
+    """
+
+    path: str
+    offset: float | None = None
+    duration: float | None = None
+    stated_duration: float | None = None
+    rate: int = 0
+    start: int = 0
+    frames: int = 0
+    position: int = 0
+    size: int = 0
+
+
+class Spoken(Record):
+    """A conversation whose turns are texts or clips."""
+
+    turns: list[tuple[Role, str | Clip]]
+    id: str | None = None
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [said for _, said in self.turns if isinstance(said, Clip)]
+
+    def content(self) -> Any:
+        # A clip's folder is left out, so that moving the audio moves nothing between splits.
+        return [
+            (
+                role,
+                said
+                if isinstance(said, str)
+                else (os.path.basename(said.path), said.position, said.start, said.frames),
+            )
+            for role, said in self.turns
+        ]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tokenloom.errors import BadRecord
 from tokenloom.reading.rows import Row
 from tokenloom.records.tools import with_short_ids
-from tokenloom.records.types import Conversation, Document, Message, Record, ToolCall
+from tokenloom.records.types import Conversation, Document, Message, Pair, Record, ToolCall
 
 
 def _json(value: Any) -> str:
@@ -105,6 +105,8 @@ WRITERS: dict[str, Callable[[Conversation], Row]] = {
 def as_row(record: Record, dialect: str) -> Row:
     if isinstance(record, Document):
         return {"text": record.text}
+    if isinstance(record, Pair):
+        record = Conversation([Message("user", record.asked), Message("assistant", record.target)])
     if isinstance(record, Conversation):
         return WRITERS[dialect](record)
     raise BadRecord(

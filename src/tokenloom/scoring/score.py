@@ -96,6 +96,8 @@ def score(
 def _check(store: Store, settings: Settings) -> None:
     if not len(store):
         raise DataError.at(store.name, "empty-source", "the store has no example to score")
+    if store.task == "speech" or store.manifest.objective == "seq2seq":
+        raise UsageError("score takes neither speech nor the seq2seq layout.")
     if settings.method is not None:
         check_names([settings.method], get_args(Method), "method")
     for name, task in ("method", "cloze"), ("hidden_states", "tagging"), ("ignore_type", "tagging"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ import pyarrow as pa
 
 from tokenloom.arrays import Array, Ragged, offsets_of
 from tokenloom.errors import Finding, UsageError
-from tokenloom.examples import IGNORE, Examples
+from tokenloom.examples import IGNORE, Examples, with_slots
 from tokenloom.shuffling import key_of, scramble
 from tokenloom.store.manifest import Receipt, Shard, damaged, read_manifest, receipt_file
 from tokenloom.store.shard import ShardData, join_contents, to_numpy
@@ -59,13 +60,32 @@ class Store:
         number, row = self._locate_one(index)
         shard = self.shards[number]
         ids = shard.ids[shard.offsets[row] : shard.offsets[row + 1]].astype(np.int64)
-        return {
+        example = {
             "input_ids": ids,
             "labels": np.where(shard.mask(row), ids, IGNORE),
             "file": self._entries[number].source,
             "line": int(shard.lines[row]),
             **{name: _value(column[row]) for name, column in shard.columns.items()},
         }
+        if "clips" in example:  # `max_length` may have cut later turns.
+            example["clips"] = [clip for clip in example["clips"] if clip["first_slot"] < len(ids)]
+        context = self._context_length(example)
+        total = len(ids) + (len(example["labels"]) if self.manifest.objective == "seq2seq" else 0)
+        return example | {
+            "context_length": context,
+            "answer_length": total - context,
+            "total_length": total,
+        }
+
+    def _context_length(self, example: dict[str, Any]) -> int:
+        """The tokens before the last reply. A document is all answer."""
+        if self.manifest.objective != "next-token" or example.get("is_prompt"):
+            return len(example["input_ids"])
+        if self.manifest.fit == "split":
+            return 0
+        replies = with_slots(example["labels"] != IGNORE, example.get("clips", ())) > 0
+        starts = np.flatnonzero(replies[1:] & ~replies[:-1]) + 1
+        return int(starts[-1]) if len(starts) else len(replies)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
@@ -181,10 +201,16 @@ class Store:
                 )
             yield examples
 
-    def mask(self, index: SupportsIndex) -> Array:
-        """Which of an example's tokens have labels."""
+    def replies(self, index: SupportsIndex) -> Array:
+        """Where an example's replies are, read without its tokens."""
         number, row = self._locate_one(index)
-        return self.shards[number].mask(row)
+        return with_slots(self.shards[number].mask(row), self.clips(index))
+
+    def clips(self, index: SupportsIndex) -> list[dict[str, Any]]:
+        if self.task != "speech":
+            return []
+        number, row = self._locate_one(index)
+        return list(self.shards[number].columns["clips"][row].as_py())
 
     def token_places(self, examples: Array) -> tuple[Array, Array]:
         """The shard of each example, and the place of its first token there."""
@@ -204,8 +230,9 @@ class Store:
     def _locate_one(self, index: SupportsIndex) -> tuple[int, int]:
         if not -len(self) <= (place := operator.index(index)) < len(self):
             raise IndexError(f"There is no example {place}: the store has {len(self):,}.")
-        number, row = self._locate(np.array(place % len(self)))
-        return int(number), int(row)
+        place = place % len(self) if self._rows is None else int(self._rows[place])
+        number = bisect_right(self._firsts, place) - 1
+        return number, place - int(self._firsts[number])
 
     def _column(self, name: str) -> Array:
         parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]

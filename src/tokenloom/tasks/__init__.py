@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tokenloom.audio import headers
 from tokenloom.options import Options
+from tokenloom.records.decoding import Resolver
 from tokenloom.tasks.base import Task
 from tokenloom.tasks.chat import chat_task
 from tokenloom.tasks.cloze import ClozeTask
 from tokenloom.tasks.custom import CustomTask, Encode
+from tokenloom.tasks.pairs import PairsTask
+from tokenloom.tasks.speech import SpeechTask
 from tokenloom.tasks.tagging import labels
 from tokenloom.tasks.tagging.task import TaggingTask
 from tokenloom.tasks.text import text_task
@@ -24,11 +28,15 @@ Survey = Callable[[Sequence[Any]], Counter[str]]
 
 @dataclass(frozen=True)
 class Kind:
-    """For a first pass, `survey` counts what records hold, and `settle` makes options of that."""
+    """For a first pass, `survey` counts what records hold, and `settle` makes options of that.
+
+    `resolve` looks at the files that records refer to.
+    """
 
     factory: TaskFactory
     survey: Survey | None = None
     settle: Callable[[Counter[str], Options], Options] | None = None
+    resolve: Resolver | None = None
 
 
 BUILT_IN = {
@@ -36,6 +44,8 @@ BUILT_IN = {
     "text": Kind(text_task),
     "tagging": Kind(TaggingTask, labels.survey, labels.settle),
     "cloze": Kind(ClozeTask),
+    "pairs": Kind(PairsTask),
+    "speech": Kind(SpeechTask, resolve=headers.resolve),
 }
 registered: dict[str, Kind] = {}
 

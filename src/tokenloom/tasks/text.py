@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from tokenloom.arrays import Ragged
 from tokenloom.errors import BadRecord
@@ -33,7 +34,7 @@ class TextTask(Task):
 
     def encode(self, records: Sequence[Document], log: Log) -> Examples:
         texts = [record.text for record in records]
-        ids = self.tokenizer.encode(texts)
+        ids = self.tokenizer.encode_in(self.options.language, texts, literal=False)
         self._count_special(records, ids, log)
         kept = np.flatnonzero(ids.lengths)
         if len(kept) < len(ids):
@@ -41,7 +42,9 @@ class TextTask(Task):
                 log.reject(records[row].line, BadRecord("empty-text", "the document has no tokens"))
             ids = ids.take(kept)
         ids = frame(ids, self.tokenizer.frame[0], [self._stop])
-        return Examples(ids, np.ones(len(ids.values), bool), kept)
+        language = self.options.language
+        columns = {"language": pa.array([language] * len(ids), pa.string())} if language else {}
+        return Examples(ids, np.ones(len(ids.values), bool), kept, columns)
 
     def _count_special(self, records: Sequence[Document], ids: Ragged, log: Log) -> None:
         special = np.zeros(len(self.tokenizer.pieces), bool)

@@ -75,6 +75,27 @@ class Tokenizer(ABC):
             "Pass --special-tokens parse."
         )
 
+    @property
+    def main(self) -> Tokenizer:
+        """Of several languages' tokenizers, the one with the template and the special tokens."""
+        return self
+
+    def encode_in(self, language: str | None, texts: list[str], *, literal: bool) -> Ragged:
+        """Encode texts of one language. `literal` is as for `encode_literal`."""
+        ids = self.encode(texts)
+        spelled = [
+            row for row, text in enumerate(texts) if literal and self.special_pattern.search(text)
+        ]
+        return (
+            ids.replace(np.array(spelled), self.encode_literal([texts[row] for row in spelled]))
+            if spelled
+            else ids
+        )
+
+    def marking_special(self, token: str) -> Tokenizer:
+        """A twin to which `token`, if it is an added one, is special too."""
+        return self
+
     def encode_literal(self, texts: list[str]) -> Ragged:
         """The same as `encode`, but a special token that is spelled out is ordinary text."""
         return self.literal_twin.encode(texts)
@@ -149,13 +170,13 @@ class Tokenizer(ABC):
             )
         return self.eos_ids[0]
 
-    def single_id(self, text: str) -> int:
-        """The id of a stop token, given as the text that it stands for."""
+    def single_id(self, text: str, role: str = "stop token") -> int:
+        """The id of a token, given as the text that it stands for."""
         if len(ids := self.encode([text])[0]) == 1:
             return int(ids[0])
         if text in self.special:
             return self.special[text]
-        raise UsageError(f"The stop token {text!r} is not one token of {self.name}.")
+        raise UsageError(f"The {role} {text!r} is not one token of {self.name}.")
 
     @cached_property
     def pad_id(self) -> int:

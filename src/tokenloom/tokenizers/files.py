@@ -19,6 +19,7 @@ from tokenloom.errors import UsageError, quote
 from tokenloom.extras import require
 
 DEFINITION = "tokenizer.json"
+LANGUAGES = "languages.json"
 _SETTINGS = (
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -50,6 +51,18 @@ class TokenizerFiles:
         except msgspec.DecodeError as error:
             raise UsageError(f"{file} of the tokenizer {self.name} is damaged: {error}.") from None
 
+    def part(self, number: int) -> TokenizerFiles:
+        """The files of one language's tokenizer, where there are several."""
+        prefix = f"languages/{number}/" if number else ""
+        own = {
+            name.removeprefix(prefix): data
+            for name, data in self.files.items()
+            if name.startswith(prefix)
+        }
+        return TokenizerFiles(
+            self.name, {n: data for n, data in own.items() if not n.startswith("languages")}
+        )
+
     def digest(self) -> str:
         digest = xxh3_128()
         for file, content in sorted(self.files.items()):
@@ -67,6 +80,18 @@ def fetch(tokenizer: object) -> TokenizerFiles:
     """The files of a hub name, a folder, a tokenizer file, `mistral:VERSION` or an object."""
     if isinstance(tokenizer, TokenizerFiles):
         return tokenizer
+    if isinstance(tokenizer, Mapping) and tokenizer:
+        parts = list(map(fetch, tokenizer.values()))
+        files = {LANGUAGES: msgspec.json.encode({"languages": list(tokenizer)}), **parts[0].files}
+        files |= {
+            f"languages/{n}/{name}": data
+            for n, part in enumerate(parts)
+            if n
+            for name, data in part.files.items()
+        }
+        return TokenizerFiles(
+            ", ".join(f"{k}={part.name}" for k, part in zip(tokenizer, parts, strict=True)), files
+        )
     if not isinstance(tokenizer, str | os.PathLike):
         return _from_object(tokenizer)
     name = os.fspath(tokenizer)

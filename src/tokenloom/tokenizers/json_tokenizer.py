@@ -133,6 +133,15 @@ class JsonTokenizer(Tokenizer):
             widths[self._vocabulary[token["content"]]] = len(token["content"])
         return widths
 
+    def marking_special(self, token: str) -> Tokenizer:
+        added = [
+            {**each, "special": True} if each["content"] == token else each for each in self._added
+        ]
+        if added == self._added:
+            return self
+        marked = msgspec.json.encode(self._definition | {"added_tokens": added})
+        return JsonTokenizer(TokenizerFiles(self.name, {**self.files.files, DEFINITION: marked}))
+
     def with_special_renamed(self, names: dict[str, str]) -> Tokenizer:
         # Renaming them in the vocabulary too keeps a Unigram or BPE model from making them out
         # of text, as it would if they were only taken off the list of added tokens.

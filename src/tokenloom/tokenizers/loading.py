@@ -3,7 +3,8 @@
 from pathlib import PurePath
 
 from tokenloom.tokenizers.base import Tokenizer
-from tokenloom.tokenizers.files import DEFINITION, MISTRAL_FILES, fetch
+from tokenloom.tokenizers.files import DEFINITION, LANGUAGES, MISTRAL_FILES, fetch
+from tokenloom.tokenizers.joined import JoinedTokenizer
 
 
 def load_tokenizer(tokenizer: object) -> Tokenizer:
@@ -11,6 +12,8 @@ def load_tokenizer(tokenizer: object) -> Tokenizer:
     if isinstance(tokenizer, Tokenizer):
         return tokenizer
     files = fetch(tokenizer)
+    if LANGUAGES in files.files:
+        return JoinedTokenizer(files, load_tokenizer)
     if DEFINITION in files.files:
         from tokenloom.tokenizers.json_tokenizer import JsonTokenizer
 

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields, preference
-from tokenloom.records.dialects import alpaca, cloze, document, tagging, turns, two_field
+from tokenloom.records.dialects import (
+    alpaca,
+    cloze,
+    document,
+    pairs,
+    speech,
+    tagging,
+    turns,
+    two_field,
+)
 from tokenloom.records.types import Record
 
 
@@ -27,8 +36,11 @@ def _with_key(*keys: str) -> Callable[[Row], bool]:
 BUILT_IN = (
     Dialect("OpenAI", "chat", _with_key("messages"), turns.parse),
     Dialect("mistral-finetune", "chat", _with_key("interactions"), turns.parse),
+    Dialect("NeMo speech", "speech", speech.matches, speech.parse),
     Dialect("NeMo SFT", "chat", turns.is_nemo, turns.parse_nemo),
     Dialect("ShareGPT", "chat", _with_key("conversations"), turns.parse),
+    Dialect("NeMo speech", "speech", _with_key("conversations"), speech.parse),
+    Dialect("translation", "pairs", pairs.matches, pairs.parse),
     Dialect("tagged", "tagging", tagging.matches, tagging.parse),
     Dialect("cloze", "cloze", cloze.matches, cloze.parse),
     Dialect("Alpaca", "chat", alpaca.matches, alpaca.parse),
@@ -46,6 +58,7 @@ KEYS = (
     *("tools", "available_tools", "functions", "function_description"),
     *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
     *("chosen", "rejected", "label", "kto_tag", "text", "content", "id"),
+    *("source_text", "target_text", "audio_filepath", "duration", "offset"),
     *("tokens", "ner_tags", "tags", "labels", "sentence", "options"),
     *(f"option{number}" for number in range(1, 10)),
 )

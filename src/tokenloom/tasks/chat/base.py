@@ -64,7 +64,9 @@ class ChatTask(Task):
         if not self.options.prompts:
             return examples
         unanswered = np.array([records[i].messages[-1].role != "assistant" for i in owners], bool)
-        return dataclasses.replace(examples, columns={"is_prompt": pa.array(last & unanswered)})
+        return dataclasses.replace(
+            examples, columns={**examples.columns, "is_prompt": pa.array(last & unanswered)}
+        )
 
     def review(self, tally: Finding, counts: Mapping[str, int]) -> Finding:
         if tally.code == "history-rewritten" and 2 * tally.count > counts["encoded"] - tally.count:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from tokenloom.arrays import Ragged
 from tokenloom.errors import BadRecord, UsageError
@@ -15,6 +17,7 @@ from tokenloom.log import Log
 from tokenloom.options import Options
 from tokenloom.records.types import Conversation
 from tokenloom.tasks.chat.base import ChatTask
+from tokenloom.tasks.chat.insertions import Insertions
 from tokenloom.tasks.chat.labeller import Labelled, label
 from tokenloom.tasks.chat.profile import Profile
 from tokenloom.tasks.chat.skeletons import Skeletons
@@ -38,11 +41,22 @@ class _Texts:
         self.spans.append(spans)
         self.records.append(record)
 
-    def encode(self, tokenizer: Tokenizer, bos: list[int]) -> Examples:
-        ids = tokenizer.encode(self.texts)
-        mask = mask_tokens(tokenizer, self.texts, ids, Ragged.from_lists(self.spans, np.int64))
+    def encode(
+        self, tokenizer: Tokenizer, bos: list[int], insertions: Insertions | None
+    ) -> Examples:
+        texts, spans, columns = self.texts, self.spans, {}
+        if insertions:
+            standing = [insertions.stand_in(*each) for each in zip(texts, spans, strict=True)]
+            texts, spans = [each[0] for each in standing], [each[1] for each in standing]
+        ids = tokenizer.encode(texts)
+        mask = mask_tokens(tokenizer, texts, ids, Ragged.from_lists(spans, np.int64))
+        if insertions:
+            token = tokenizer.special[insertions.token]
+            ids, mask, made = insertions.fill(ids, mask, token, [each[2] for each in standing])
+            shifted = [[[number, at + len(bos)] for number, at in own] for own in made]
+            columns = {"inserted": pa.array(shifted, pa.list_(pa.list_(pa.int64())))}
         mask = frame(Ragged(mask, ids.offsets), [False] * len(bos), []).values
-        return Examples(frame(ids, bos, []), mask, np.array(self.records, np.int64))
+        return Examples(frame(ids, bos, []), mask, np.array(self.records, np.int64), columns)
 
 
 class TemplatedChatTask(ChatTask):
@@ -79,7 +93,18 @@ class TemplatedChatTask(ChatTask):
         made = [(profile, Skeletons(profile, self.options, forbidden)) for profile in profiles]
         return [made[0], made[-1]]
 
-    def encode(self, records: Sequence[Conversation], log: Log) -> Examples:
+    def encode_with(
+        self, insertions: Insertions, records: Sequence[Conversation], log: Log
+    ) -> tuple[Examples, list[list[list[int]]]]:
+        """The examples, and for each, the number and place of every insertion in it."""
+        examples = self.encode(records, log, insertions)
+        columns = dict(examples.columns)
+        made = columns.pop("inserted").to_pylist()
+        return dataclasses.replace(examples, columns=columns), made
+
+    def encode(
+        self, records: Sequence[Conversation], log: Log, insertions: Insertions | None = None
+    ) -> Examples:
         plain, escaped = _Texts(), _Texts()
         for number, record in enumerate(records):
             try:
@@ -99,11 +124,14 @@ class TemplatedChatTask(ChatTask):
                     log.add("warning", remark.code, record.line, remark.message)
 
         bos = [] if self._sources else self.tokenizer.frame[0]
-        examples = plain.encode(self.tokenizer, bos)
+        examples = plain.encode(self.tokenizer, bos, insertions)
         if escaped.texts:
-            examples = Examples.concatenate(
-                [examples, escaped.encode(self.tokenizer.literal_twin, bos)]
-            )
+            if insertions:
+                insertions = dataclasses.replace(
+                    insertions, token=self.tokenizer.renamings[insertions.token]
+                )
+            others = escaped.encode(self.tokenizer.literal_twin, bos, insertions)
+            examples = Examples.concatenate([examples, others])
             examples = examples.take(np.argsort(examples.records, kind="stable"))
         return self.finish(examples, records, log)
 

@@ -96,18 +96,11 @@ class TaggingTask(Task):
         return firsts, [self._ids.get(continuation(tag), self._ids[tag]) for tag in tags]
 
     def _pieces(self, words: set[str]) -> dict[str, list[int]]:
-        tokenizer = self.tokenizer
-        literal = self.options.special_tokens == "text"
-        spelled = {word for word in words if literal and tokenizer.special_pattern.search(word)}
-        found: dict[str, list[int]] = {}
-        for group, encode in (
-            (words - spelled, tokenizer.encode),
-            (spelled, tokenizer.encode_literal),
-        ):
-            if listed := list(group):
-                ids = encode([self._space + word if word else "" for word in listed])
-                found |= {word: ids[row][: self._room].tolist() for row, word in enumerate(listed)}
-        return {word: ids or [tokenizer.unknown_id] for word, ids in found.items()}
+        listed, literal = list(words), self.options.special_tokens == "text"
+        texts = [self._space + word if word else "" for word in listed]
+        ids = self.tokenizer.encode_in(self.options.language, texts, literal=literal)
+        unknown = [self.tokenizer.unknown_id]
+        return {word: ids[row][: self._room].tolist() or unknown for row, word in enumerate(listed)}
 
     @cached_property
     def _space(self) -> str:

@@ -1,0 +1,104 @@
+"""Writing NeMo's tar shards: `manifest_N.jsonl` beside `audio_N.tar`."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import tarfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from tokenloom.audio.decoding import read_clip
+from tokenloom.errors import BadRecord, DataError, UsageError
+from tokenloom.extras import require
+from tokenloom.records.types import Clip, Record, Spoken
+
+
+@contextmanager
+def tar_shards(folder: Path, shard_size: int) -> Iterator[Callable[[Record], None]]:
+    """Gives a function that writes one conversation. The folder appears whole, or not at all."""
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise UsageError(f"{folder} exists and is not empty. Choose a new folder.")
+    partial = folder.absolute().with_name(f".{uuid.uuid4().hex}.partial")
+    partial.mkdir(parents=True)
+    try:
+        with ExitStack() as files:
+            yield _Shards(partial, shard_size, files).write
+        os.replace(partial, folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+class _Shards:
+    _manifest: IO[bytes]
+    _tar: tarfile.TarFile
+
+    def __init__(self, folder: Path, size: int, files: ExitStack) -> None:
+        self._folder, self._size, self._files, self._count = folder, size, files, 0
+
+    def write(self, record: Record) -> None:
+        if not isinstance(record, Spoken):
+            raise BadRecord("unsupported-message", "only speech conversations go into tar shards")
+        turns, members = [], {}
+        for number, (role, said) in enumerate(record.turns):
+            turn: dict[str, Any] = {"from": role.title(), "type": "text", "value": said}
+            if isinstance(said, Clip):
+                # Numbered, since files in different folders, and parts of one file, share a name.
+                name = f"{self._count:09}-{number}"
+                members[f"{name}.flac"], recording = _encode(said, name)
+                members[f"{name}.json"] = msgspec.json.encode(recording) + b"\n"
+                turn |= {
+                    "type": "audio",
+                    "value": f"{name}.flac",
+                    "duration": recording["duration"],
+                }
+                # NeMo needs the exact duration, and the count of slots rests on the stated one.
+                if said.duration != recording["duration"]:
+                    turn["stated_duration"] = said.duration
+            turns.append(turn)
+
+        shard, place = divmod(self._count, self._size)
+        if not place:
+            self._files.close()
+            self._manifest = self._files.enter_context(
+                (self._folder / f"manifest_{shard}.jsonl").open("wb")
+            )
+            self._tar = self._files.enter_context(
+                tarfile.TarFile(self._folder / f"audio_{shard}.tar", "w")
+            )
+        for name, data in members.items():
+            (info := tarfile.TarInfo(name)).size = len(data)
+            self._tar.addfile(info, io.BytesIO(data))
+        name = str(self._count) if record.id is None else record.id
+        self._manifest.write(msgspec.json.encode({"id": name, "conversations": turns}) + b"\n")
+        self._count += 1
+
+
+def _encode(clip: Clip, name: str) -> tuple[bytes, dict[str, Any]]:
+    """The clip as FLAC, and its Lhotse recording."""
+    soundfile, flac = require("soundfile", "audio", "Writing audio"), io.BytesIO()
+    try:
+        samples, subtype = read_clip(clip)
+        # As integers, since writing floats scales them by one step less than reading does.
+        whole = (samples.astype(float) * 2**31).clip(-(2**31), 2**31 - 1).astype("int32")
+        depth = "PCM_16" if subtype in ("PCM_16", "PCM_U8", "PCM_S8", "ULAW", "ALAW") else "PCM_24"
+        soundfile.write(flac, whole, clip.rate, depth, format="FLAC")
+    except (DataError, RuntimeError) as error:
+        raise BadRecord(
+            "unreadable-audio", f"cannot copy {clip.path} as FLAC", str(error)
+        ) from None
+    channels = list(range(samples.shape[1]))
+    return flac.getvalue(), {
+        "id": name,
+        "sources": [{"type": "shar", "channels": channels, "source": ""}],
+        "sampling_rate": clip.rate,
+        "num_samples": clip.frames,
+        "duration": clip.frames / clip.rate,
+        "channel_ids": channels,
+    }

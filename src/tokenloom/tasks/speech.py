@@ -1,0 +1,91 @@
+"""Speech conversations. A clip becomes a run of slots, where a model puts its encoder's output."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from tokenloom.errors import UsageError
+from tokenloom.examples import Examples
+from tokenloom.log import Log
+from tokenloom.options import Options
+from tokenloom.records.types import Clip, Conversation, Message, Spoken
+from tokenloom.tasks.base import Task
+from tokenloom.tasks.chat import templated_chat_task
+from tokenloom.tasks.chat.insertions import Insertions
+from tokenloom.tokenizers.base import Tokenizer
+
+_WHERE = "rate", "start", "frames", "position", "size"
+_CLIP = pa.struct(
+    {
+        "path": pa.string(),
+        "duration": pa.float64(),
+        **dict.fromkeys((*_WHERE, "first_slot", "slots"), pa.int64()),
+    }
+)
+
+
+class SpeechTask(Task):
+    def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
+        super().__init__(tokenizer, options)
+        if not (tag := options.audio_tag):
+            raise UsageError("Speech needs --audio-tag: the token that fills a clip's slots.")
+        if options.special_tokens == "parse":
+            raise UsageError(
+                "Speech cannot parse special tokens: a typed audio tag would be a slot."
+            )
+        self._tag = tokenizer.single_id(tag, "audio tag")
+        own = tokenizer.main.marking_special(tag)
+        self._stand_in = tag if tag in own.special else own.pieces[own.require_eos()]
+        self._chat = templated_chat_task(own, options)
+        self.fit = self._chat.fit
+        self._markers = [
+            own.encode([text or ""])[0] for text in (options.audio_start, options.audio_end)
+        ]
+
+    @property
+    def assets(self) -> dict[str, bytes]:
+        return self._chat.assets
+
+    def encode(self, records: Sequence[Spoken], log: Log) -> Examples:
+        insertions, clips = Insertions(self._stand_in), []
+
+        def spell(said: str | Clip) -> str:
+            if isinstance(said, str):
+                return said
+            # In floating point, 0.56 / 0.08 is a little over 7.
+            slots = math.ceil(
+                Fraction(str(said.duration)) / Fraction(str(self.options.audio_frame))
+            )
+            clips.append(
+                {name: getattr(said, name) for name in ("path", "duration", *_WHERE)}
+                | {"slots": slots}
+            )
+            before, after = self._markers
+            trainable = np.repeat([True, False, True], [len(before), slots, len(after)])
+            return insertions.add(
+                np.concatenate([before, np.full(slots, self._tag), after]), trainable
+            )
+
+        conversations = []
+        for record in records:
+            runs = groupby(record.turns, key=lambda turn: turn[0])
+            messages = [
+                Message(role, " ".join(spell(said) for _, said in run)) for role, run in runs
+            ]
+            conversations.append(Conversation(messages, line=record.line))
+        examples, made = self._chat.encode_with(insertions, conversations, log)
+        lead = len(self._markers[0])
+        placed = [[clips[number] | {"first_slot": at + lead} for number, at in own] for own in made]
+        columns = {
+            **examples.columns,
+            "id": pa.array([records[owner].id for owner in examples.records], pa.string()),
+            "clips": pa.array(placed, pa.list_(_CLIP)),
+        }
+        return dataclasses.replace(examples, columns=columns)
