@@ -1,0 +1,29 @@
+import random
+import threading
+import time
+
+from tokenloom.loader.prefetch import prefetched
+
+
+def test_items_are_made_ahead_while_the_loop_is_busy_and_no_further():
+    made, third = [], threading.Event()
+
+    def items():
+        for number in range(9):
+            made.append(number)
+            if number == 2:
+                third.set()
+            yield number
+
+    batches = prefetched(items(), 2)
+    assert next(batches) == 0
+    assert third.wait(60)
+    assert made == [0, 1, 2]
+
+
+def test_the_order_holds_however_the_loops_pace_changes():
+    rng, seen = random.Random(0), []
+    for item in prefetched(iter(range(200)), 3):
+        seen.append(item)
+        time.sleep(rng.choice([0, 0, 0, 0.002]))
+    assert seen == list(range(200))
