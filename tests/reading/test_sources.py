@@ -36,6 +36,8 @@ def places(source, **options):
         ("array.jsonl", json.dumps(ROWS, indent=2), [1, 2, 3]),
         ("indented.json", "\n".join(json.dumps(row, indent=1) for row in ROWS), [1, 4, 7]),
         ("a.txt", "\r\n".join(TEXTS), [1, 2, 3]),
+        ("mac.txt", "\r".join(TEXTS), [1, 2, 3]),
+        ("a.csv", "".join(f"1; {text}\n" for text in ["text", *TEXTS]), [2, 3, 4]),
         (
             "a.csv",
             'id,text\n"1\n1","a ""quoted"", [bracketed] {text}"\n2,ü\\\u2028😀\n\n3,NA\n',

@@ -13,14 +13,15 @@ from tokenloom.reading.rows import not_utf8
 from tokenloom.reading.streams import MAX_RECORD_BYTES
 
 
-def delimited_rows(reader: IO[bytes], delimiter: str) -> Iterator[Entry]:
+def delimited_rows(reader: IO[bytes], head: bytes, delimiters: str) -> Iterator[Entry]:
+    """The header, in `head`, shows which of `delimiters` separates, and if a space follows it."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    # Old Macs end lines with CR alone, which `splitlines` knows and reading by lines does not.
-    lines = (
-        part.decode(errors="surrogateescape") for line in reader for part in line.splitlines(True)
-    )
+    first = head.lstrip().partition(b"\n")[0].decode(errors="replace")
+    delimiter = max(delimiters, key=first.count)
+    spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ")
+    lines = (line.decode(errors="surrogateescape") for line in reader)
     header: list[str] = []
-    for line, cells in _split_rows(lines, delimiter):
+    for line, cells in _split_rows(lines, delimiter, spaced):
         if isinstance(cells, BadRecord):
             yield line, cells
             continue
@@ -35,7 +36,7 @@ def delimited_rows(reader: IO[bytes], delimiter: str) -> Iterator[Entry]:
 
 
 def _split_rows(
-    lines: Iterator[str], delimiter: str
+    lines: Iterator[str], delimiter: str, spaced: bool
 ) -> Iterator[tuple[int, list[str] | BadRecord]]:
     """After a row whose quotes do not pair up, reading resumes on the line after its start."""
     again: deque[str] = deque()
@@ -49,7 +50,9 @@ def _split_rows(
     line = 1
     while True:
         try:
-            for cells in csv.reader(feed(), delimiter=delimiter, strict=True):
+            for cells in csv.reader(
+                feed(), delimiter=delimiter, skipinitialspace=spaced, strict=True
+            ):
                 yield line, cells
                 line += len(taken)
                 taken.clear()

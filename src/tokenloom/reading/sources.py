@@ -21,7 +21,13 @@ from tokenloom.reading.delimited import delimited_rows
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.json_values import is_json_lines, json_values
 from tokenloom.reading.paths import Container, container_of, find_files, is_url
-from tokenloom.reading.streams import MAX_RECORD_BYTES, as_utf8, file_size, open_stream
+from tokenloom.reading.streams import (
+    MAX_RECORD_BYTES,
+    as_utf8,
+    file_size,
+    open_stream,
+    with_line_feeds,
+)
 from tokenloom.reading.text_units import paragraphs, whole_file
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
@@ -74,7 +80,7 @@ class FileInput:
             self.format = container.title()
             return table_chunks(self.name, reader, size)
 
-        reader = as_utf8(reader)
+        reader = with_line_feeds(as_utf8(reader))
         head = reader.peek()
         is_json = container == "json" or (container is None and _looks_like_json(head, options))
         if container == "conll" or (
@@ -84,7 +90,7 @@ class FileInput:
             entries = sentences(reader, find_layout(head, options.columns or {}))
         elif container in ("csv", "tsv"):
             self.format = container.upper()
-            entries = delimited_rows(reader, "," if container == "csv" else "\t")
+            entries = delimited_rows(reader, head, ",;\t" if container == "csv" else "\t")
         elif is_json:
             if wrapper := _WRAPPER.search(head):
                 reader.read(wrapper.end())

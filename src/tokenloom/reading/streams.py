@@ -80,6 +80,13 @@ def as_utf8(reader: io.BufferedReader[Any]) -> io.BufferedReader[Any]:
     return reader
 
 
+def with_line_feeds(reader: io.BufferedReader[Any]) -> io.BufferedReader[Any]:
+    """A file that ends its lines with CR alone, as old Macs do, with LF instead."""
+    if b"\n" in (head := reader.peek()) or b"\r" not in head[:-1]:
+        return reader
+    return io.BufferedReader(_Pulled(lambda size: reader.read(size).replace(b"\r", b"\n")), _BUFFER)
+
+
 def skip_line(reader: IO[bytes]) -> None:
     while (rest := reader.readline(_BUFFER)) and not rest.endswith(b"\n"):
         pass
