@@ -51,6 +51,15 @@ def to_iob2(tags: Sequence[str], scheme: Scheme) -> list[str]:
     return [as_iob2(tag) for tag in tags] if scheme == "bioes" else list(tags)
 
 
+def can_spell_iob2(names: Sequence[str]) -> bool:
+    """Whether label names are IOB2's: none from BIOES, and a `B-` for every `I-`."""
+    parts = set(map(split_tag, names))
+    return all(
+        prefix not in ("E", "S") and (prefix != "I" or ("B", kind) in parts)
+        for prefix, kind in parts
+    )
+
+
 def first_fault(tags: Sequence[str], scheme: Scheme) -> int | None:
     """The first word whose tag cannot follow the one before, or cannot end the sentence."""
     if scheme in ("iob1", "plain"):

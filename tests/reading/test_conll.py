@@ -43,6 +43,21 @@ def test_conllu_gives_its_words_and_their_classes_or_any_column_by_number(tmp_pa
     assert [(record.id, record.line) for record in tokenloom.read(path)] == [("s7", 2)]
 
 
+def test_nested_entities_never_take_the_place_of_the_main_ones(tmp_path):
+    (path := tmp_path / "a.conll").write_text("1\tAnna\tB-PER\tO\n\n1\tBerliner\tB-ORG\tB-LOC\n")
+    assert [tags for _, tags in sentences(path)] == [["B-PER"], ["B-ORG"]]
+
+
+def test_a_hash_is_a_word_among_plain_classes_too(tmp_path):
+    (path := tmp_path / "a.conll").write_text("# notes\ncosts VBZ\n# SYM\n5 CD\n")
+    assert sentences(path) == [(["costs", "#", "5"], ["VBZ", "SYM", "CD"])]
+
+
+def test_an_extra_cell_is_not_taken_for_the_tag(tmp_path, refusal):
+    (path := tmp_path / "a.conll").write_text("is\tO\nAnna\tB-PER\n\n" * 9 + "New\tYork\tB-LOC\n")
+    assert [(error.line, error.code) for error in refusal(path)] == [(28, "invalid-row")]
+
+
 def test_a_word_without_its_tag_spoils_its_sentence_alone(tmp_path, build):
     (path := tmp_path / "a.conll").write_text("a\tO\nb\nc\tO\n\nd\tB-X\n")
     store = build(path, on_error="skip")

@@ -95,6 +95,14 @@ def test_labels_are_matched_by_name_and_metrics_count_words(build, spaceless, tm
     assert run.examples()["loss"].to_pylist() == pytest.approx([3 * right])
 
 
+def test_labels_given_in_iob1_are_scored_as_iob1(build, spaceless, tmp_path):
+    rows, names = [{"tokens": ["e", "d", "e"], "tags": ["I-A", "O", "I-A"]}], ["O", "I-A"]
+    run = tokenloom.score(
+        build(rows, tokenizer=spaceless, labels=names), tagger(names), tmp_path / "run"
+    )
+    assert (run.metrics["f1"], run.metrics["strict"]["support"]) == (1, 2)
+
+
 def test_a_type_that_only_one_side_knows(build, spaceless, tmp_path):
     store = build(
         [{"tokens": ["e", "g", "d"], "tags": ["B-LOC", "O", "B-NEW"]}], tokenizer=spaceless

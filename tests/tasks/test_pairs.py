@@ -96,6 +96,13 @@ def test_each_text_is_encoded_by_its_languages_tokenizer(build, files, small):
         build(target, tokenizer=both)
 
 
+def test_without_a_template_a_line_end_keeps_the_sides_apart(build, files):
+    source, target = files(en=["Good morning"], de=["es ist gut"])
+    assert marked(build(source, target=target, tokenizer=GPT2)) == [
+        "Good morning\n⟦es ist gut<|endoftext|>⟧"
+    ]
+
+
 def test_a_long_target_must_fit_too(build, files):
     source, target = files(en=["a", "b"], de=["c", "long" * 5])
     assert build(source, target=target, layout="seq2seq", max_length=8).report["filtered"] == 1

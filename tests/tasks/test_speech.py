@@ -158,6 +158,42 @@ def test_a_clip_that_cannot_be_is_an_error_that_names_it(
     assert (error.line, error.code, bad["value"] in error.message) == (2, code, True)
 
 
+def test_part_of_an_mp3_is_what_a_full_decode_has_there_and_a_cut_one_is_an_error(
+    build, manifest, tmp_path
+):
+    soundfile.write(path := tmp_path / "a.mp3", 0.4 * np.sin(np.arange(96_000) / 9), 16_000)
+    whole = soundfile.read(path, dtype="float32")[0]
+    store = build(
+        manifest(*(heard(turn("User", "a.mp3", offset=at, duration=0.5)) for at in (1, 5))), **AUDIO
+    )
+    for wave, at in zip(waves(store, sample_rate=16_000), (16_000, 80_000), strict=True):
+        np.testing.assert_allclose(wave, whole[at : at + 8000], atol=1e-3)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
+    with pytest.raises(tokenloom.DataError, match="unreadable-audio"):
+        waves(store)
+
+
+def test_another_sound_is_never_served_for_a_clip(build, sound, manifest, tmp_path):
+    sound("a/1.wav", 0.2), sound("b/1.wav", 0.2)
+    store = build(manifest(*(heard(turn("User", f"{folder}/1.wav")) for folder in "ab")), **AUDIO)
+    with pytest.raises(tokenloom.DataError, match="both"):
+        waves(store, audio_root=tmp_path / "a")
+    sound("a/1.wav", 0.6)
+    with pytest.raises(tokenloom.DataError, match="has changed"):
+        waves(store)
+
+
+def test_weight_zero_keeps_a_reply_as_context_through_tar_shards_too(
+    build, sound, manifest, tmp_path
+):
+    sound("a.wav", 0.2)
+    path = manifest(
+        heard(turn("User", "a.wav"), turn("Assistant", "no", weight=0), turn("User", "q"))
+    )
+    for store in (build(path, **AUDIO), from_tars(build, path, tmp_path / "shards")):
+        assert marked(store)[0].split("⟦")[1:] == ["ok<|im_end|>⟧\n"]
+
+
 def test_the_tag_must_be_one_token(build, sound, manifest):
     sound("a.wav", 1)
     with pytest.raises(tokenloom.UsageError, match="audio tag '<audio>' is not one token"):

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import io
 import os
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from tokenloom.arrays import Array
 from tokenloom.errors import DataError
 from tokenloom.extras import require
 from tokenloom.records.types import Clip
 
+# An MP3 frame depends on those before it, and its header only estimates its length.
+_MP3_LEAD_IN, _MP3_SHORTFALL = 32 * 1152, 4 * 1152
 
-def read_clip(clip: Clip, root: str | None = None) -> tuple[Array, str]:
+
+def read_clip(clip: Clip) -> tuple[Array, str]:
     """Float32 samples, a column a channel, and the format in which the file has them."""
-    soundfile = require("soundfile", "audio", "Reading audio")
-    path = _moved(clip.path, root) if root else clip.path
+    soundfile, path = require("soundfile", "audio", "Reading audio"), clip.path
     try:
         source: Any = path
         if clip.size:
@@ -26,16 +30,15 @@ def read_clip(clip: Clip, root: str | None = None) -> tuple[Array, str]:
                 tar.seek(clip.position)
                 source = io.BytesIO(tar.read(clip.size))
         with soundfile.SoundFile(source) as file:
-            if clip.start:
-                file.seek(clip.start)
-            samples = np.empty((clip.frames, file.channels), np.float32)
-            found = file.samplerate, file.buffer_read_into(samples, "float32")
-            # A lossy file's header only estimates its length.
-            if file.format in ("MP3", "OGG") and found[1]:
-                samples[found[1] :], found = 0, (found[0], clip.frames)
-            if found != (clip.rate, clip.frames):
+            if (file.samplerate, file.frames) != (clip.rate, clip.total):
                 raise RuntimeError("It has changed since the store was built.")
-            return samples, file.subtype
+            is_mp3 = file.format == "MP3"
+            if start := clip.start - (lead := min(clip.start, _MP3_LEAD_IN * is_mp3)):
+                file.seek(start)
+            samples = np.zeros((lead + clip.frames, file.channels), np.float32)
+            if len(samples) - file.buffer_read_into(samples, "float32") > _MP3_SHORTFALL * is_mp3:
+                raise RuntimeError("It ends sooner than its header says.")
+            return samples[lead:], file.subtype
     except (OSError, RuntimeError) as error:
         advice = "If the audio has moved, pass audio_root=. If it has changed, build again."
         cause = error if os.path.exists(path) else "It is missing."
@@ -44,8 +47,8 @@ def read_clip(clip: Clip, root: str | None = None) -> tuple[Array, str]:
         ) from None
 
 
-def mono_at(rate: int, clip: Clip, root: str | None) -> Array:
-    samples = read_clip(clip, root)[0]
+def mono_at(rate: int, clip: Clip) -> Array:
+    samples = read_clip(clip)[0]
     mono: Array = samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1)
     return (
         mono
@@ -54,8 +57,18 @@ def mono_at(rate: int, clip: Clip, root: str | None) -> Array:
     )
 
 
-def _moved(path: str, root: str) -> str:
-    """The longest end of the path that exists under `root`."""
-    parts = PurePath(path).parts
-    ends = (os.path.join(root, *parts[first:]) for first in range(1, len(parts)))
-    return next(filter(os.path.isfile, ends), path)
+@dataclass(frozen=True)
+class Moved:
+    """Finds clips under a new `root`, by the longest end of each old path that exists there."""
+
+    root: str
+    _origins: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, clip: Clip) -> Clip:
+        parts = PurePath(clip.path).parts
+        ends = (os.path.join(self.root, *parts[first:]) for first in range(1, len(parts)))
+        path, origin = next(filter(os.path.isfile, ends), clip.path), os.path.dirname(clip.path)
+        if (other := self._origins.setdefault(os.path.dirname(path), origin)) != origin:
+            message = f"this would stand for files of both {origin} and {other}"
+            raise DataError.at(path, "missing-audio", f"{message}\nPass the folder above both.")
+        return replace(clip, path=path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tarfile
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -29,6 +30,8 @@ class _Recording(msgspec.Struct):
 class _Member(NamedTuple):
     info: tarfile.TarInfo
     recording: _Recording
+    samples: int | None
+    """By the FLAC's own header."""
 
 
 def resolve(records: Sequence[Spoken], chunk: Chunk, options: Options) -> list[Record | BadRecord]:
@@ -89,11 +92,14 @@ def _in_file(clip: Clip, folder: str, tolerance: float) -> Clip:
             f"{clip.path} lasts {length:g} s, and the record says {asked}",
             advice,
         )
-    return Clip(path, None, duration, None, rate, start, frames)
+    return Clip(path, None, duration, None, rate, start, frames, total)
 
 
 def _in_tar(clip: Clip, member: _Member, tar: str) -> Clip:
-    info, recording = member
+    info, recording, samples = member
+    if samples not in (None, recording.num_samples):
+        sides = f"{samples:,} samples, and its JSON says {recording.num_samples:,}"
+        raise BadRecord("tar-mismatch", f"{info.name} in {tar} has {sides}")
     if clip.path not in (info.name, os.path.splitext(info.name)[0]):
         raise BadRecord(
             "tar-mismatch", f"the manifest names {clip.path}, where {tar} has {info.name}"
@@ -105,7 +111,7 @@ def _in_tar(clip: Clip, member: _Member, tar: str) -> Clip:
         sides = f"{clip.duration} s in the manifest, and {recording.duration} s in {tar}"
         raise BadRecord("tar-mismatch", f"{clip.path} lasts {sides}")
     duration = clip.stated_duration or clip.duration or recording.duration
-    header = recording.sampling_rate, 0, recording.num_samples
+    header = recording.sampling_rate, 0, recording.num_samples, recording.num_samples
     return Clip(os.path.abspath(tar), None, duration, None, *header, info.offset_data, info.size)
 
 
@@ -113,37 +119,42 @@ def _members_by_line(manifest: Chunk, tar: str) -> dict[int, list[_Member]]:
     """The members of each line of a manifest. Bad records have theirs too, and are counted."""
     counts = {line: _count_clips(raw, manifest) for line, raw in raw_rows(manifest)}
     members = _index(tar) if os.path.isfile(tar) else []
-    if (wanted := sum(counts.values())) != len(members):
+    if (wanted := sum(filter(None, counts.values()))) != len(members):
         found = f"{tar} has {len(members):,}" if os.path.isfile(tar) else f"{tar} is missing"
-        message = (
-            f"the manifest has {plural(wanted, 'audio turn')}, but {found}\nWrite the shard again."
-        )
-        raise DataError.at(manifest.file, "tar-mismatch", message)
+        broken = next((line for line, count in counts.items() if count is None), None)
+        advice = "Mend this line, which cannot be read." if broken else "Write the shard again."
+        message = f"the manifest has {plural(wanted, 'audio turn')}, but {found}\n{advice}"
+        raise DataError.at(manifest.file, "tar-mismatch", message, broken)
     remaining = iter(members)
-    return {line: [next(remaining) for _ in range(count)] for line, count in counts.items()}
+    return {line: list(islice(remaining, count or 0)) for line, count in counts.items()}
 
 
-def _count_clips(raw: Any, manifest: Chunk) -> int:
+def _count_clips(raw: Any, manifest: Chunk) -> int | None:
     try:
         row = decode_row(raw, manifest)
         if row.get("conversations") is None:
             return int("audio_filepath" in row)
         return sum(str(turn.get("type")).lower() == "audio" for turn in row["conversations"])
     except (BadRecord, AttributeError, TypeError):
-        return 0
+        return None
 
 
 def _index(path: str) -> list[_Member]:
     try:
         with tarfile.open(path, "r:") as tar:
             files = [info for info in tar if info.isfile()]
-            if len(files) % 2:
-                raise ValueError(f"{files[-1].name} has no partner")
-            notes = (tar.extractfile(info) for info in files[1::2])
-            recordings = [
-                msgspec.json.decode(note.read(), type=_Recording) for note in notes if note
-            ]
+            return [_member(tar, *pair) for pair in zip_longest(files[::2], files[1::2])]
     except (OSError, ValueError, tarfile.TarError, msgspec.MsgspecError) as error:
         cause = f"{error}.\nIt must be a plain tar, with each clip followed by its JSON."
         raise DataError.at(path, "unreadable-file", f"the tar cannot be read\n{cause}") from None
-    return list(map(_Member, files[::2], recordings))
+
+
+def _member(tar: Any, audio: tarfile.TarInfo, note: tarfile.TarInfo | None) -> _Member:
+    if note is None or note.name != os.path.splitext(audio.name)[0] + ".json":
+        raise ValueError(f"{audio.name} is followed by {note.name if note else 'nothing'}")
+    head = tar.extractfile(audio).read(26)
+    # FLAC's first block ends its fixed fields with the count of samples, in 36 bits.
+    samples = int.from_bytes(head[21:]) % 2**36 if head.startswith(b"fLaC") else 0
+    return _Member(
+        audio, msgspec.json.decode(tar.extractfile(note).read(), type=_Recording), samples or None
+    )

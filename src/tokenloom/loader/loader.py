@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
+from tokenloom.audio.decoding import Moved
 from tokenloom.errors import DataError, TokenloomWarning, UsageError, quote
 from tokenloom.extras import require
 from tokenloom.loader import state
@@ -117,8 +118,8 @@ class Loader:
 
         self._collate, self._sound = self._collator(transform), None
         if any(store.task == "speech" for store in self.stores):
-            root = None if audio_root is None else os.fspath(audio_root)
-            self._sound = Sound(self.stores, _whole("sample_rate", sample_rate, 1), root)
+            moved = None if audio_root is None else Moved(os.fspath(audio_root))
+            self._sound = Sound(self.stores, _whole("sample_rate", sample_rate, 1), moved)
         self._prefetch, self._to_tensor, self._pin = _whole("prefetch", prefetch, 0), None, False
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenloom.arrays import Array
-from tokenloom.audio.decoding import mono_at
+from tokenloom.audio.decoding import Moved, mono_at
 from tokenloom.loader.batch import Batch
 from tokenloom.records.types import Clip
 from tokenloom.store.store import Store
@@ -23,7 +23,7 @@ _THREADS = 4
 class Sound:
     stores: Sequence[Store]
     sample_rate: int
-    root: str | None
+    moved: Moved | None
 
     def add_to(self, batch: Batch) -> None:
         clips, places = [], []
@@ -46,7 +46,7 @@ class Sound:
 
     def _decode(self, clips: list[Clip]) -> list[Array]:
         def decode(clip: Clip) -> Array:
-            return mono_at(self.sample_rate, clip, self.root)
+            return mono_at(self.sample_rate, self.moved(clip) if self.moved else clip)
 
         if len(clips) < 2 or sum(clip.frames for clip in clips) < _SAMPLES_A_CLIP_FOR_THREADS * len(
             clips

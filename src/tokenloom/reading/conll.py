@@ -19,6 +19,7 @@ from tokenloom.tags import OUTSIDE, PREFIXED, split_tag
 _INDEX = re.compile(r"\d+([-.]\d+)?")
 _SENTENCE_ID = re.compile(r"#\s*(?:sent_)?id\s*[= ]\s*(\S+)")
 _SPACES = re.compile(r"[ \t]+")
+_CHUNKS = {"NP", "VP", "PP", "NC", "VC"}
 _UNIVERSAL_COLUMNS, _UNIVERSAL_TAG = 10, 3
 
 
@@ -36,10 +37,22 @@ class Layout:
     def cells(self, line: str) -> list[str]:
         return _cells(line, self.tabs)
 
-    def is_tag(self, cell: str) -> bool:
+    def is_whole(self, cells: list[str]) -> bool:
+        """Tabs let a row leave out or add last columns, where its tag shows that none has moved."""
+        if len(cells) <= max(self.word, self.tag):
+            return False
+        tagged = self.tabs and self.tags is None and PREFIXED.fullmatch(cells[self.tag])
+        return len(cells) == self.width or bool(tagged)
+
+    def is_comment(self, cells: list[str]) -> bool:
+        """Of a line that starts with `#`."""
+        if self.numbered or not self.is_whole(cells) or cells[0].startswith("# "):
+            return True
+        tag = cells[self.tag]
         if self.tags is None:
-            return bool(PREFIXED.fullmatch(cell))
-        return self.tabs or cell in self.tags
+            return not PREFIXED.fullmatch(tag)
+        # Between spaces, `# SYM` is a word and `# notes` a comment.
+        return not (self.tabs or tag in self.tags or tag == tag.upper())
 
 
 def looks_like_conll(head: bytes) -> bool:
@@ -58,10 +71,9 @@ def find_layout(head: bytes, stated: Mapping[str, str]) -> Layout:
     tagged = [n for n in range(word + 1, len(columns)) if _is_tagged(columns[n])]
     tag = _UNIVERSAL_TAG if len(columns) == _UNIVERSAL_COLUMNS and numbered else len(columns) - 1
     if tagged:
-        # CoNLL-2003 has chunks and then entities. GermEval has entities and then nested ones.
-        types = [{split_tag(cell)[1] for cell in columns[n]} - {""} for n in tagged]
-        nested = len(tagged) > 1 and bool(types[-1] & types[-2])
-        tag = tagged[-2 if nested else -1]
+        # CoNLL-2003 has chunks before its entities, and GermEval nested entities after them.
+        types = {n: {split_tag(cell)[1] for cell in columns[n]} - {""} for n in tagged}
+        tag = next((n for n in tagged if not types[n] & _CHUNKS), tagged[-1])
     word, tag = (
         _stated(stated, "tokens", word),
         _stated(stated, "tags", _stated(stated, "ner_tags", tag)),
@@ -89,16 +101,11 @@ def sentences(reader: IO[bytes], layout: Layout) -> Iterator[Entry]:
                 words, tags, first, name, fault = [], [], 0, None, None
             continue
         cells = layout.cells(line)
-        whole = len(cells) > max(layout.word, layout.tag) and (
-            layout.tabs or len(cells) == layout.width
-        )
-        if line.startswith("#") and (
-            layout.numbered or not whole or not layout.is_tag(cells[layout.tag])
-        ):
+        if line.startswith("#") and layout.is_comment(cells):
             name = found[1] if (found := _SENTENCE_ID.match(line)) else name
             continue
         first = first or number
-        if not whole:
+        if not layout.is_whole(cells):
             cause = f"Line {number} is {quote(line)}, and the file has {layout.width} columns."
             fault = fault or BadRecord(
                 "invalid-row", "a word lacks its tag, or has other columns", cause

@@ -54,6 +54,8 @@ def _sources(
         raise UsageError("input_cfg must be a list of sources, each with a type.")
     inherited = inherited | {key: group[key] for key in _INHERITED if key in group}
     weights = [1.0 if each.get("weight") is None else float(each["weight"]) for each in entries]
+    if min(weights) < 0:
+        raise UsageError(f"A weight is 0 or more, not {min(weights):g}.")
     for entry, weight in zip(entries, weights, strict=True):
         check_names([entry.get("type")], [*_TYPES, "group"], "type of source")
         # As in NeMo, a group's weight is shared out among its members.

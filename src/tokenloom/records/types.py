@@ -122,8 +122,8 @@ class Pair(Record):
 class Clip(msgspec.Struct, frozen=True, gc=False):
     """Audio as a manifest names it. Times are in seconds.
 
-    The rest is filled in from the file's header: which `frames` from `start` at `rate`, and for
-    a member of a tar, its `size` in bytes from `position`.
+    The rest is filled in from the file's header: which `frames` of the `total`, from `start`, at
+    `rate`, and for a member of a tar, its `size` in bytes from `position`.
     """
 
     path: str
@@ -133,6 +133,7 @@ class Clip(msgspec.Struct, frozen=True, gc=False):
     rate: int = 0
     start: int = 0
     frames: int = 0
+    total: int = 0
     position: int = 0
     size: int = 0
 
@@ -142,10 +143,8 @@ class Spoken(Record):
 
     turns: list[tuple[Role, str | Clip]]
     id: str | None = None
-
-    @property
-    def clips(self) -> list[Clip]:
-        return [said for _, said in self.turns if isinstance(said, Clip)]
+    untrained: tuple[int, ...] = ()
+    """The numbers, from 0, of the replies with weight 0."""
 
     def content(self) -> Any:
         # A clip's folder is left out, so that moving the audio moves nothing between splits.

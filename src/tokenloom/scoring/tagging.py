@@ -17,7 +17,7 @@ from tokenloom.scoring.entities import EntityMetrics
 from tokenloom.scoring.model import Model
 from tokenloom.scoring.scorer import Example, Scorer, Settings
 from tokenloom.store.store import Store
-from tokenloom.tags import OUTSIDE, as_iob2, split_tag
+from tokenloom.tags import OUTSIDE, Scheme, as_iob2, can_spell_iob2, split_tag, to_iob2
 
 
 class TaggingScorer(Scorer):
@@ -26,6 +26,9 @@ class TaggingScorer(Scorer):
         stated = model.module.config.id2label
         theirs, ours = [stated[number] for number in sorted(stated)], store.label_names or []
         self._compare_types(ours, theirs)
+        # A store is in IOB2, unless it was given the names of IOB1.
+        in_iob1 = store.manifest.options["tag_scheme"] == "iob1" and not can_spell_iob2(ours)
+        self._scheme: Scheme = "iob1" if in_iob1 else "iob2"
         ours, theirs = ([self._read(name) for name in names] for names in (ours, theirs))
         self._order = list(dict.fromkeys(ours))
         self._names = list(dict.fromkeys(ours + theirs))
@@ -132,7 +135,8 @@ class TaggingScorer(Scorer):
         rows = zip(*(column.to_pylist() for column in labelled.columns), strict=True)
         for _, sentence in groupby(rows, key=lambda row: record_of[row[0]]):
             words = [next(pieces) for _, pieces in groupby(sentence, key=lambda row: row[1])]
-            self._metrics.add([word[2] for word in words], [word[3] for word in words])
+            sides = ([word[column] for word in words] for column in (2, 3))
+            self._metrics.add(*(to_iob2(tags, self._scheme) for tags in sides))
 
     def metrics(self) -> dict[str, Any]:
         return self._metrics.report(self._order) | {"loss": self._loss / max(self._scored, 1)}

@@ -8,6 +8,7 @@ store keeps the text on each side and the options, which is what `score` works f
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -87,19 +88,29 @@ class ClozeTask(Task):
             # Take from the longer side first, so that the gap ends up in the middle.
             budget = max(left + right - excess, 0)
             keep_left = min(left, max(budget // 2, budget - right))
-            keep_right = budget - keep_left
-            if keep_left < left or not budget:
-                before = _nearest(before[::-1], keep_left / max(left, 1))[::-1]
-            if keep_right < right or not budget:
-                after = _nearest(after, keep_right / max(right, 1))
+            before = self._nearest(before[::-1], keep_left, -1)[::-1]
+            after = self._nearest(after, budget - keep_left, 1)
+        if found := self.tokenizer.special_pattern.search("\n".join(item.stretches + item.options)):
+            headline = f"the item spells out the special token {found[0]}"
+            log.add(
+                "warning",
+                "special-token-in-text",
+                item.line,
+                headline,
+                "It is encoded as that token.",
+            )
         if len(rest) > 1:
             headline = f"the text has {len(rest)} gaps"
             log.add("warning", "several-gaps", item.line, headline, "Only the first is scored.")
         return before, after
 
+    def _nearest(self, text: str, tokens: int, direction: int) -> str:
+        """The start of `text` that has at most `tokens`, read in `direction`, up to a word's end."""
 
-def _nearest(text: str, share: float) -> str:
-    """The first `share` of a text, ending at a word's end if one is near."""
-    head = text[: int(len(text) * share)]
-    found = re.match(r".*\S(?=\s)", head, re.DOTALL)
-    return found[0] if found and found.end() > len(head) * 3 // 4 else head
+        def count(size: int) -> int:
+            return len(self.tokenizer.encode([text[:size][::direction]]).values)
+
+        head = text[: bisect_right(range(len(text) + 1), tokens, key=count) - 1] if tokens else ""
+        found = re.match(r".*\S(?=\s)", text[: len(head) + 1], re.DOTALL)
+        # Some scripts have no spaces, and then the last word's end may be far back.
+        return found[0] if head != text and found and found.end() > len(head) * 3 // 4 else head

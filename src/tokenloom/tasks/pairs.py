@@ -55,12 +55,12 @@ class PairsTask(Task):
     def _turns(self, records: Sequence[Pair], log: Log) -> Examples:
         if self.tokenizer.main is self.tokenizer:
             return self._chat.encode(
-                [_exchange(each, each.asked, each.target) for each in records], log
+                [self._exchange(each, each.asked, each.target) for each in records], log
             )
         insertions = Insertions(self.tokenizer.pieces[self.tokenizer.require_eos()])
         sources, targets = self._sides(records)
         marked = [
-            _exchange(each, insertions.add(sources[row]), insertions.add(targets[row]))
+            self._exchange(each, insertions.add(sources[row]), insertions.add(targets[row]))
             for row, each in enumerate(records)
         ]
         return self._inserting.encode_with(insertions, marked, log)[0]
@@ -86,7 +86,8 @@ class PairsTask(Task):
         rows = [np.concatenate([questions[row], sources[row]]) for row in range(len(records))]
         return Ragged.from_arrays(rows), targets
 
-
-def _exchange(pair: Pair, asked: str, answer: str) -> Conversation:
-    messages = [Message("user", asked), Message("assistant", answer)]
-    return Conversation(messages, two_field=True, line=pair.line)
+    def _exchange(self, pair: Pair, asked: str, answer: str) -> Conversation:
+        # Lines are trimmed, so without a template nothing else would keep the two sides apart.
+        asked += "" if self._chat.has_template else "\n"
+        messages = [Message("user", asked), Message("assistant", answer)]
+        return Conversation(messages, two_field=True, line=pair.line)

@@ -21,7 +21,7 @@ from tokenloom.tasks.chat import templated_chat_task
 from tokenloom.tasks.chat.insertions import Insertions
 from tokenloom.tokenizers.base import Tokenizer
 
-_WHERE = "rate", "start", "frames", "position", "size"
+_WHERE = "rate", "start", "frames", "total", "position", "size"
 _CLIP = pa.struct(
     {
         "path": pa.string(),
@@ -75,10 +75,13 @@ class SpeechTask(Task):
 
         conversations = []
         for record in records:
-            runs = groupby(record.turns, key=lambda turn: turn[0])
-            messages = [
-                Message(role, " ".join(spell(said) for _, said in run)) for role, run in runs
-            ]
+            messages = []
+            for role, run in groupby(enumerate(record.turns), key=lambda turn: turn[1][0]):
+                numbers, turns = zip(*run, strict=True)
+                content = " ".join(spell(said) for _, said in turns)
+                messages.append(
+                    Message(role, content, weight=int(numbers[0] not in record.untrained))
+                )
             conversations.append(Conversation(messages, line=record.line))
         examples, made = self._chat.encode_with(insertions, conversations, log)
         lead = len(self._markers[0])

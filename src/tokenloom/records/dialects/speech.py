@@ -1,12 +1,12 @@
 """NeMo's multimodal conversations, and its recognition manifests."""
 
-import math
-
 from tokenloom.errors import BadRecord, quote
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields
-from tokenloom.records.conversation import parse_role
+from tokenloom.records.conversation import parse_role, parse_weight
 from tokenloom.records.types import Clip, Role, Spoken
+
+_MOST_SECONDS = 1e7
 
 
 def matches(row: Row) -> bool:
@@ -19,16 +19,24 @@ def matches(row: Row) -> bool:
 
 def parse(row: Row) -> Spoken:
     turns: list[tuple[Role, str | Clip]] = []
+    weights: dict[int, int] = {}
     if system := fields.text(row, "system", "system_prompt"):
         turns.append(("system", system))
     if fields.has(row, "conversations"):
-        turns += map(_turn, fields.objects(row["conversations"], "the list of turns"))
+        for turn in fields.objects(row["conversations"], "the list of turns"):
+            turns.append(_turn(turn))
+            if turns[-1][0] == "assistant":
+                weight = weights[len(turns) - 1] = parse_weight(turn)
+                if weights.get(len(turns) - 2, weight) != weight:
+                    raise BadRecord(
+                        "mixed-weights", "the turns of one reply have different weights"
+                    )
     else:
         turns.append(("user", _clip(row, "audio_filepath")))
         turns += [("assistant", fields.text(row, "text"))] if fields.has(row, "text") else []
     if not turns:
         raise BadRecord("no-messages", "the conversation has no turns")
-    return Spoken(turns, fields.name(row, "id"))
+    return Spoken(turns, fields.name(row, "id"), tuple(n for n in weights if not weights[n]))
 
 
 def _turn(turn: Row) -> tuple[Role, str | Clip]:
@@ -50,7 +58,7 @@ def _seconds(row: Row, key: str) -> float | None:
     if (value := row.get(key)) in (None, ""):
         return None
     try:
-        if 0 <= (seconds := float(str(value))) < math.inf:
+        if 0 <= (seconds := float(str(value))) < _MOST_SECONDS:
             return seconds
     except ValueError:
         pass

@@ -5,14 +5,14 @@
 
 from tokenloom.errors import UsageError
 from tokenloom.options import Options
-from tokenloom.tasks.base import Task
+from tokenloom.tasks.chat.base import ChatTask
 from tokenloom.tasks.chat.mistral import MistralChatTask
 from tokenloom.tasks.chat.templated import TemplatedChatTask
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.mistral import MistralTokenizer
 
 
-def chat_task(tokenizer: Tokenizer, options: Options) -> Task:
+def chat_task(tokenizer: Tokenizer, options: Options) -> ChatTask:
     if isinstance(tokenizer.main, MistralTokenizer):
         return MistralChatTask(tokenizer.main, options)
     return TemplatedChatTask(tokenizer.main, options)

@@ -20,6 +20,7 @@ from tokenloom.tokenizers.base import Tokenizer
 
 class ChatTask(Task):
     batching = "pack"
+    has_template = True
 
     def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
         super().__init__(tokenizer, options)

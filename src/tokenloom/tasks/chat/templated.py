@@ -63,10 +63,11 @@ class TemplatedChatTask(ChatTask):
     def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
         super().__init__(tokenizer, options)
         self._sources = choose_templates(tokenizer, options.chat_template)
+        self.has_template = bool(self._sources)
         variables = {**tokenizer.named, **(options.template_args or {})}
         if stop := options.stop_token:
             tokenizer.single_id(stop)
-        if not self._sources:
+        if not self.has_template:
             variables["eos_token"] = stop or tokenizer.pieces[tokenizer.require_eos()]
         self._templates = {
             name: Template(source, variables, options.template_date)
@@ -123,7 +124,7 @@ class TemplatedChatTask(ChatTask):
                 else:
                     log.add("warning", remark.code, record.line, remark.message)
 
-        bos = [] if self._sources else self.tokenizer.frame[0]
+        bos = [] if self.has_template else self.tokenizer.frame[0]
         examples = plain.encode(self.tokenizer, bos, insertions)
         if escaped.texts:
             if insertions:
@@ -137,12 +138,12 @@ class TemplatedChatTask(ChatTask):
 
     def _label(self, record: Conversation, log: Log) -> tuple[Labelled, bool]:
         """The record's texts, and whether they hold escapes for special tokens."""
-        if not (self._sources or record.two_field):
+        if not (self.has_template or record.two_field):
             raise UsageError(
                 f"The tokenizer {self.tokenizer.name} has no chat template.\n"
                 f"Pass --chat-template with a Jinja file, or one of: {', '.join(BUILT_IN)}."
             )
-        if not self._sources and not any(message.content for message in record.messages):
+        if not self.has_template and not any(message.content for message in record.messages):
             raise BadRecord("empty-text", "the prompt and the completion are both empty")
         profile, skeletons = self._labellers[bool(record.tools)]
         messages, tools = profile.style.adapt(self.trim(record, log)), record.tools

@@ -14,7 +14,7 @@ from tokenloom.examples import IGNORE, Examples
 from tokenloom.log import Log
 from tokenloom.options import Options
 from tokenloom.records.types import Sentence
-from tokenloom.tags import continuation, first_fault, to_iob2
+from tokenloom.tags import can_spell_iob2, continuation, first_fault, to_iob2
 from tokenloom.tasks.base import Task
 from tokenloom.tasks.tagging.labels import unknown_label
 from tokenloom.tasks.tagging.windows import windows
@@ -30,9 +30,7 @@ class TaggingTask(Task):
         self._ids = {name: number for number, name in enumerate(self.label_names)}
         self._scheme = options.tag_scheme or "iob2"
         # Labels that were given in the data's own scheme are to be used as they are.
-        kinds = {name[2:] for name in self._ids if name.startswith("I-")}
-        in_iob2 = not any(name[:2] in ("E-", "S-", "L-", "U-") for name in self._ids)
-        self._converts = in_iob2 and all(f"B-{kind}" in self._ids for kind in kinds)
+        self._converts = can_spell_iob2(self.label_names)
         self._room = self.room()
 
     def encode(self, records: Sequence[Sentence], log: Log) -> Examples:
