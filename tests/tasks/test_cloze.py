@@ -48,7 +48,8 @@ def test_the_window_moves_to_the_gap(build, before, after, filler):
     row = item(f"{filler * before}left <MASK> right {filler * after}", ["spoon", "xylophone"])
     store = build([row], tokenizer=BERT, max_length=32)
     assert "left⟦[MASK]⟧right" in marked(store)[0]
-    assert 22 <= store.lengths[0] <= 32 - 3
+    # The longer option is three pieces, and must fit where the mask is.
+    assert 24 <= store.lengths[0] <= 32 - 2
 
 
 def test_a_missing_gap_or_answer_is_bad_and_several_gaps_are_a_warning(build):

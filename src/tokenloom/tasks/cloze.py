@@ -105,7 +105,7 @@ class ClozeTask(Task):
         return before, after
 
     def _nearest(self, text: str, tokens: int, direction: int) -> str:
-        """The start of `text` that has at most `tokens`, read in `direction`, up to a word's end."""
+        """The start of `text` that has at most `tokens` when read in `direction`."""
 
         def count(size: int) -> int:
             return len(self.tokenizer.encode([text[:size][::direction]]).values)
