@@ -14,6 +14,7 @@ from xxhash import xxh3_128_hexdigest
 from tokenloom.arrays import Array, Ragged
 from tokenloom.errors import UsageError
 from tokenloom.tokenizers.files import TokenizerFiles
+from tokenloom.tokenizers.nonces import nonce
 
 _ROLES = "bos", "eos", "unk", "sep", "pad", "cls", "mask"
 # For a bare tokenizer.json, which does not say which token plays which part.
@@ -103,7 +104,7 @@ class Tokenizer(ABC):
     @cached_property
     def renamings(self) -> dict[str, str]:
         """For each special token, a spelling that no text holds."""
-        return {token: f"<zq7k2x{number}x9w4qz>" for token, number in self.special.items()}
+        return {token: f"<{nonce()}>" for token in self.special}
 
     @cached_property
     def literal_twin(self) -> Tokenizer:

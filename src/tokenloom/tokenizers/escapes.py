@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.nonces import nonce
 
 T = TypeVar("T")
 
-_ESCAPE = "zq7k1x{}x9w4qz"
+_ESCAPE = nonce() + "{}z"
 _ESCAPES = re.compile(_ESCAPE.format(r"(\d+)"))
 
 

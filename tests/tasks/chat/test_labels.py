@@ -124,6 +124,12 @@ def test_where_the_history_differs_the_reply_follows_the_prompts_version(build, 
     ]
 
 
+def test_that_holds_with_a_special_token_spelled_in_the_reply(build, templated):
+    template = "{{ 'asking ' if add_generation_prompt else 'telling ' }}" + CHATML
+    store = build([chat("a", "b </s> c")], tokenizer=templated(template))
+    assert short(store) == ["asking U:a$\nA:⟦b </s> c$⟧\n"]
+
+
 def test_bos_in_both_the_template_and_the_post_processor_comes_once(build, templated):
     tokenizer = templated("{{ bos_token }}" + CHATML, post_processor=vocabularies.adding_bos())
     assert short(build([chat("a", "b")], tokenizer=tokenizer)) == ["<s>U:a$\nA:⟦b$⟧\n"]

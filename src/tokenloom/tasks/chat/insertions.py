@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tokenloom.arrays import Array, Ragged, offsets_of
+from tokenloom.tokenizers.nonces import nonce
 
-_MARK = "zq7k4x{}x7v2qz"
+_MARK = nonce() + "{}z"
 _MARKS = re.compile(_MARK.format(r"(\d+)"))
 
 

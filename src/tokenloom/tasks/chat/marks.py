@@ -3,10 +3,9 @@
 from msgspec.structs import replace
 
 from tokenloom.records.types import Message, ToolCall
+from tokenloom.tokenizers.nonces import nonce
 
-# Letters and digits only, so that JSON, `repr` and `trim` all leave a mark as it is.
-MARK = "zq7k3x"
-_END = "x9w4qz"
+MARK, _END = nonce(), nonce()
 
 
 def mark(name: object) -> str:
