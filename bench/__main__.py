@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import tokenloom
-from bench import chat, loader, scoring, speech
+from bench import chat, loader, molecules, scoring, speech
 from bench.common import Bench
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "loader": loader.loader,
     "score": scoring.score,
     "speech": speech.speech,
+    "molecules": molecules.molecules,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -87,3 +87,11 @@ def test_the_speech_projections_loss_falls(tmp_path):
 def test_one_input_cfg_mixes_all_four_kinds(tmp_path):
     expected = "{'chat': 3, 'pair': 2, 'speech': 3, 'text': 2} audio: (3, 16000)"
     assert run(EXAMPLES / "mixed_input_cfg.py", tmp_path / "data").splitlines() == [expected] * 2
+
+
+def test_the_molecule_writer_learns_to_write_valid_smiles(tmp_path):
+    pytest.importorskip("rdkit")
+    rows = [f"{'C' * n}{end}" for n in range(1, 9) for end in ("O", "N", "c1ccccc1", "(=O)O")]
+    table = write_lines(tmp_path / "a.smi", rows)
+    output = run(EXAMPLES / "conditional_molecules.py", table, tmp_path / "s", 3)
+    assert min(map(int, re.findall(r"(\d+) of 200 valid", output))) > 100

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from tokenloom import molecules as molecules
     from tokenloom.building.build import build as build
     from tokenloom.building.check import check as check
     from tokenloom.errors import BadRecord as BadRecord
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tokenloom.records.types import Conversation as Conversation
     from tokenloom.records.types import Document as Document
     from tokenloom.records.types import Message as Message
+    from tokenloom.records.types import Molecule as Molecule
     from tokenloom.records.types import Record as Record
     from tokenloom.records.types import Sentence as Sentence
     from tokenloom.records.types import ToolCall as ToolCall
@@ -61,6 +63,7 @@ _EXPORTS = {
         "Conversation",
         "Document",
         "Message",
+        "Molecule",
         "Record",
         "Sentence",
         "ToolCall",
@@ -75,6 +78,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "molecules":
+        return import_module("tokenloom.molecules")
     if name not in _HOMES:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
     return getattr(import_module(f"tokenloom.{_HOMES[name]}"), name)

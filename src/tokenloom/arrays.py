@@ -58,6 +58,14 @@ class Ragged:
         lengths = self.offsets[rows + 1] - starts
         return Ragged.from_lengths(self.values[ranges(starts, lengths)], lengths)
 
+    def keep(self, chosen: Array) -> Ragged:
+        """The same as `take(np.flatnonzero(chosen))`, and quicker where most rows are chosen."""
+        edges = self.offsets[np.flatnonzero(np.diff(chosen, prepend=False, append=False))].tolist()
+        runs = [
+            self.values[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)
+        ]
+        return Ragged.from_lengths(np.concatenate([self.values[:0], *runs]), self.lengths[chosen])
+
     def replace(self, rows: Array, others: Ragged) -> Ragged:
         """A copy in which `rows`, in ascending order, are those of `others`."""
         parts, done = [], 0
@@ -74,6 +82,18 @@ class Ragged:
         filled = self.lengths > 0
         totals[filled] = np.add.reduceat(self.values, self.starts[filled], dtype=np.int64)
         return totals
+
+
+def trues_before(mask: Array, places: Array) -> Array:
+    """`mask[:place].sum()` for each of `places`, counted 64 at a time."""
+    bits = np.zeros(len(mask) // 64 + 1, "<u8")
+    packed = np.packbits(mask, bitorder="little")
+    bits.view(np.uint8)[: len(packed)] = packed
+    words, below = places >> 6, (np.uint64(1) << (places & 63).astype(np.uint64)) - np.uint64(1)
+    counts: Array = offsets_of(np.bitwise_count(bits))[words] + np.bitwise_count(
+        bits[words] & below
+    )
+    return counts
 
 
 def offsets_of(lengths: ArrayLike) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.arrays import Array, Ragged, ranges
+from tokenloom.arrays import Array, Ragged, ranges, trues_before
 
 IGNORE = -100
 """The label of a token that carries no loss."""
@@ -73,7 +73,7 @@ class Examples:
     def targets(self) -> Array:
         """Each example's count of labels."""
         if (labels := self.columns.get("labels")) is None:
-            return self.masks.sums()
+            return np.diff(trues_before(self.mask, self.ids.offsets))
         return Ragged.from_lengths(
             labels.flatten().to_numpy() != IGNORE, labels.value_lengths().to_numpy()
         ).sums()
@@ -95,6 +95,13 @@ class Examples:
         """Nothing comes before an example's first token, so nothing can predict it."""
         if "labels" not in self.columns:
             self.mask[self.ids.starts[self.ids.lengths > 0]] = False
+
+    def keep(self, chosen: Array) -> Examples:
+        rows = np.flatnonzero(chosen)
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Examples(
+            self.ids.keep(chosen), self.masks.keep(chosen).values, self.records[rows], columns
+        )
 
     def take(self, rows: Array) -> Examples:
         return self.cut(rows, np.zeros_like(rows), self.ids.lengths[rows])

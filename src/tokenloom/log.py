@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from tokenloom.arrays import Array
 from tokenloom.errors import BadRecord, Filtered, Finding, Level
 
 
@@ -31,6 +32,18 @@ class Log:
         entry = self._tallies.setdefault((level, code, message), [line, 0])
         entry[0] = min(entry[0], line)
         entry[1] += count
+
+    def filter(self, code: str, lines: Sequence[int] | Array, message: str) -> None:
+        """Account, in one tally, for records that an option leaves out."""
+        if len(lines):
+            self.counts["filtered"] += len(lines)
+            self.tally("note", code, int(lines[0]), message, len(lines))
+
+    def join(self, other: Log) -> None:
+        self.findings += other.findings
+        self.counts.update(other.counts)
+        for tally in other.tallies:
+            self.tally(tally.level, tally.code, tally.line or 0, tally.message, tally.count)
 
     @property
     def tallies(self) -> list[Finding]:

@@ -84,6 +84,22 @@ class Options:
     audio_tag: str | None = option("encode", "Speech: the token that fills a clip's slots.")
     audio_start: str | None = option("encode", "Speech: a marker to put before the slots.")
     audio_end: str | None = option("encode", "Speech: a marker to put after them.")
+    context: Sequence[str] | None = option(
+        "encode", "Molecules: a column to keep with each example. Repeatable.", metavar="COLUMN"
+    )
+    decimal: Literal["point", "comma"] | None = option(
+        "encode", "Molecules: the decimal mark of numbers. Detected by default."
+    )
+    drop_missing: bool = option("encode", "Molecules: leave out rows that lack a value.", False)
+    drop_mixtures: bool = option("encode", "Molecules: leave out SMILES with a dot.", False)
+    validate: bool = option("encode", "Molecules: reject what RDKit cannot parse.", False)
+    canonical: bool = option("encode", "Molecules: rewrite as RDKit's canonical SMILES.", False)
+    fragments: Literal["brics", "scaffold"] | None = option(
+        "encode", "Molecules: find each one's fragments now, for the loader to draw from."
+    )
+    dedupe: bool = option(
+        "encode", "Keep the first of equal records. Molecules compare as canonical SMILES.", False
+    )
     limit: int | None = option("encode", "Take a random sample of this many records.")
     seed: int = option("encode", "The seed of that sample, and of the choice of questions.", 0)
     max_length: int | None = option("encode", "Fit examples into this many tokens.")
@@ -116,7 +132,7 @@ class Options:
             for name, value in keywords.items()
             if value is not None
         }
-        for name in given.keys() & {"target", "audio_tars"}:
+        for name in given.keys() & {"target", "audio_tars", "context"}:
             listed = given[name] if isinstance(given[name], list | tuple) else [given[name]]
             given[name] = [str(path) for path in listed]
         if isinstance(given.get("audio_frame"), int):

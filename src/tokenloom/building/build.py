@@ -66,19 +66,7 @@ def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:
 
 
 def _key(identity: str, chunk: Chunk) -> str:
-    digest = xxh3_128(
-        repr(
-            (
-                identity,
-                chunk.file,
-                chunk.kind,
-                chunk.first_line,
-                chunk.unreadable,
-                chunk.sample,
-                chunk.resolved,
-            )
-        ).encode()
-    )
+    digest = xxh3_128(f"{identity} {chunk.describe()}".encode(errors="surrogatepass"))
     digest.update(chunk.data)
     return digest.hexdigest()
 
@@ -93,6 +81,7 @@ def _manifest(pipeline: Pipeline, draft: Draft, shards: list[Shard]) -> Manifest
         detected=stream.detected,
         objective=task.objective,
         label_names=task.label_names,
+        context=dict(task.context),
         fit=task.fit,
         batching=task.batching,
         engine=", ".join(sorted(pipeline.totals.engines)),

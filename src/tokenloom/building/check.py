@@ -83,13 +83,12 @@ def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool) -> _Inspe
     for record in records:
         for code, message in warnings_for(record):
             encoded.log.add("warning", code, record.line, message)
-    lines = np.array([record.line for record in records], np.int64)
-    whole = encoded.examples
+    lines, whole = records.lines, encoded.examples
     too_long = lines[whole.records[whole.sizes > (limit or np.inf)]]
     return _Inspected(
         encoded.fitted(task).receipt(task, Shard("", chunk.file, 0)),
         lines,
-        np.array([record.hash() for record in records], np.uint64),
+        records.hashes,
         Ragged.from_lists(
             [question_keys(record) for record in records if with_questions], np.uint64
         ),

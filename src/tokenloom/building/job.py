@@ -16,12 +16,11 @@ from tokenloom.fitting import fit
 from tokenloom.log import Log
 from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import Decoder
-from tokenloom.records.types import Record
 from tokenloom.store.manifest import Receipt, Shard, receipt_file
 from tokenloom.store.shard import encode_shard
 from tokenloom.store.writing import checksum, shard_file, write_whole
-from tokenloom.tasks import TaskFactory
-from tokenloom.tasks.base import Task
+from tokenloom.tasks import Reader, TaskFactory
+from tokenloom.tasks.base import RecordList, Records, Task
 from tokenloom.tokenizers.files import TokenizerFiles, read_folder
 from tokenloom.tokenizers.loading import load_tokenizer
 
@@ -36,6 +35,7 @@ class Job:
     identity: str
     decoder: Decoder
     factory: TaskFactory
+    read: Reader
     tokenizer_name: str
     tokenizer_folder: Path
     vocabulary_size: int
@@ -49,7 +49,7 @@ class Job:
 class Encoded:
     """A chunk's sound records, and their examples."""
 
-    records: list[Record]
+    records: Records
     examples: Examples
     log: Log
 
@@ -63,20 +63,33 @@ class Encoded:
         if not limit or examples.sizes.max(initial=0) <= limit:
             return self
         pieces = fit(task.fit, examples.sizes, self.targets, limit, examples.replies)
-        rows, starts = pieces.locate(np.arange(len(pieces)))
-        fitted = examples.cut(rows, starts, np.minimum(pieces.lengths, examples.ids.lengths[rows]))
-
-        before = np.bincount(examples.records, self.targets, len(self.records)).astype(int)
-        after = np.bincount(fitted.records, pieces.targets, len(self.records)).astype(int)
-        gone = np.setdiff1d(examples.records, fitted.records)
-        for number in gone:
+        if task.fit == "whole":
+            fitted = examples.keep(examples.sizes <= limit)
+        else:
+            rows, starts = pieces.locate(np.arange(len(pieces)))
+            fitted = examples.cut(
+                rows, starts, np.minimum(pieces.lengths, examples.ids.lengths[rows])
+            )
+        count = len(self.records)
+        before = np.bincount(examples.records, self.targets, count).astype(int)
+        after = np.bincount(fitted.records, pieces.targets, count).astype(int)
+        had, has = (np.bincount(each.records, minlength=count) > 0 for each in (examples, fitted))
+        for number in np.flatnonzero(had & ~has):
             reason = Filtered("too-long", f"left out: it does not fit in {limit:,} tokens")
-            self.log.reject(self.records[number].line, reason)
-        for number in np.setdiff1d(np.flatnonzero(after < before), gone):
+            self.log.reject(int(self.records.lines[number]), reason)
+        for number in np.flatnonzero(has & (after < before)):
             lost = f"{before[number] - after[number]:,} of its {before[number]:,} labels"
             message = f"cut to fit {limit:,} tokens, losing {lost}"
-            self.log.add("note", "shortened", self.records[number].line, message)
+            self.log.add("note", "shortened", int(self.records.lines[number]), message)
         return Encoded(self.records, fitted, self.log)
+
+    def without(self, repeats: tuple[int, ...]) -> Encoded:
+        if not repeats:
+            return self
+        message = "repeats left out by --dedupe: {count}"
+        self.log.filter("repeat", self.records.lines[list(repeats)], message)
+        kept = self.examples.keep(~np.isin(self.examples.records, repeats))
+        return Encoded(self.records, kept, self.log)
 
     def receipt(self, task: Task, shard: Shard) -> Receipt:
         counts = dict(sorted(self.log.counts.items()))
@@ -88,27 +101,45 @@ class Encoded:
 
 def encode_chunk(job: Job, task: Task, chunk: Chunk) -> Encoded:
     log = Log(chunk.file)
-    records = list(job.decoder.resolved(chunk, log))
-    step = max(1, log.counts["records"] * _BATCH_BYTES // max(len(chunk.data), 1))
-    parts = []
-    for start in range(0, len(records), step):
-        parts.append(part := task.encode(records[start : start + step], log))
-        np.add(part.records, start, out=part.records)
-    examples = Examples.concatenate(parts)
+    records = job.read(job.decoder, chunk, log)
+    if isinstance(records, RecordList):
+        step = max(1, log.counts["records"] * _BATCH_BYTES // max(len(chunk.data), 1))
+        parts = []
+        for start in range(0, len(records), step):
+            parts.append(part := task.encode(records[start : start + step], log))
+            np.add(part.records, start, out=part.records)
+        examples = Examples.concatenate(parts)
+    else:
+        examples = task.encode(records, log)
     examples.unlabel_first_tokens()
     log.counts["encoded"] += len(examples.ids.values)
-    return Encoded(records, examples, log)
+    return Encoded(records, examples, log).without(chunk.repeats)
+
+
+def kept_records(job: Job, task: Task, chunk: Chunk) -> tuple[int, Array, Array]:
+    """How many sound records a chunk has, which of them give examples, and their hashes."""
+    encoded = encode_chunk(job, task, chunk).fitted(task)
+    kept = np.flatnonzero(np.bincount(encoded.examples.records))
+    return len(encoded.records), kept, encoded.records.hashes[kept]
 
 
 def build_shard(job: Job, task: Task, chunk: Chunk, folder: Path, number: int, key: str) -> Receipt:
     encoded = encode_chunk(job, task, chunk).fitted(task)
-    shard = Shard(key, chunk.file, len(encoded.examples))
+    examples = encoded.examples
+    shard = Shard(key, chunk.file, len(examples))
     if shard.examples:
-        owners = encoded.examples.records
-        hashes = np.array([record.hash() for record in encoded.records], np.uint64)[owners]
-        lines = np.array([record.line for record in encoded.records])[owners]
-        size = job.vocabulary_size
-        buffer, content = encode_shard(encoded.examples, encoded.targets, hashes, lines, size)
+        hashes, lines = (
+            encoded.records.hashes[examples.records],
+            encoded.records.lines[examples.records],
+        )
+        buffer, content = encode_shard(
+            examples,
+            encoded.targets,
+            hashes,
+            lines,
+            job.vocabulary_size,
+            task.digests(examples, hashes),
+        )
         data = memoryview(buffer)
         write_whole(folder / shard_file(number, key), data)
         shard = msgspec.structs.replace(

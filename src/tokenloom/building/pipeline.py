@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -14,8 +15,8 @@ import msgspec
 from xxhash import xxh3_128_hexdigest
 
 from tokenloom import tasks
-from tokenloom.building.job import Job
-from tokenloom.building.survey import surveyed
+from tokenloom.building.job import Job, kept_records
+from tokenloom.building.passes import Passes
 from tokenloom.building.totals import Totals
 from tokenloom.building.workers import Workers, start_workers
 from tokenloom.errors import UsageError
@@ -68,15 +69,19 @@ def open_pipeline(
     load_plugins()
     kinds = tasks.BUILT_IN | tasks.registered
     check_names([options.task] if options.task else [], kinds, "task")
+    options = _suited(options, tokenizer)
     stream = RecordStream.start(inputs, options)
     check_names([stream.task], kinds, "task")
     size = sum(each.size for each in inputs)
     kind = kinds[stream.task]
     with (
-        start_workers(stream.chunks, size, options) as (workers, first_pass),
-        surveyed(stream, first_pass, kind, workers) as (decoder, chunks),
+        start_workers(stream.chunks, size, options) as (workers, chunks),
+        ExitStack() as files,
     ):
-        loaded = load_tokenizer(tokenizer)
+        passes = Passes(stream, chunks, workers, files)
+        passes.survey(kind)
+        decoder = passes.decoder
+        loaded = kind.learn(passes, tokenizer) if kind.learn else load_tokenizer(tokenizer)
         task = kind.factory(loaded, decoder.options)
         kept = TokenizerFiles(loaded.name, {**loaded.files.files, **task.assets})
         home = folder / f"tokenizer-{kept.digest()[:16]}"
@@ -92,10 +97,33 @@ def open_pipeline(
             raise UsageError(
                 f"template_args and columns must be plain JSON values: {error}"
             ) from None
-        job = Job(identity, decoder, kind.factory, loaded.name, home, len(loaded.pieces))
-        if kind.resolve:
+        job = Job(identity, decoder, kind.factory, kind.read, loaded.name, home, len(loaded.pieces))
+
+        def chunks_of_pass(*, last: bool) -> Iterator[Chunk]:
+            if (resolve := kind.resolve) is None:
+                return passes.chunks(last=last)
             # Before the keys are made, so that they cover the files that the records refer to.
-            chunks = workers.in_order(
-                workers.call(decoder.resolve, each, kind.resolve) for each in chunks
+            return workers.in_order(
+                workers.call(decoder.resolve, each, resolve) for each in passes.chunks(last=last)
             )
+
+        if options.dedupe:
+            kept_ones = (
+                workers.submit(kept_records, job, task, c) for c in chunks_of_pass(last=False)
+            )
+            passes.dedupe(passes.with_progress("Finding repeats", workers.in_order(kept_ones)))
+        chunks = chunks_of_pass(last=True)
         yield Pipeline(stream, chunks, workers, job, task, loaded, Totals(stream.task, task))
+
+
+def _suited(options: Options, tokenizer: object) -> Options:
+    """The options with what a tokenizer for SMILES implies."""
+    name = getattr(tokenizer, "name", tokenizer)
+    if not isinstance(name, str) or name.partition(":")[0] != "smiles":
+        return options
+    if options.task not in (None, "molecules"):
+        raise UsageError(f"The tokenizer {name} is for molecules, not for {options.task}.")
+    # RDKit takes a thousand times as long over a molecule, so small files need sharing out too.
+    slow = options.fragments or options.canonical or options.validate or options.dedupe
+    size = max(options.shard_bytes // 16, 1) if slow else options.shard_bytes
+    return dataclasses.replace(options, task="molecules", shard_bytes=size)

@@ -35,6 +35,8 @@ _ONE_THREAD = {
     **dict.fromkeys(("RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "TOKENIZERS_PARALLELISM": "false",
 }
+# Otherwise glibc hands each large array back to the system, and faults the next one in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 
 class Workers:
@@ -97,7 +99,7 @@ def start_workers(
         yield Workers(), chunks
         return
     pool = loky.ProcessPoolExecutor(
-        count, initializer=_prepare, initargs=(os.getpid(),), env=_ONE_THREAD
+        count, initializer=_prepare, initargs=(os.getpid(),), env=_ONE_THREAD | _KEEP_MEMORY
     )
     try:
         pool.submit(int)  # Starts them, so that they import while the tokenizer is fetched.

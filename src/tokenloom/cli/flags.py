@@ -24,7 +24,9 @@ Sources = Annotated[
 StorePath = Annotated[str, typer.Argument(metavar="STORE", help="A folder that `build` wrote.")]
 Tokenizer = Annotated[
     list[str],
-    typer.Option(help="A hub name, a folder, a file, or mistral:VERSION. Or LANGUAGE=T, repeated."),
+    typer.Option(
+        help="A hub name, folder or file, mistral:VERSION, smiles[:FILE]; or LANGUAGE=T, repeated."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -87,7 +89,9 @@ def _hints() -> dict[str, Any]:
 
 def _parameter(entry: dataclasses.Field[Any]) -> inspect.Parameter:
     hint = list[str] | None if entry.name in _MAPPINGS else _hints()[entry.name]
-    hint = {"labels": str | None, **dict.fromkeys(LISTS, list[str] | None)}.get(entry.name, hint)
+    hint = {"labels": str | None, **dict.fromkeys((*LISTS, "context"), list[str] | None)}.get(
+        entry.name, hint
+    )
     flag = typer.Option(
         "--" + entry.name.replace("_", "-"),
         help=entry.metadata["help"],

@@ -31,12 +31,25 @@ def info(store: StorePath, as_json: AsJson = False) -> None:
     }
     if opened.label_names:
         rows["Labels"] = ", ".join(opened.label_names)
-    for name, value in rows.items():
+    columns = [("Context", f"{n}: {_describe_column(own)}") for n, own in facts["context"].items()]
+    for name, value in (*rows.items(), *columns):
         print(f"{name:<10} {harmless(value)}")
     tallest = max((each["examples"] for each in facts["histogram"]), default=1)
     for each in facts["histogram"]:
         bar = "█" * -(-each["examples"] * _BAR // tallest)
         print(f"{each['from']:>10,} – {each['to']:<9,} {each['examples']:>11,} {bar}")
+
+
+def _describe_column(facts: dict[str, Any]) -> str:
+    if (names := facts.get("names")) is not None:
+        values = f"{len(names):,} names: {', '.join(names[:8])}{', …' * (len(names) > 8)}"
+    elif facts["mean"] is None:
+        values = "no values"
+    else:
+        values = "{min:.4g} to {max:.4g}, mean {mean:.4g}, standard deviation {std:.4g}".format(
+            **facts
+        )
+    return f"{values}; {facts['missing']:,} missing"
 
 
 def _facts(store: "Store") -> dict[str, Any]:
@@ -61,6 +74,7 @@ def _facts(store: "Store") -> dict[str, Any]:
         "vocabulary_size": manifest.tokenizer.size,
         "engine": manifest.engine,
         "label_names": manifest.label_names,
+        "context": store.context_summary,
         "options": manifest.options,
         "shards": len(store.shards),
         "bytes": sum(shard.bytes for shard in manifest.shards),

@@ -62,6 +62,12 @@ def show(
         if names := opened.label_names:
             texts = _with_tags(texts, example, names)
         console.print((_coloured if colour else _bracketed)(texts, labelled))
+        for name, value in example.get("context", {}).items():
+            names = opened.context[name]
+            shown = "missing" if value is None else f"{value:g}" if names is None else names[value]
+            console.print(harmless(f"  {name}: {shown}"))
+        if fragments := example.get("fragments"):
+            console.print(harmless(f"  fragments: {'  '.join(fragments)}"))
         for number, option in enumerate(example.get("options", ())):
             console.print(harmless(f"  {'✓' if number == example['answer'] else '·'} {option}"))
 

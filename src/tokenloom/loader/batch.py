@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,13 @@ class Flat(NamedTuple):
     """The segments, padding included, that attention must keep apart. They add up to `len(x)`."""
 
 
+class Shifted(NamedTuple):
+    """`tgt` is the token that follows each of `src`, or -100 where there is no loss."""
+
+    src: Any
+    tgt: Any
+
+
 class Batch(dict[str, Any]):
     """A mapping to pass as `model(**batch)`.
 
@@ -38,6 +45,10 @@ class Batch(dict[str, Any]):
     """Each example's row, first position and length."""
     answers: Sequence[list[int] | None] = ()
     """Under `prompts_only`, the ids of each reference answer."""
+    fragments: Sequence[str] = ()
+    """Of molecules: each one's fragment, or an empty string."""
+    unknown_tokens: Mapping[str, int] = {}
+    """Those of the fragments that the vocabulary lacks."""
     world_size = 1
     accumulate = 1
 
@@ -47,6 +58,11 @@ class Batch(dict[str, Any]):
     def info(self) -> list[dict[str, Any]]:
         """For each example, all but its tokens: its place, id, languages, lengths and tags."""
         return [self.describe(*pair) for pair in self.examples]
+
+    @cached_property
+    def smiles(self) -> list[str]:
+        """Of molecules: each one as the batch spells it."""
+        return [each["smiles"] for each in self.info]
 
     def __getstate__(self) -> dict[str, Any]:
         # Another process gets the descriptions, and not the stores that they come from.
@@ -84,6 +100,11 @@ class Batch(dict[str, Any]):
         from tokenloom.loader.loss import batch_loss
 
         return batch_loss(self, model)
+
+    def shifted(self) -> Shifted:
+        if self.objective != "next-token" or "labels" not in self:
+            raise UsageError("Only a batch for next-token training can be shifted.")
+        return Shifted(self["input_ids"][:, :-1], self["labels"][:, 1:])
 
     def flat(self) -> Flat:
         if self.objective == "seq2seq" or "labels" not in self:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
@@ -24,7 +26,7 @@ from tokenloom.loader.schedule import Order, Position, Schedule
 from tokenloom.loader.sound import Sound
 from tokenloom.loader.sources import Describer, Shuffle, Stores, as_sources
 from tokenloom.loader.torch_workers import TorchWorkers, own_share
-from tokenloom.loader.transforms import Transform, Transforming
+from tokenloom.loader.transforms import Chain, Transform, Transforming
 from tokenloom.loader.whole_examples import ExampleCollator
 from tokenloom.options import check_names
 
@@ -51,7 +53,7 @@ class Loader:
         world_size: int | None = None,
         accumulate: int = 1,
         overflow: Overflow = "auto",
-        transform: Transform | None = None,
+        transform: Transform | Sequence[Transform] | None = None,
         tensors: Literal["numpy", "torch"] = "numpy",
         *,
         max_tokens: int | None = None,
@@ -63,6 +65,8 @@ class Loader:
         tags: Sequence[Mapping[str, Any]] | Mapping[Any, Any] | None = None,
         sample_rate: int = 16_000,
         audio_root: str | os.PathLike[str] | None = None,
+        context_keys: Sequence[str] | None = None,
+        context_dropout: float | Mapping[str, float] = 0.0,
     ) -> None:
         seq_len, max_tokens = (
             _optional("seq_len", seq_len, 2),
@@ -116,7 +120,8 @@ class Loader:
         self._worker_epoch: int | None = None
         self._restored = False
 
-        self._collate, self._sound = self._collator(transform), None
+        self._collate, self._sound = self._collator(transform, context_keys, context_dropout), None
+        self.unknown_tokens: Counter[str] = Counter()
         if any(store.task == "speech" for store in self.stores):
             moved = None if audio_root is None else Moved(os.fspath(audio_root))
             self._sound = Sound(self.stores, _whole("sample_rate", sample_rate, 1), moved)
@@ -197,7 +202,18 @@ class Loader:
                 yield from self
                 return
             self._position = expected = after
+            if batch.unknown_tokens:
+                self._count_unknown(batch.unknown_tokens)
             yield batch
+
+    def _count_unknown(self, tokens: Mapping[str, int]) -> None:
+        if not self.unknown_tokens:
+            message = (
+                f"Fragments have tokens that the vocabulary lacks, such as {next(iter(tokens))}. "
+                "loader.unknown_tokens counts them. Building with --fragments would add them."
+            )
+            warnings.warn(message, TokenloomWarning, stacklevel=3)
+        self.unknown_tokens.update(tokens)
 
     def _make(self, order: Order) -> Batch:
         batch = self._collate(order)
@@ -209,17 +225,38 @@ class Loader:
             return batch.pin_memory()
         return batch.map(self._to_tensor) if self._to_tensor else batch
 
-    def _collator(self, transform: Transform | None) -> Callable[[Order], Batch]:
+    def _collator(
+        self,
+        transform: Transform | Sequence[Transform] | None,
+        keys: Sequence[str] | None,
+        dropout: float | Mapping[str, float],
+    ) -> Callable[[Order], Batch]:
+        steps: list[Any] = (
+            list(transform)
+            if isinstance(transform, list | tuple)
+            else [transform]
+            if transform
+            else []
+        )
+        if not all(map(callable, steps)):
+            raise UsageError(f"transform is a function or a list of them, not {quote(transform)}.")
+        seed, kinds = self.sources[0].seed, {store.task for store in self.stores}
+        plain = Collator(self.stores, self.batching, self.batch_size, self.seq_len, None)
+        if kinds == {"molecules"} and not self.prompts_only:
+            from tokenloom.loader.molecules.choosing import molecule_collator
+
+            return molecule_collator(plain, steps, seed, keys, dropout)
+        if keys or dropout or any(type(step).__module__ == "tokenloom.molecules" for step in steps):
+            raise UsageError("Conditions, Fragments and Randomize need stores of molecules alone.")
         if self.prompts_only or self.stores[0].manifest.objective == "seq2seq":
-            if transform:
+            if steps:
                 raise UsageError("A transform needs labels that run beside the ids.")
             rows = self.batch_size if self.batching == "pad" else None
             return ExampleCollator(self.stores, rows, self.prompts_only)
-        seed = self.sources[0].seed
-        transforming = (
-            Transforming(transform, self.stores, seed, self.batching) if transform else None
-        )
-        return Collator(self.stores, self.batching, self.batch_size, self.seq_len, transforming)
+        if not steps:
+            return plain
+        transforming = Transforming(Chain(steps), self.stores, seed, self.batching)
+        return dataclasses.replace(plain, transforming=transforming)
 
     def _choose_grouping(
         self, batching: Batching | None, max_tokens: int | None, max_examples: int | None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,6 +13,7 @@ from tokenloom.extras import require
 from tokenloom.loader.batch import Batch
 
 _MODEL_INPUTS = "input_ids", "attention_mask", "position_ids"
+_CONDITIONS = "fragment_ids", "fragment_mask", "context", "context_mask"
 _SEGMENT = 6
 _verdicts: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
@@ -59,6 +61,7 @@ def batch_loss(batch: Batch, model: Any) -> Any:
         batch = _unpacked(batch, torch)
     inputs = {name: batch[name] for name in _MODEL_INPUTS if name in batch}
     inputs |= {name: value for name, value in batch.items() if name.startswith("audio")}
+    inputs |= {name: batch[name] for name in _CONDITIONS if name in batch and _takes(model, name)}
     if "attention_mask" in inputs:
         # A filler row that attends to nothing gives NaN in some attention kernels.
         inputs["attention_mask"] = inputs["attention_mask"].clone()
@@ -77,6 +80,14 @@ def batch_loss(batch: Batch, model: Any) -> Any:
     if batch.step_targets is None:
         return total / labelled.sum().clamp(min=1) / batch.accumulate
     return total * (batch.world_size / max(batch.step_targets, 1))
+
+
+def _takes(model: Any, keyword: str) -> bool:
+    """A model of transformers accepts any keyword, and passes it on to code that may not."""
+    model = _unwrapped(model)
+    parameters = inspect.signature(model.forward).parameters
+    open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return keyword in parameters or (open_ended and not hasattr(model, "save_pretrained"))
 
 
 def _packs_safely(model: Any) -> bool:

@@ -16,7 +16,7 @@ StoreLike: TypeAlias = "Store | str | os.PathLike[str]"
 Stores: TypeAlias = "StoreLike | Sequence[StoreLike] | Mapping[Any, float]"
 Shuffle: TypeAlias = bool | Sequence[bool] | Mapping[Any, bool]
 
-_PER_TOKEN = "input_ids", "labels", "word_ids"
+_PER_TOKEN = "input_ids", "labels", "word_ids", "fragments_ids"
 
 
 @dataclass(frozen=True)

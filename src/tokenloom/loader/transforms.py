@@ -21,6 +21,30 @@ Transform = Callable[[Example, np.random.Generator], Mapping[str, Any]]
 _TRIALS = 32
 
 
+def generator_for(seed: int, epoch: int, *place: int) -> np.random.Generator:
+    """`place` is the store's number, the example's, and where in it the piece starts."""
+    return np.random.default_rng(key_of("transform", seed, epoch, *place))
+
+
+def run_step(step: Transform, example: Example, generator: np.random.Generator) -> Example:
+    if not isinstance(result := step(dict(example), generator), Mapping):
+        raise UsageError("A transform must return the example, or a mapping of what it adds.")
+    return {**example, **result}
+
+
+class Chain:
+    """Several transforms as one. Each sees what those before it have done."""
+
+    def __init__(self, steps: Sequence[Transform]) -> None:
+        self._steps = steps
+        self.changes_ids = any(getattr(step, "changes_ids", False) for step in steps)
+
+    def __call__(self, example: Example, generator: np.random.Generator) -> Example:
+        for step in self._steps:
+            example = run_step(step, example, generator)
+        return example
+
+
 class Transformed(NamedTuple):
     ids: Array
     labels: Array
@@ -84,14 +108,12 @@ class Transforming:
 
     def _run(self, example: Example, place: Sequence[int], epoch: int) -> tuple[Example, bool]:
         """The ids, labels and added columns, and whether the ids or labels have changed."""
-        generator = np.random.default_rng(key_of("transform", self._seed, epoch, *place))
+        generator = generator_for(self._seed, epoch, *place)
         ids, labels = example["input_ids"], example["labels"]
         result = self._function(
             {**example, "input_ids": ids.astype(np.int64), "labels": labels.astype(np.int64)},
             generator,
         )
-        if not isinstance(result, Mapping):
-            raise UsageError("A transform must return the example, or a mapping of what it adds.")
         new_ids = np.array(result.get("input_ids", ids), np.int64)
         new_labels = np.array(result.get("labels", labels), np.int64)
         if not (same_ids := np.array_equal(new_ids, ids)) and self._batching != "pad":

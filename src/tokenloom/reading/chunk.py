@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, Literal, TypeAlias
@@ -9,16 +10,30 @@ from typing import IO, Any, Literal, TypeAlias
 import numpy as np
 
 from tokenloom.errors import BadRecord
+from tokenloom.log import Log
 from tokenloom.reading.streams import MAX_RECORD_BYTES, skip_line
 
-Kind = Literal["json", "text", "table"]
+Kind = Literal["json", "text", "delimited", "table", "prepared"]
 Entry: TypeAlias = tuple[int, bytes | BadRecord]
 """A record's line, and the record as one line of JSON or the reason that it cannot be read."""
 
 
 @dataclass(frozen=True)
+class Header:
+    """How to read a table's lines. A `delimiter` of None is any whitespace.
+
+    Without `quoted`, as in a `.smi` file, `#` starts a comment line, a row may stop short, and its
+    last column takes the rest of the line.
+    """
+
+    names: tuple[str, ...]
+    delimiter: str | None
+    quoted: bool = True
+
+
+@dataclass(frozen=True)
 class Chunk:
-    """`data` is JSON Lines, lines of text, or an Arrow stream. Its row 0 is at `first_line`."""
+    """`data` is lines of JSON, text or cells, or an Arrow stream. Its row 0 is at `first_line`."""
 
     file: str
     kind: Kind
@@ -31,6 +46,15 @@ class Chunk:
     """The tar shard that holds its audio, if it is a whole manifest."""
     resolved: tuple[Any, ...] | None = None
     """For each sound record that refers to other files: itself with what they say, or why not."""
+    header: Header | None = None
+    earlier: Log | None = None
+    """In a chunk that a task has prepared: the account of the records that it was made from."""
+    repeats: tuple[int, ...] = ()
+    """Under `--dedupe`, which of its records have come before."""
+
+    def describe(self) -> str:
+        """All that it is, but for its data."""
+        return repr(dataclasses.replace(self, data=b""))
 
 
 def too_large() -> BadRecord:
@@ -41,19 +65,25 @@ def too_large() -> BadRecord:
     )
 
 
-def cut_lines(file: str, kind: Kind, reader: IO[bytes], size: int) -> Iterator[Chunk]:
+def cut_lines(
+    file: str, kind: Kind, reader: IO[bytes], size: int, line: int = 1, header: Header | None = None
+) -> Iterator[Chunk]:
     """Cut a file of one record a line at the first line end after every `size` bytes."""
-    line = 1
     while data := reader.read(size):
         rest = b"" if data.endswith(b"\n") else reader.readline(MAX_RECORD_BYTES)
-        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        lines = count_lines(data)
         if len(rest) == MAX_RECORD_BYTES and not rest.endswith(b"\n"):
             skip_line(reader)
             whole = data[: data.rfind(b"\n") + 1]
-            yield Chunk(file, kind, line, whole, ((line + lines, too_large()),))
+            yield Chunk(file, kind, line, whole, ((line + lines, too_large()),), header=header)
         else:
-            yield Chunk(file, kind, line, data + rest)
+            yield Chunk(file, kind, line, data + rest, header=header)
         line += lines + bool(rest)
+
+
+def count_lines(data: bytes) -> int:
+    """The same as `data.count(b"\\n")`, several times as fast."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def gather(file: str, entries: Iterable[Entry], size: int) -> Iterator[Chunk]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from tokenloom.errors import UsageError
 from tokenloom.reading.patterns import expand
 
-Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll"]
+Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll", "smi"]
 
 CONTAINERS: dict[str, Container] = {
     ".jsonl": "json",
@@ -23,6 +23,8 @@ CONTAINERS: dict[str, Container] = {
     ".pq": "parquet",
     ".arrow": "arrow",
     ".feather": "arrow",
+    ".smi": "smi",
+    ".smiles": "smi",
     **dict.fromkeys((".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes"), "conll"),
 }
 _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}

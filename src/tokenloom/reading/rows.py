@@ -1,38 +1,72 @@
 """A chunk's rows. Each is read by itself, so a bad one costs only its own line."""
 
 import codecs
+import csv
 import json
 from collections.abc import Iterator
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 import msgspec
 
 from tokenloom.errors import BadRecord, quote
-from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.chunk import Chunk, Header
 
 Row: TypeAlias = dict[str, Any]
 
 
-def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row]]:
+def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row | BadRecord]]:
     """Each row with its line. Lines stay bytes, so that a typed decoder can have them."""
     if chunk.kind == "table":
         from tokenloom.reading.tables import table_rows
 
         yield from enumerate(table_rows(chunk.data), chunk.first_line)
         return
-    data, start, number = chunk.data, 0, chunk.first_line
+    data, start, number, header = chunk.data, 0, chunk.first_line, chunk.header
     # Unlike `split`, `find` searches with memchr, which is several times faster on long lines.
     while start < len(data):
         if (end := data.find(b"\n", start)) < 0:
             end = len(data)
         if (line := data[start:end]) and not line.isspace():
-            yield number, line
+            if header is None:
+                yield number, line
+            elif (row := row_of(header, line)) is not None:
+                yield number, row
         start, number = end + 1, number + 1
 
 
-def decode_row(raw: bytes | Row, chunk: Chunk) -> Row:
+def row_of(header: Header, line: bytes) -> Row | BadRecord | None:
+    """One line of a table, or None if it holds nothing."""
+    try:
+        text = decode_text(line)
+    except BadRecord as reason:
+        return reason
+    if header.quoted:
+        csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+        return named_cells(header, next(csv.reader([text], delimiter=header.delimiter or ",")))
+    if text.lstrip().startswith("#") or not text.strip():
+        return None
+    cells = text.rstrip().split(header.delimiter, max(len(header.names) - 1, 1))
+    return dict(zip(header.names, chain(cells, repeat("")), strict=False))
+
+
+def named_cells(header: Header, cells: list[str]) -> Row | BadRecord | None:
+    if not any(cell.strip() for cell in cells):
+        return None
+    if len(cells) < len(header.names) or any(cells[len(header.names) :]):
+        return BadRecord(
+            "invalid-row",
+            f"the row has {len(cells)} cells, but the header has {len(header.names)}",
+            "Put a cell that holds the separator in quotes.",
+        )
+    return dict(zip(header.names, cells, strict=False))
+
+
+def decode_row(raw: bytes | Row | BadRecord, chunk: Chunk) -> Row:
     if isinstance(raw, dict):
         return raw
+    if isinstance(raw, BadRecord):
+        raise raw
     if chunk.kind == "text":
         return {"text": decode_text(raw.removesuffix(b"\r"))}
     row = _decode_json(raw)

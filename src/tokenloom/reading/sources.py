@@ -17,10 +17,11 @@ from tokenloom.options import Options
 from tokenloom.reading.aligned import AlignedInput
 from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather
 from tokenloom.reading.conll import find_layout, looks_like_conll, sentences
-from tokenloom.reading.delimited import delimited_rows
+from tokenloom.reading.delimited import delimited_chunks
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.json_values import is_json_lines, json_values
 from tokenloom.reading.paths import Container, container_of, find_files, is_url
+from tokenloom.reading.smi import smi_chunks
 from tokenloom.reading.streams import (
     MAX_RECORD_BYTES,
     as_utf8,
@@ -83,6 +84,9 @@ class FileInput:
         reader = with_line_feeds(as_utf8(reader))
         head = reader.peek()
         is_json = container == "json" or (container is None and _looks_like_json(head, options))
+        if container == "smi" or (not (container or is_json) and options.task == "molecules"):
+            self.format = "a SMILES file"
+            return smi_chunks(self.name, reader, head, size)
         if container == "conll" or (
             not is_json and container != "csv" and _is_conll(head, options)
         ):
@@ -90,7 +94,9 @@ class FileInput:
             entries = sentences(reader, find_layout(head, options.columns or {}))
         elif container in ("csv", "tsv"):
             self.format = container.upper()
-            entries = delimited_rows(reader, head, ",;\t" if container == "csv" else "\t")
+            return delimited_chunks(
+                self.name, reader, head, ",;\t" if container == "csv" else "\t", size
+            )
         elif is_json:
             if wrapper := _WRAPPER.search(head):
                 reader.read(wrapper.end())

@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from tokenloom.reading.chunk import Chunk
 
-_ROWS_AT_ONCE = 256
+_FEW_ROWS, _MANY_ROWS = 256, 16_384
+_BYTES_AT_ONCE = 1 << 19
 
 
 def table_chunks(file: str, reader: io.BufferedReader[Any], size: int) -> Iterator[Chunk]:
@@ -29,7 +30,7 @@ def table_chunks(file: str, reader: io.BufferedReader[Any], size: int) -> Iterat
             import pyarrow.parquet as pq
 
             parquet = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-            batches = parquet.iter_batches(_ROWS_AT_ONCE)
+            batches = parquet.iter_batches(_rows_at_once(_row_bytes(parquet), size))
         elif magic.startswith(b"ARROW1"):
             arrow = pa.ipc.open_file(source)
             batches = map(arrow.get_batch, range(arrow.num_record_batches))
@@ -38,12 +39,25 @@ def table_chunks(file: str, reader: io.BufferedReader[Any], size: int) -> Iterat
         yield from cut_batches(file, batches, size)
 
 
+def _row_bytes(parquet: Any) -> float:
+    """The widest average of any row group, or that of the first rows, decoded, if it is more."""
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    widths = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
+    first = next(parquet.iter_batches(_FEW_ROWS), None)
+    return max([*widths, first.nbytes / len(first) if first else 0.0])
+
+
+def _rows_at_once(row_bytes: float, size: int) -> int:
+    return max(_FEW_ROWS, min(_MANY_ROWS, int(min(size, _BYTES_AT_ONCE) / max(row_bytes, 1))))
+
+
 def cut_batches(file: str, batches: Iterable[pa.RecordBatch], size: int) -> Iterator[Chunk]:
     held: list[pa.RecordBatch] = []
     line, weight = 1, 0
     for batch in batches:
-        for start in range(0, len(batch), _ROWS_AT_ONCE):
-            held.append(batch.slice(start, _ROWS_AT_ONCE))
+        step = _rows_at_once(batch.nbytes / max(len(batch), 1), size)
+        for start in range(0, len(batch), step):
+            held.append(batch.slice(start, step))
             weight += held[-1].nbytes
             if weight >= size:
                 yield _chunk(file, line, held)

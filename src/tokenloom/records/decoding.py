@@ -22,6 +22,9 @@ from tokenloom.records.types import Conversation, Message, Record
 Resolver = Callable[[Sequence[Any], Chunk, Options], Sequence[Record | BadRecord]]
 
 
+NOT_SAMPLED = "records left out by --limit: {count}"
+
+
 class _PlainTurn(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     role: Literal["system", "user", "assistant"]
     content: str
@@ -77,15 +80,7 @@ class Decoder:
                 log.reject(record.line, found)
             else:
                 yield found
-        if passed:
-            log.counts["filtered"] += len(passed)
-            log.tally(
-                "note",
-                "not-sampled",
-                passed[0],
-                "records left out by --limit: {count}",
-                len(passed),
-            )
+        log.filter("not-sampled", passed, NOT_SAMPLED)
 
     def resolve(self, chunk: Chunk, resolver: Resolver) -> Chunk:
         records = list(self.records(chunk, Log(chunk.file)))

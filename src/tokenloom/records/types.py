@@ -119,6 +119,19 @@ class Pair(Record):
         return self.source, self.target
 
 
+class Molecule(Record):
+    """`properties` are the other cells of its row."""
+
+    smiles: str
+    properties: dict[str, Any] = {}
+
+    def content(self) -> Any:
+        return self.smiles
+
+    def hash(self) -> int:
+        return xxh3_64_intdigest(self.smiles.encode())
+
+
 class Clip(msgspec.Struct, frozen=True, gc=False):
     """Audio as a manifest names it. Times are in seconds.
 

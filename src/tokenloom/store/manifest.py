@@ -55,6 +55,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     detected: str
     objective: Objective
     label_names: list[str] | None
+    context: dict[str, list[str] | None] = {}
+    """The columns kept as conditions, each with the names of its codes unless it holds numbers."""
     fit: FitRule
     batching: str
     engine: str

@@ -6,7 +6,8 @@ installed, which costs every worker a third of a second.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,16 +18,20 @@ from xxhash import xxh3_64_intdigest
 
 from tokenloom.arrays import Array
 from tokenloom.examples import Examples
-from tokenloom.store.manifest import Shard
+from tokenloom.store.content import polynomial
 
 _OWN_COLUMNS = "input_ids", "mask", "length", "targets", "hash", "line"
-_PRIME, _BASE = 2**61 - 1, 0x1E3779B97F4A7C15
 
 
 def encode_shard(
-    examples: Examples, targets: Array, hashes: Array, lines: Array, vocabulary_size: int
+    examples: Examples,
+    targets: Array,
+    hashes: Array,
+    lines: Array,
+    vocabulary_size: int,
+    digests: Array | None,
 ) -> tuple[pa.Buffer, int]:
-    """The shard's bytes, and the hash of its examples."""
+    """The shard's bytes, and the hash of its examples. `digests` are theirs, if already known."""
     ids = examples.ids.values.astype(np.min_scalar_type(vocabulary_size - 1))
     bits = np.packbits(examples.mask, bitorder="little")
     offsets = examples.ids.offsets.astype(np.int32)
@@ -44,27 +49,18 @@ def encode_shard(
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return sink.getvalue(), _content(examples, ids)
+    if digests is None:
+        digests = np.fromiter(_digests(examples, ids), np.uint64, len(examples))
+    return sink.getvalue(), polynomial(digests)
 
 
-def _content(examples: Examples, ids: Array) -> int:
-    """The sum of each example's hash times a power of `_BASE`, which its place decides."""
+def _digests(examples: Examples, ids: Array) -> Iterator[int]:
     sides = zip(*(column.to_pylist() for column in examples.columns.values()), strict=True)
-    tokens, mask, total = ids.data, examples.mask.data, 0
+    tokens, mask = ids.data, examples.mask.data
     for start, stop in pairwise(examples.ids.offsets.tolist()):
         own = xxh3_64_intdigest(tokens[start:stop], xxh3_64_intdigest(mask[start:stop]))
-        if side := next(sides, None):
-            own = xxh3_64_intdigest(msgspec.msgpack.encode(side), own)
-        total = (total * _BASE + own) % _PRIME
-    return total
-
-
-def join_contents(shards: Iterable[Shard]) -> int:
-    """The same for the same examples in the same order, wherever the shards were cut."""
-    total = 0
-    for shard in shards:
-        total = (total * pow(_BASE, shard.examples, _PRIME) + shard.content) % _PRIME
-    return total
+        side = next(sides, None)
+        yield xxh3_64_intdigest(msgspec.msgpack.encode(side), own) if side else own
 
 
 class ShardData:
@@ -84,6 +80,12 @@ class ShardData:
             name: batch[name] for name in batch.schema.names if name not in _OWN_COLUMNS
         }
         self.labels = to_numpy(batch["labels"].values) if "labels" in self.columns else None
+
+    @cached_property
+    def context(self) -> dict[str, pa.Array]:
+        if (struct := self.columns.get("context")) is None:
+            return {}
+        return {field.name: struct.field(field.name) for field in struct.type}
 
     def mask(self, row: int) -> Array:
         start, stop = self.offsets[row : row + 2].tolist()

@@ -18,9 +18,12 @@ import pyarrow as pa
 from tokenloom.arrays import Array, Ragged, offsets_of
 from tokenloom.errors import Finding, UsageError
 from tokenloom.examples import IGNORE, Examples, with_slots
+from tokenloom.options import check_names
 from tokenloom.shuffling import key_of, scramble
+from tokenloom.store.content import join_contents
+from tokenloom.store.groups import scaffold_keys, whole_groups
 from tokenloom.store.manifest import Receipt, Shard, damaged, read_manifest, receipt_file
-from tokenloom.store.shard import ShardData, join_contents, to_numpy
+from tokenloom.store.shard import ShardData, to_numpy
 
 if TYPE_CHECKING:
     from tokenloom.tokenizers.base import Tokenizer
@@ -67,6 +70,8 @@ class Store:
             "line": int(shard.lines[row]),
             **{name: _value(column[row]) for name, column in shard.columns.items()},
         }
+        if "fragments" in example:
+            example["fragment_kind"] = self.manifest.options["fragments"]
         if "clips" in example:  # `max_length` may have cut later turns.
             example["clips"] = [clip for clip in example["clips"] if clip["first_slot"] < len(ids)]
         context = self._context_length(example)
@@ -108,6 +113,19 @@ class Store:
     def label_names(self) -> list[str] | None:
         """The name of each label id, in a tagging store."""
         return self.manifest.label_names
+
+    @property
+    def context(self) -> dict[str, list[str] | None]:
+        """The columns kept as conditions, each with the names of its codes, or None for numbers."""
+        return self.manifest.context
+
+    @property
+    def context_summary(self) -> dict[str, dict[str, Any]]:
+        """Each column's `missing` count, and its `names`, or `min`, `max`, `mean` and `std`."""
+        from tokenloom.store.statistics import describe
+
+        whole = self.column("context") if self.context else None
+        return {name: describe(whole, name, names) for name, names in self.context.items()}
 
     @property
     def lengths(self) -> Array:
@@ -168,19 +186,31 @@ class Store:
     def report(self) -> dict[str, Any]:
         return {**self.summary, "findings": [dataclasses.asdict(each) for each in self.findings]}
 
-    def split(self, fraction: float, seed: int = 0) -> tuple[Store, Store]:
+    def split(self, fraction: float, seed: int = 0, *, by: str = "record") -> tuple[Store, Store]:
         """Train and validation views, with about `fraction` of the records in the second.
 
         A record's side depends on its content and the seed alone. So duplicates, and the examples
         of one conversation, stay together, and adding data moves nothing.
+        `by="scaffold"` keeps together all molecules of one Murcko scaffold instead.
         """
         if not 0 < fraction < 1:
             raise UsageError(f"The validation fraction must lie between 0 and 1, not {fraction}.")
-        held_out = scramble(self.hashes, key_of("split", seed)) < np.uint64(int(fraction * 2**64))
-        how = f"{fraction}, seed {seed}"
+        check_names([by], ("record", "scaffold"), "way to split")
+        how, key = f"{fraction}, seed {seed}", key_of("split", seed)
+        if by == "record":
+            held_out = scramble(self.hashes, key) < np.uint64(int(fraction * 2**64))
+        else:
+            how, held_out = f"{how}, by scaffold", whole_groups(self._scaffolds(), fraction, key)
         return self._select(~held_out, f"train, {how}"), self._select(
             held_out, f"validation, {how}"
         )
+
+    def _scaffolds(self) -> Array:
+        if self.task != "molecules":
+            raise UsageError(f"Only molecules have scaffolds, and {self.name} holds {self.task}.")
+        if self.manifest.options["fragments"] == "scaffold":
+            return np.asarray(self.column("scaffold"), np.uint64)
+        return scaffold_keys(self.column("smiles"))
 
     def _select(self, chosen: Array, name: str) -> Store:
         view = object.__new__(type(self))
@@ -200,6 +230,16 @@ class Store:
                     self._rows[slice(*self._rows.searchsorted([first, last]))] - first
                 )
             yield examples
+
+    def locate(self, index: SupportsIndex) -> tuple[ShardData, int]:
+        """An example's shard, and its row there."""
+        number, row = self._locate_one(index)
+        return self.shards[number], row
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """A side column, such as `smiles`, for all examples."""
+        whole = pa.chunked_array([shard.columns[name] for shard in self.shards] or [pa.nulls(0)])
+        return whole if self._rows is None else whole.take(self._rows)
 
     def replies(self, index: SupportsIndex) -> Array:
         """Where an example's replies are, read without its tokens."""

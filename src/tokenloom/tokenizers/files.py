@@ -20,6 +20,7 @@ from tokenloom.extras import require
 
 DEFINITION = "tokenizer.json"
 LANGUAGES = "languages.json"
+SMILES_VOCABULARY = "vocab.txt"
 _SETTINGS = (
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -50,6 +51,13 @@ class TokenizerFiles:
             return msgspec.json.decode(self.files.get(file, b"{}"), type=dict[str, Any])
         except msgspec.DecodeError as error:
             raise UsageError(f"{file} of the tokenizer {self.name} is damaged: {error}.") from None
+
+    @property
+    def mistral(self) -> str | None:
+        """The file that is one of Mistral's own tokenizers."""
+        return next(
+            (name for name in self.files if any(map(Path(name).match, MISTRAL_FILES))), None
+        )
 
     def part(self, number: int) -> TokenizerFiles:
         """The files of one language's tokenizer, where there are several."""
@@ -100,6 +108,10 @@ def fetch(tokenizer: object) -> TokenizerFiles:
         return _from_folder(name, path, name_or_path=str(path))
     if path.is_file():
         return TokenizerFiles(name, _from_file(path))
+    if name.startswith("smiles:"):
+        return TokenizerFiles(
+            name, _from_vocabulary(Path(name.removeprefix("smiles:")).expanduser())
+        )
     if name.startswith("mistral:"):
         return TokenizerFiles(name, _from_mistral_name(name.removeprefix("mistral:")))
     return _from_folder(name, _download(name), name_or_path=name)
@@ -151,6 +163,20 @@ def _download(name: str) -> Path:
             f"Cannot find the tokenizer {name}: it is no file or folder, and the hub did not "
             f"give it.\n{cause}\nCheck the name. A gated model needs `hf auth login`."
         ) from error
+
+
+def _from_vocabulary(path: Path) -> dict[str, bytes]:
+    """A file of SMILES tokens, or a store's own, with what the store keeps beside it."""
+    try:
+        if not path.is_dir():
+            return {SMILES_VOCABULARY: path.read_bytes()}
+        manifest = msgspec.json.decode((path / "manifest.json").read_bytes())
+        files = read_folder(path / manifest["tokenizer"]["folder"], "*")
+        if SMILES_VOCABULARY in files:
+            return files
+    except (OSError, ValueError, LookupError, TypeError, msgspec.DecodeError):
+        pass
+    raise UsageError(f"{path} is neither a file of SMILES tokens nor a store that has one.")
 
 
 def _from_mistral_name(version: str) -> dict[str, bytes]:

@@ -1,9 +1,7 @@
 """From a tokenizer's files to the class that runs them."""
 
-from pathlib import PurePath
-
 from tokenloom.tokenizers.base import Tokenizer
-from tokenloom.tokenizers.files import DEFINITION, LANGUAGES, MISTRAL_FILES, fetch
+from tokenloom.tokenizers.files import DEFINITION, LANGUAGES, SMILES_VOCABULARY, fetch
 from tokenloom.tokenizers.joined import JoinedTokenizer
 
 
@@ -18,7 +16,11 @@ def load_tokenizer(tokenizer: object) -> Tokenizer:
         from tokenloom.tokenizers.json_tokenizer import JsonTokenizer
 
         return JsonTokenizer(files)
-    if all(any(map(PurePath(name).match, MISTRAL_FILES)) for name in files.files):
+    if "tokenizer_config.json" not in files.files and SMILES_VOCABULARY in files.files:
+        from tokenloom.tokenizers.smiles import SmilesTokenizer
+
+        return SmilesTokenizer(files)
+    if "tokenizer_config.json" not in files.files and files.mistral:
         from tokenloom.tokenizers.mistral import MistralTokenizer
 
         return MistralTokenizer(files)

@@ -27,7 +27,7 @@ class MistralTokenizer(Tokenizer):
         self._version = package.__version__
         with tempfile.TemporaryDirectory() as folder:
             files.write(Path(folder))
-            path = Path(folder) / next(iter(files.files))
+            path = Path(folder) / str(files.mistral)
             try:
                 self._chat: Any = mistral.MistralTokenizer.from_file(
                     path, ValidationMode.finetuning

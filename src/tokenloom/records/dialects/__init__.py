@@ -11,6 +11,7 @@ from tokenloom.records.dialects import (
     alpaca,
     cloze,
     document,
+    molecule,
     pairs,
     speech,
     tagging,
@@ -47,6 +48,7 @@ BUILT_IN = (
     Dialect("two-field", "chat", two_field.matches, two_field.parse),
     Dialect("preference", "chat", preference.is_pair, turns.parse),
     Dialect("text", "text", document.matches, document.parse),
+    Dialect("molecule", "molecules", molecule.matches, molecule.parse),
 )
 # Tried last, and only where a record needs no reply.
 UNANSWERED = (
@@ -59,7 +61,7 @@ KEYS = (
     *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
     *("chosen", "rejected", "label", "kto_tag", "text", "content", "id"),
     *("source_text", "target_text", "audio_filepath", "duration", "offset"),
-    *("tokens", "ner_tags", "tags", "labels", "sentence", "options"),
+    *("tokens", "ner_tags", "tags", "labels", "sentence", "options", "smiles"),
     *(f"option{number}" for number in range(1, 10)),
 )
 

@@ -26,3 +26,9 @@ def test_limit_takes_a_repeatable_random_sample(build, tmp_path, task):
     assert (lines(other), other.label_names) == (lines(store), store.label_names)
     assert lines(build(path, limit=40, seed=1, out=store.path)) != lines(store)
     assert len(build(path, limit=999)) == 300
+
+
+def test_dedupe_keeps_the_first_of_equal_records_across_shards(build):
+    store = build(({"text": each} for each in "abacbad"), dedupe=True, shard_bytes=20, workers=1)
+    assert [each["line"] for each in store] == [1, 2, 4, 7]
+    assert (store.report["filtered"], store.findings[0].count) == (3, 3)

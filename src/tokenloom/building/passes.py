@@ -1,0 +1,123 @@
+"""Going over the input more than once, for what depends on all of it.
+
+That is a random sample, a task's label names or vocabulary, and which records are repeats.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tokenloom.arrays import Array, offsets_of
+from tokenloom.building.workers import Workers
+from tokenloom.log import Log
+from tokenloom.reading.chunk import Chunk
+from tokenloom.records.decoding import Decoder
+from tokenloom.records.stream import RecordStream
+from tokenloom.shuffling import key_of, permute
+from tokenloom.tasks import Kind
+from tokenloom.terminal import progress_bar
+
+T = TypeVar("T")
+
+
+class Passes:
+    """Files are read anew for each pass. What cannot be, such as a pipe, is kept on disk."""
+
+    def __init__(
+        self, stream: RecordStream, chunks: Iterator[Chunk], workers: Workers, files: ExitStack
+    ) -> None:
+        self.decoder, self.first = stream.decoder, next(chunks)
+        self._stream, self._workers, self._files = stream, workers, files
+        self._unread: Iterator[Chunk] | None = chain([self.first], chunks)
+        self._again: Callable[[], Iterator[Chunk]] | None = None
+        if all(each.can_reread for each in stream.inputs):
+            self._again = self._reread
+
+    def chunks(self, *, last: bool = False) -> Iterator[Chunk]:
+        unread, self._unread = self._unread, None
+        if unread is not None and (last or self._again):
+            return unread
+        if unread is not None:
+            self._again = self._spooled(unread)
+        assert self._again is not None
+        return self._again()
+
+    def look(self, title: str, function: Callable[[Decoder, Chunk], T]) -> Iterator[T]:
+        futures = (self._workers.call(function, self.decoder, chunk) for chunk in self.chunks())
+        return self.with_progress(title, self._workers.in_order(futures))
+
+    def rewrite(self, title: str, function: Callable[[Decoder, Chunk], Chunk]) -> None:
+        self._again = self._spooled(self.look(title, function))
+
+    def with_progress(self, title: str, results: Iterable[T]) -> Iterator[T]:
+        with progress_bar(title, sum(each.size for each in self._stream.inputs)) as show:
+            for result in results:
+                show(self._stream.consumed(), "")
+                yield result
+
+    def survey(self, kind: Kind) -> None:
+        """Settle the task's options, and draw the sample."""
+        options = self.decoder.options
+        if not (kind.survey or options.limit):
+            return
+        counts, seen = [], Counter[str]()
+        for count, found in self.look("Surveying", partial(_survey, kind=kind)):
+            counts.append(count)
+            seen.update(found)
+        if kind.settle:
+            self.decoder = dataclasses.replace(self.decoder, options=kind.settle(seen, options))
+        firsts = offsets_of(counts)
+        if options.limit and options.limit < firsts[-1]:
+            key = key_of("sample", options.seed)
+            self._mark(
+                "sample", np.sort(permute(np.arange(options.limit), firsts[-1], key)), firsts
+            )
+
+    def dedupe(self, kept: Iterable[tuple[int, Array, Array]]) -> None:
+        """For each chunk: its count of records, those that give examples, and their hashes."""
+        counts, numbers, hashes = zip(*kept, strict=True)
+        firsts = offsets_of(counts)
+        places = np.concatenate([own + first for own, first in zip(numbers, firsts, strict=False)])
+        originals = np.unique(np.concatenate(hashes), return_index=True)[1]
+        self._mark("repeats", np.delete(places, originals), firsts)
+
+    def _mark(self, name: str, records: Array, firsts: Array) -> None:
+        """Give each chunk its own share of `records`, which are numbered over the whole input."""
+        unmarked = self._again
+        assert unmarked is not None
+
+        def marked() -> Iterator[Chunk]:
+            for chunk, first, last in zip(unmarked(), firsts, firsts[1:], strict=False):
+                own: Any = (records[slice(*records.searchsorted([first, last]))] - first).tolist()
+                yield dataclasses.replace(chunk, **{name: tuple(own)})  # type: ignore[arg-type]
+
+        self._again = marked
+
+    def _reread(self) -> Iterator[Chunk]:
+        return (
+            chunk for each in self._stream.inputs for chunk in each.chunks(self.decoder.options)
+        )
+
+    def _spooled(self, chunks: Iterable[Chunk]) -> Callable[[], Iterator[Chunk]]:
+        spool = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        sizes = [(dataclasses.replace(each, data=b""), spool.write(each.data)) for each in chunks]
+
+        def replay() -> Iterator[Chunk]:
+            spool.seek(0)
+            return (dataclasses.replace(chunk, data=spool.read(size)) for chunk, size in sizes)
+
+        return replay
+
+
+def _survey(decoder: Decoder, chunk: Chunk, kind: Kind) -> tuple[int, Counter[str]]:
+    records = kind.read(decoder, chunk, Log(chunk.file))
+    return len(records), kind.survey(list(records)) if kind.survey else Counter()

@@ -1,0 +1,1 @@
+"""Batches of molecules, with their fragments and properties as conditions."""

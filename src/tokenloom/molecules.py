@@ -1,0 +1,92 @@
+"""Transforms for a loader of molecules. Pass one, or a list, as `transform=`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tokenloom import chemistry
+from tokenloom.errors import UsageError, quote
+from tokenloom.options import check_names
+
+__all__ = ["Fragments", "Randomize"]
+
+
+class Fragments:
+    """Gives each molecule one fragment as a condition, drawn anew each epoch.
+
+    `kind` is "brics", "scaffold", "span" (a run of the molecule's tokens), or a function. That
+    takes a SMILES string, and a seeded generator if it wants one, and returns a fragment, a list
+    to draw from, or None. Where there is none, or it is the whole molecule, the fragment is empty.
+    """
+
+    def __init__(self, kind: str | Callable[..., str | Sequence[str] | None] = "brics") -> None:
+        self.kind = kind
+        if callable(kind):
+            self._wants_generator = _takes_two(kind)
+        else:
+            check_names([kind], [*chemistry.FRAGMENTS, "span"], "kind of fragment")
+
+    def __call__(
+        self, example: Mapping[str, Any], generator: np.random.Generator
+    ) -> dict[str, Any]:
+        if self.kind == "span":
+            return {"fragment_ids": _span(example["input_ids"][example["body"]], generator)}
+        choices = self._choices(example, generator)
+        return {"fragment": choices[generator.integers(len(choices))] if choices else ""}
+
+    def _choices(self, example: Mapping[str, Any], generator: np.random.Generator) -> list[str]:
+        smiles = example["smiles"]
+        if isinstance(self.kind, str):
+            if example.get("fragment_kind") == self.kind:
+                return list(example["fragments"])
+            # Not of a new spelling: whether the fragments were prebuilt must make no difference.
+            mol = chemistry.parse(example.get("stored_smiles", smiles))
+            return [] if mol is None else chemistry.FRAGMENTS[self.kind](mol)
+        made = self.kind(smiles, generator) if self._wants_generator else self.kind(smiles)
+        listed = [] if made is None else [made] if isinstance(made, str) else made
+        if not isinstance(listed, list | tuple | set) or not all(
+            isinstance(f, str) for f in listed
+        ):
+            raise UsageError(f"A fragment is SMILES, a list of them or None, not {quote(made)}.")
+        return sorted(set(listed) - {smiles})
+
+
+class Randomize:
+    """Spells each molecule in another of its ways each epoch.
+
+    The stored spelling stays where the new one needs an unknown token or would be too long.
+    """
+
+    changes_ids = True
+
+    def __init__(self) -> None:
+        chemistry.require_rdkit()
+
+    def __call__(
+        self, example: Mapping[str, Any], generator: np.random.Generator
+    ) -> dict[str, Any]:
+        seed, mol = int(generator.integers(1, 2**31)), chemistry.parse(example["smiles"])
+        return {} if mol is None else {"smiles": chemistry.respelled(mol, seed)}
+
+
+def _span(ids: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    if len(ids) < 2:
+        return ids[:0]
+    length = generator.integers(1, len(ids))
+    start = generator.integers(len(ids) - length + 1)
+    return ids[start : start + length]
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    try:
+        signature = inspect.signature(function)
+        signature.bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # It is written in C, and does not say.
+        return False
+    return False

@@ -1,0 +1,84 @@
+"""The first pass over molecules: the vocabulary, and what each context column holds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import partial
+
+import msgspec
+
+from tokenloom.errors import UsageError, quote
+from tokenloom.log import Log
+from tokenloom.options import check_names
+from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.columns import column_names
+from tokenloom.records.decoding import Decoder
+from tokenloom.records.molecules import skim_molecules
+from tokenloom.smiles import rare_tokens
+from tokenloom.tasks.base import Passes
+from tokenloom.tasks.molecules import context
+from tokenloom.tasks.molecules.reading import may_need_rdkit, prepare, read
+from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.files import TokenizerFiles, fetch
+from tokenloom.tokenizers.loading import load_tokenizer
+from tokenloom.tokenizers.smiles import learnt
+
+LEARN = "smiles"
+
+
+def learn(passes: Passes, tokenizer: object) -> Tokenizer:
+    """The tokenizer, with the tables of the context columns among its files."""
+    options = passes.decoder.options
+    files = None if tokenizer == LEARN else _files_of(tokenizer)
+    wanted = options.context or ()
+    if len(set(wanted)) < len(wanted):
+        raise UsageError(f"context names a column twice: {', '.join(wanted)}.")
+    headings = column_names(passes.first)
+    if may_need_rdkit(options):
+        passes.rewrite("Asking RDKit", prepare)
+    tokens, seen = set[str](), {name: Counter[str]() for name in wanted}
+    for found, kinds in passes.look("Surveying", _survey) if wanted or not files else ():
+        tokens |= found
+        for name in wanted:
+            seen[name].update(kinds[name])
+
+    files = files or learnt(tokens).files
+    given, columns = context.stored(files.files), {}
+    for name, counts in seen.items():
+        if counts["rows"] and not counts["present"]:
+            check_names([name], headings or [name], "context column")
+            raise UsageError(f"No record has the context column {quote(name)}.")
+        columns[name] = context.decide(name, counts, given.get(name), options.decimal)
+    if named := {name: set[str]() for name, own in columns.items() if own.names is not None}:
+        for words in passes.look("Finding names", partial(_names, columns=list(named))):
+            for name, known in named.items():
+                known |= words[name]
+                context.check_count(name, len(known))
+        columns |= {name: columns[name].with_names(known) for name, known in named.items()}
+    tables = {context.FILE: msgspec.json.encode(given | columns)}
+    return load_tokenizer(TokenizerFiles(files.name, {**files.files, **tables}))
+
+
+def _files_of(tokenizer: object) -> TokenizerFiles:
+    return tokenizer.files if isinstance(tokenizer, Tokenizer) else fetch(tokenizer)
+
+
+def _survey(decoder: Decoder, chunk: Chunk) -> tuple[set[str], dict[str, Counter[str]]]:
+    unsifted = chunk.sample is None and not (chunk.earlier or decoder.options.drop_mixtures)
+    molecules = skim_molecules(decoder, chunk) if unsifted else None
+    molecules = molecules or read(decoder, chunk, Log(chunk.file))
+    tokens = rare_tokens(molecules.smiles)
+    if "fragments" in molecules.derived:
+        tokens |= rare_tokens(molecules.derived["fragments"].flatten())
+    return tokens, {
+        name: context.count_kinds(cells)
+        + Counter(rows=len(cells), present=int((~molecules.absent[name]).sum()))
+        for name, cells in molecules.context.items()
+    }
+
+
+def _names(decoder: Decoder, chunk: Chunk, columns: list[str]) -> dict[str, set[str]]:
+    cells = read(decoder, chunk, Log(chunk.file)).context
+    return {
+        name: set(cells[name].drop_null().unique().cast("string").to_pylist()) for name in columns
+    }
