@@ -221,3 +221,24 @@ def test_a_scaffold_split_keeps_scaffolds_whole_and_comes_near(build):
     assert len(sides[1]) == pytest.approx(len(store) / 10, abs=1)
     prebuilt = build(path, fragments="scaffold", **options).split(0.1, by="scaffold")
     assert prebuilt[1].column("smiles").to_pylist() == sides[1].column("smiles").to_pylist()
+
+
+def test_numbers_as_a_spreadsheet_shows_them_never_become_names(build, refusal, tmp_path):
+    options = {"tokenizer": "smiles", "context": "x"}
+    table = write_lines(tmp_path / "a.csv", ["smiles,x", "C,−1.5", "N,−2"])
+    assert [each["context"]["x"] for each in build(table, **options)] == [-1.5, -2]
+    for cell in ("(1.5)", "1.5-", "12%", "$1 200.50"):
+        table = write_lines(tmp_path / "a.csv", ["smiles,x", f"C,{cell}", f"N,{cell}"])
+        assert codes(refusal(table, **options)) == ["invalid-number"] * 2
+
+
+def test_check_counts_molecules_past_the_default_length():
+    checked = tokenloom.check([{"smiles": "C" * 300}, {"smiles": "N"}], tokenizer="smiles")
+    assert "1 of 2 examples (50.0%) are longer than 256 tokens" in str(checked.findings)
+
+
+def test_a_recipe_finds_its_vocabulary_beside_it(tmp_path):
+    write_lines(tmp_path / "vocab.txt", ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "C"])
+    write_lines(tmp_path / "a.smi", ["CC"])
+    recipe = write_lines(tmp_path / "r.yaml", ["tokenizer: smiles:vocab.txt", "sources: [a.smi]"])
+    assert next(iter(tokenloom.from_recipe(recipe)))["input_ids"].tolist() == [[2, 4, 4, 3]]

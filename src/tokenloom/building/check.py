@@ -69,7 +69,7 @@ def check(
         totals.findings.extend(_duplicates(files, lines, hashes))
         if first_long:
             share = f"{long:,} of {examples:,} examples ({long / examples:.1%})"
-            message = f"{share} are longer than {settings.max_length:,} tokens"
+            message = f"{share} are longer than {pipeline.task.options.max_length:,} tokens"
             totals.findings.extend(
                 [Finding("warning", "past-max-length", *first_long, message, long)]
             )

@@ -12,6 +12,7 @@ Decimal = Literal["point", "comma"]
 
 _MARKS = {"point": r"\.", "comma": ","}
 _NOTHING = r"(?i)^(n/?a|#n/a|[+-]?nan|null|none|<na>|[-?.]|)$"
+_DRESSED = r"^[^\pL\pN]*\pN[\pN\pZ.,']*[^\pL\pN]*$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 
@@ -22,7 +23,7 @@ def numbers(cells: pa.Array, decimal: Decimal) -> pa.Array:
     if decimal == "point":
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64())
-    mark = _MARKS[decimal]
+    mark, cells = _MARKS[decimal], pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
     spelled = pc.match_substring_regex(
         cells, rf"(?i)^[+-]?((\d+{mark}?\d*|{mark}\d+)(e[+-]?\d+)?|inf(inity)?)$"
     )
@@ -34,6 +35,11 @@ def says_nothing(cells: pa.Array) -> pa.Array:
     if not pa.types.is_string(cells.type):
         return pc.is_null(cells, nan_is_null=True)
     return pc.match_substring_regex(cells, _NOTHING).fill_null(True)
+
+
+def is_dressed_up(cells: pa.Array) -> pa.Array:
+    """Whether each cell is a number as a spreadsheet shows one: `(3.5)`, `12%`, `$1,200.50`."""
+    return pc.match_substring_regex(cells, _DRESSED).fill_null(False)
 
 
 def may_be_thousands(cells: pa.Array) -> pa.Array:

@@ -63,6 +63,8 @@ def locate(source: str, recipe: Path) -> str:
 
 def local_or_name(name: str, recipe: Path) -> str:
     """A path, made absolute, if something is there. Otherwise a name, such as the hub's."""
+    if name.startswith("smiles:"):
+        return "smiles:" + local_or_name(name.removeprefix("smiles:"), recipe)
     for base in (recipe.parent, Path.cwd()):
         if os.path.exists(path := os.path.normpath(base / os.path.expanduser(name))):
             return path

@@ -10,7 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenloom.errors import BadRecord, UsageError, quote
-from tokenloom.reading.numbers import Decimal, may_be_thousands, numbers, says_nothing
+from tokenloom.reading.numbers import (
+    Decimal,
+    is_dressed_up,
+    may_be_thousands,
+    numbers,
+    says_nothing,
+)
 
 FILE = "context.json"
 MOST_NAMES = 65_536
@@ -47,7 +53,7 @@ class Column(msgspec.Struct, frozen=True):
                 BadRecord(
                     "invalid-number",
                     f"{quote(name)} is {quote(cell)}, not a finite number",
-                    f"Most of its cells are numbers, with a decimal {self.decimal}.",
+                    f"The column takes plain numbers, with a decimal {self.decimal}.",
                     "Mend the cell, or empty it to mark the value as missing.",
                 ),
             )
@@ -63,9 +69,10 @@ def count_kinds(cells: pa.Array) -> Counter[str]:
     counts = Counter(points=len(read) - read.null_count)
     if read.null_count > cells.null_count:
         rest = cells.filter(pc.and_(read.is_null(), pc.invert(says_nothing(cells))))
-        commas = rest.filter(numbers(rest, "comma").is_valid())
+        commas = rest.filter(with_comma := numbers(rest, "comma").is_valid())
         unsure = may_be_thousands(commas).true_count
-        counts.update(commas=len(commas), unsure=unsure, words=len(rest) - len(commas))
+        words = len(rest) - pc.or_(is_dressed_up(rest), with_comma).true_count
+        counts.update(commas=len(commas), unsure=unsure, words=words)
     return counts
 
 
