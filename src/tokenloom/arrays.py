@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+_BLOCK = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -120,3 +122,17 @@ def mask_of_spans(bounds: Array, size: int) -> Array:
     inside = np.zeros(len(runs), bool)
     inside[1::2] = True
     return np.repeat(inside, runs)
+
+
+def look_up(table: Array, indices: Array) -> Array:
+    """`table[indices]`, a block at a time: NumPy widens narrow indices, past any cache if many."""
+    found = np.empty(len(indices), table.dtype)
+    for start in range(0, len(indices), _BLOCK):
+        table.take(indices[start : start + _BLOCK], out=found[start : start + _BLOCK], mode="clip")
+    return found
+
+
+def places_where(test: Callable[[Array], Array], values: Array) -> Array:
+    """`np.flatnonzero(test(values))`, in blocks that stay in the processor's cache."""
+    starts = range(0, len(values) + 1, 8 * _BLOCK)
+    return np.concatenate([test(values[at : at + 8 * _BLOCK]).nonzero()[0] + at for at in starts])

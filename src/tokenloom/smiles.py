@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.arrays import Array, Ragged, ranges, trues_before
+from tokenloom.arrays import Array, Ragged, places_where, ranges, trues_before
 from tokenloom.errors import BadRecord, quote
 
 _SINGLE = "BCNOSPFIbcnosp*0123456789.()-=#$:/\\~"
@@ -74,10 +75,10 @@ def lex(column: pa.StringArray) -> Lexed:
     codes = codes.astype(np.min_scalar_type(len(tokens)))
     starts_token = np.ones(len(codes), bool)
     for halogen in _HALOGENS:
-        at = np.flatnonzero(letters == ord(halogen[1]))
+        at = places_where(partial(np.equal, ord(halogen[1])), letters)
         at = at[goes_on[at] & (letters[at - 1] == ord(halogen[0]))]
         codes[at - 1], starts_token[at] = _SHORT.index(halogen), False
-    at = np.flatnonzero(letters == ord("%"))
+    at = places_where(partial(np.equal, ord("%")), letters)
     tens, ones = letters[at + 1] - ord("0"), letters[at + 2] - ord("0")
     ring = (tens < 10) & (ones < 10) & goes_on[at + 1] & goes_on[at + 2]
     codes[at[ring]] = len(_SHORT) + 10 * tens[ring] + ones[ring]
@@ -96,16 +97,20 @@ def lex(column: pa.StringArray) -> Lexed:
 def rare_tokens(column: pa.StringArray) -> set[str]:
     """The tokens beyond `COMMON` in the strings that have no fault, without lexing them all."""
     text, offsets = _bytes_of(column)
-    letters = np.frombuffer(text, np.uint8)
-    opens, closes = _bracket_atoms(letters, offsets)
-    kinds = _numbers(_spellings(letters, opens, closes + 1).dictionary_encode())
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
-    rings = [found.start() for found in re.finditer(rb"%[0(]", text)]
-    rows = offsets.searchsorted([*opens[firsts].tolist(), *rings], "right") - 1
+    rows = offsets.searchsorted(rare_places(text, offsets), "right") - 1
     witnesses = [column[row].as_py() for row in set(rows.tolist())]
     if any(map(fault_in, witnesses)):
         return rare_tokens(column.filter(lex(column).codes.lengths > 0))
     return {token for smiles in witnesses for token in TOKEN.findall(smiles)}.difference(COMMON)
+
+
+def rare_places(text: bytes, offsets: Array) -> list[int]:
+    """Where each bracket atom first stands, and where any unusual ring number does."""
+    letters = np.frombuffer(text, np.uint8)
+    opens, closes = _bracket_atoms(letters, offsets)
+    kinds = _numbers(_spellings(letters, opens, closes + 1).dictionary_encode())
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
+    return [*opens[firsts].tolist(), *(found.start() for found in re.finditer(rb"%[0(]", text))]
 
 
 def _numbers(encoded: pa.DictionaryArray) -> Array:
@@ -124,7 +129,8 @@ def _bytes_of(column: pa.StringArray) -> tuple[bytes, Array]:
 
 def _bracket_atoms(letters: Array, offsets: Array) -> tuple[Array, Array]:
     """Where each `[` is whose next bracket is a `]` of the same string, and where that is."""
-    marks = np.flatnonzero((letters == ord("[")) | (letters == ord("]")))
+    marks = places_where(lambda own: (own | 6) == ord("_"), letters)  # Y, [, ] and _.
+    marks = marks[(letters[marks] == ord("[")) | (letters[marks] == ord("]"))]
     opening = letters[marks] == ord("[")
     paired = np.flatnonzero(opening[:-1] & ~opening[1:])
     opens, closes = marks[paired], marks[paired + 1]

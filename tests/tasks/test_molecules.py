@@ -242,3 +242,18 @@ def test_a_recipe_finds_its_vocabulary_beside_it(tmp_path):
     write_lines(tmp_path / "a.smi", ["CC"])
     recipe = write_lines(tmp_path / "r.yaml", ["tokenizer: smiles:vocab.txt", "sources: [a.smi]"])
     assert next(iter(tokenloom.from_recipe(recipe)))["input_ids"].tolist() == [[2, 4, 4, 3]]
+
+
+@pytest.mark.parametrize(
+    ("lines", "learnt"),
+    [
+        (["C[Xe] a", "CC", "C%(123)CC%(123) b"], {"[Xe]", "%(123)"}),
+        (["CC [Xe]", "C[Xe] a", "CC [Kr]"], {"[Xe]"}),
+        (["C[Xe]? bad", "[Kr]? bad", "C[Xe] a"], {"[Xe]"}),
+        (["C[ bad", "C] bad", "[Xe]"], {"[Xe]"}),
+    ],
+)
+def test_only_tokens_of_sound_molecules_are_learnt(tmp_path, build, lines, learnt):
+    plain = build(write_lines(tmp_path / "plain.smi", ["CC"]), tokenizer="smiles")
+    store = build(write_lines(tmp_path / "a.smi", lines), tokenizer="smiles", on_error="skip")
+    assert set(store.tokenizer.pieces) - set(plain.tokenizer.pieces) == learnt

@@ -42,12 +42,11 @@ def build(
         open_pipeline(inputs, tokenizer, settings, draft.folder) as pipeline,
     ):
         receipts = pipeline.collect("Building", _shards(pipeline, draft), lambda receipt: receipt)
-        shards = [
-            msgspec.structs.replace(
-                shard, file=shard_file(number, shard.key) if shard.examples else None
-            )
-            for number, shard in enumerate(receipt.shard for receipt in receipts)
-        ]
+        shards = []
+        for number, shard in enumerate(receipt.shard for receipt in receipts):
+            file = shard_file(number, shard.key) if shard.examples else None
+            shards.append(msgspec.structs.replace(shard, file=file))
+            draft.secure(shards[-1])
         totals = pipeline.totals
         manifest = _manifest(pipeline, draft, shards)
         if totals.counts["rejected"] and settings.on_error == "fail":

@@ -141,10 +141,10 @@ def build_shard(job: Job, task: Task, chunk: Chunk, folder: Path, number: int, k
             task.digests(examples, hashes),
         )
         data = memoryview(buffer)
-        write_whole(folder / shard_file(number, key), data)
+        write_whole(folder / shard_file(number, key), data, durable=False)
         shard = msgspec.structs.replace(
             shard, bytes=len(data), checksum=checksum(data), content=content
         )
     receipt = encoded.receipt(task, shard)
-    write_whole(folder / receipt_file(key), msgspec.json.encode(receipt))
+    write_whole(folder / receipt_file(key), msgspec.json.encode(receipt), durable=False)
     return receipt

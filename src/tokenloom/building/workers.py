@@ -1,20 +1,24 @@
-"""Where chunks are worked on: in this process, or in a pool of fresh ones.
+"""Where chunks are worked on: in this process, or in a pool of others.
 
-loky starts each worker as a new interpreter that does not import the caller's script, so there is
-no fork and no need for a `__main__` guard.
+A process that has a single thread, as the command does, can fork them safely, which spares each
+its imports. Otherwise loky starts new interpreters that do not import the caller's script. Neither
+needs a `__main__` guard.
 """
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -35,8 +39,7 @@ _ONE_THREAD = {
     **dict.fromkeys(("RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "TOKENIZERS_PARALLELISM": "false",
 }
-# Otherwise glibc hands each large array back to the system, and faults the next one in again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Workers:
@@ -98,10 +101,13 @@ def start_workers(
     if count == 1 or multiprocessing.current_process().daemon:
         yield Workers(), chunks
         return
-    pool = loky.ProcessPoolExecutor(
-        count, initializer=_prepare, initargs=(os.getpid(),), env=_ONE_THREAD | _KEEP_MEMORY
-    )
+    start: dict[str, Any] = {"env": _ONE_THREAD}
+    if _can_fork():
+        start = {"context": multiprocessing.get_context("fork")}
+        _keep_memory()
+    pool = loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),), **start)
     try:
+        _widen_pipe(pool)
         pool.submit(int)  # Starts them, so that they import while the tokenizer is fetched.
         yield Workers(pool, count), chunks
     except BrokenExecutor as error:
@@ -111,6 +117,26 @@ def start_workers(
         ) from error
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _can_fork() -> bool:
+    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+
+
+def _keep_memory() -> None:
+    """Otherwise glibc hands each large array back to the system, and faults the next in again."""
+    with suppress(OSError, AttributeError):
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+def _widen_pipe(pool: Any) -> None:
+    """Through Linux's usual 64 kB, a chunk goes in hundreds of turns, each a switch of process."""
+    with suppress(ImportError, AttributeError, OSError):
+        import fcntl
+
+        fcntl.fcntl(pool._call_queue._writer.fileno(), fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 _tasks: dict[str, Task] = {}
@@ -125,6 +151,10 @@ def _in_worker(function: Callable[..., T], job: Job, *args: Any) -> T:
 def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+    # Records hold no cycles, so the collector would only walk them again and again.
+    gc.set_threshold(200_000)
+    os.environ.update(_ONE_THREAD)
+    _keep_memory()
     import_module("tokenloom.building.job")
 
 

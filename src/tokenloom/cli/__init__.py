@@ -1,5 +1,6 @@
 """The command line: one module a command. Each imports what it needs only when it runs."""
 
+import os
 import sys
 
 import typer
@@ -46,6 +47,10 @@ def _options(
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["build"], ["check"]):
+        # NumPy and Arrow would each start idle threads, and then workers could not be forked.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tokenloom.arrays import Array, places_where
 from tokenloom.reading.chunk import Chunk, Header, count_lines
 
 
@@ -48,10 +49,11 @@ def _quoted(data: bytes, header: Header, names: list[str]) -> dict[str, pa.Array
 
 
 def _unquoted(data: bytes, header: Header, names: list[str]) -> dict[str, pa.Array]:
-    (lines := _as_text(data, np.frombuffer(data, np.uint8) == ord("\n"))).validate(full=True)
-    splits = max(len(header.names) - 1, 1)
+    ends = places_where(lambda own: own == ord("\n"), np.frombuffer(data, np.uint8)[:-1]) + 1
     if names == [header.names[0]] and b" " not in data and b"\t" not in data and data.isascii():
-        return {names[0]: lines}
+        return {names[0]: _as_text(data.replace(b"\n", b""), ends - np.arange(1, len(ends) + 1))}
+    (lines := _as_text(data, ends)).validate(full=True)
+    splits = max(len(header.names) - 1, 1)
     if header.delimiter:
         cells = pc.split_pattern(lines, header.delimiter, max_splits=splits)
     else:
@@ -66,8 +68,7 @@ def _unquoted(data: bytes, header: Header, names: list[str]) -> dict[str, pa.Arr
     return {name: column(header.names.index(name)) for name in names}
 
 
-def _as_text(data: bytes, ends: np.ndarray | None = None) -> pa.StringArray:
-    """`data` as strings, cut after each of `ends`, without a copy."""
-    cuts = np.empty(0, int) if ends is None else np.flatnonzero(ends[:-1]) + 1
+def _as_text(data: bytes, cuts: Sequence[int] | Array = ()) -> pa.StringArray:
+    """`data` as strings, cut at `cuts`, without a copy."""
     offsets = np.concatenate([[0], cuts, [len(data)]]).astype(np.int32)
     return pa.StringArray.from_buffers(len(cuts) + 1, pa.py_buffer(offsets), pa.py_buffer(data))

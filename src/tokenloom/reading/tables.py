@@ -30,7 +30,9 @@ def table_chunks(file: str, reader: io.BufferedReader[Any], size: int) -> Iterat
             import pyarrow.parquet as pq
 
             parquet = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-            batches = parquet.iter_batches(_rows_at_once(_row_bytes(parquet), size))
+            batches = parquet.iter_batches(
+                _rows_at_once(_row_bytes(parquet), size), use_threads=False
+            )
         elif magic.startswith(b"ARROW1"):
             arrow = pa.ipc.open_file(source)
             batches = map(arrow.get_batch, range(arrow.num_record_batches))
@@ -43,7 +45,7 @@ def _row_bytes(parquet: Any) -> float:
     """The widest average of any row group, or that of the first rows, decoded, if it is more."""
     groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
     widths = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
-    first = next(parquet.iter_batches(_FEW_ROWS), None)
+    first = next(parquet.iter_batches(_FEW_ROWS, use_threads=False), None)
     return max([*widths, first.nbytes / len(first) if first else 0.0])
 
 

@@ -166,7 +166,10 @@ def _tidy(column: pa.Array) -> pa.Array | None:
         return column.cast(kind).cast(pa.float64(), safe=False)
     if kind not in (pa.string(), pa.large_string(), pa.string_view()):
         return None
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    text = column.cast(pa.string())
+    # Bytes outside ASCII are negative here, so this finds any that might be whitespace.
+    if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" "):
+        text = pc.utf8_trim_whitespace(text)
     empty = pc.equal(text, "")
     return pc.if_else(empty, None, text) if empty.true_count else text
 

@@ -11,6 +11,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from tokenloom.store.manifest import (
     VERSION,
     Manifest,
     Receipt,
+    Shard,
     receipt_file,
     stored_version,
 )
@@ -58,14 +60,15 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_whole(path: Path, data: bytes | memoryview) -> None:
-    """Write a file, unless it already holds just that."""
+def write_whole(path: Path, data: bytes | memoryview, *, durable: bool = True) -> None:
+    """Write a file, unless it already holds just that. `durable` waits for the disk."""
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == bytes(data):
         return
     with replacing(path) as partial, partial.open("wb") as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 @contextmanager
@@ -102,6 +105,8 @@ class Draft:
         self.folder = folder.absolute()
         self._found = set(self._own_files())
         self._by_key = {name[-38:-6]: name for name in self._found if name.endswith(".arrow")}
+        self._syncer = ThreadPoolExecutor(1, "tokenloom-sync")
+        self._syncs: list[Future[None]] = []
 
     def finished(self, number: int, key: str) -> Receipt | None:
         """The receipt of a shard that an earlier build left intact, which is now shard `number`."""
@@ -120,7 +125,14 @@ class Draft:
             write_whole(self.folder / name, data)
         return receipt
 
+    def secure(self, shard: Shard) -> None:
+        """Have a shard reach the disk, which its worker had no time to wait for."""
+        for name in filter(None, (shard.file, receipt_file(shard.key))):
+            self._syncs.append(self._syncer.submit(_sync, self.folder / name))
+
     def publish(self, manifest: Manifest) -> None:
+        for sync in self._syncs:
+            sync.result()
         write_whole(self.folder / MANIFEST, manifest.encode())
         self._keep_only(_files_of(manifest))
 
@@ -140,6 +152,11 @@ class Draft:
                 path = self.folder / name
                 with suppress(OSError):  # Windows keeps a file that a loader has open.
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _files_of(manifest: Manifest) -> set[str]:

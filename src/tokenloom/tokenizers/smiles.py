@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.arrays import Array, Ragged
+from tokenloom.arrays import Array, Ragged, look_up
 from tokenloom.errors import UsageError, quote
 from tokenloom.smiles import COMMON, Lexed, fault_in, lex
 from tokenloom.tokenizers.base import Tokenizer
@@ -66,7 +66,7 @@ class SmilesTokenizer(Tokenizer):
 
     def number(self, lexed: Lexed) -> Ragged:
         table = np.array(self.ids_of(lexed.tokens), np.min_scalar_type(len(self._pieces) - 1))
-        return Ragged(table[lexed.codes.values], lexed.codes.offsets)
+        return Ragged(look_up(table, lexed.codes.values), lexed.codes.offsets)
 
     def decode(self, ids: Sequence[int] | Array) -> str:
         return "".join(self._pieces[number] for number in ids)

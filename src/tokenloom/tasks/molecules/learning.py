@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from functools import partial
 
 import msgspec
+import numpy as np
 
 from tokenloom.errors import UsageError, quote
 from tokenloom.log import Log
@@ -14,7 +16,7 @@ from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.columns import column_names
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.molecules import skim_molecules
-from tokenloom.smiles import rare_tokens
+from tokenloom.smiles import rare_places, rare_tokens
 from tokenloom.tasks.base import Passes
 from tokenloom.tasks.molecules import context
 from tokenloom.tasks.molecules.reading import may_need_rdkit, prepare, read
@@ -65,6 +67,9 @@ def _files_of(tokenizer: object) -> TokenizerFiles:
 
 def _survey(decoder: Decoder, chunk: Chunk) -> tuple[set[str], dict[str, Counter[str]]]:
     unsifted = chunk.sample is None and not (chunk.earlier or decoder.options.drop_mixtures)
+    only_tokens = unsifted and chunk.header and not decoder.options.context
+    if only_tokens and (tokens := _from_few_lines(decoder, chunk)) is not None:
+        return tokens, {}
     molecules = skim_molecules(decoder, chunk) if unsifted else None
     molecules = molecules or read(decoder, chunk, Log(chunk.file))
     tokens = rare_tokens(molecules.smiles)
@@ -75,6 +80,20 @@ def _survey(decoder: Decoder, chunk: Chunk) -> tuple[set[str], dict[str, Counter
         + Counter(rows=len(cells), present=int((~molecules.absent[name]).sum()))
         for name, cells in molecules.context.items()
     }
+
+
+def _from_few_lines(decoder: Decoder, chunk: Chunk) -> set[str] | None:
+    """The rare tokens, if each is in a sound molecule on the first line that seems to spell it."""
+    data = chunk.data
+    places = rare_places(data, np.array([0, len(data)]))
+    spans = {(data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or None) for at in places}
+    few = dataclasses.replace(chunk, data=b"\n".join(data[a:b].rstrip(b"\n") for a, b in spans))
+    smiles = read(decoder, few, Log(chunk.file)).smiles
+    marks = (
+        sum(map(text.count, "[%"))
+        for text in (few.data.decode("latin-1"), "".join(smiles.to_pylist()))
+    )
+    return rare_tokens(smiles) if next(marks) == next(marks) else None
 
 
 def _names(decoder: Decoder, chunk: Chunk, columns: list[str]) -> dict[str, set[str]]:
