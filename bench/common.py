@@ -30,12 +30,14 @@ class Bench:
             run(sys.executable, self.shared / "chat-corpus", megabytes, path)
         return path
 
+    def build_once(self, install: str, source: Path, out: Path, *flags: object) -> float:
+        """The seconds of the whole command, from an empty folder."""
+        shutil.rmtree(out, ignore_errors=True)
+        return run(self.installs[install], "build", source, "--out", out, *flags)
+
     def build(self, install: str, source: Path, out: Path, *flags: object) -> float:
-        """MB/s of the whole command, from an empty folder: the median of a few runs."""
-        seconds = []
-        for _ in range(RUNS):
-            shutil.rmtree(out, ignore_errors=True)
-            seconds.append(run(self.installs[install], "build", source, "--out", out, *flags))
+        """MB/s: the median of a few runs."""
+        seconds = [self.build_once(install, source, out, *flags) for _ in range(RUNS)]
         return source.stat().st_size / 1e6 / statistics.median(seconds)
 
     def report(self, name: str, ours: str, peer: str, result: str, target: str, met: bool) -> None:

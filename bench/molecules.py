@@ -38,10 +38,11 @@ def molecules(bench: Bench) -> None:
 
     out = bench.work / "molecules.store"
     for source in files.values():
-        speed = bench.build("core", source, out, "--tokenizer", "smiles")
-        rows = speed * 1e6 / source.stat().st_size * ROWS
-        store = tokenloom.open(out)
-        peer = statistics.median(_regex_loop(smiles[:200_000], store) for _ in range(RUNS))
+        speeds, loops = [], []
+        for _ in range(RUNS):  # In turns, so that both meet the machine in the same mood.
+            speeds.append(ROWS / bench.build_once("core", source, out, "--tokenizer", "smiles"))
+            loops.append(_regex_loop(smiles[:200_000], tokenloom.open(out)))
+        rows, peer = statistics.median(speeds), statistics.median(loops)
         bench.ratio(f"Build 5 M molecules from {source.suffix}", rows / 1e3, peer / 1e3, "k/s", 5)
     command = "build", files["parquet"], "--tokenizer", "smiles", "--context", "solubility"
     peak = watch(bench.installs["core"], *command, "--out", bench.work / "watched-molecules")[1]

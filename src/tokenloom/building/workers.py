@@ -8,11 +8,11 @@ needs a `__main__` guard.
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import gc
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 import time
 from collections import deque
@@ -21,8 +21,9 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from tokenloom.building.handover import Parcel
 from tokenloom.errors import TokenloomError
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
@@ -43,8 +44,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Workers:
-    def __init__(self, pool: Any = None, size: int = 1) -> None:
-        self._pool = pool
+    def __init__(self, pool: Any = None, size: int = 1, forked: bool = False) -> None:
+        self._pool, self._forked = pool, forked
         self._ahead = 2 * size if pool else 0
 
     def submit(self, function: Callable[..., T], job: Job, task: Task, *args: Any) -> Future[T]:
@@ -54,9 +55,16 @@ class Workers:
         return self.call(_in_worker, function, job, *args)
 
     def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
-        future: Future[T] = (
-            self._pool.submit(function, *args) if self._pool else done(function(*args))
-        )
+        if self._pool is None:
+            return done(function(*args))
+        sent, parcels = list(args), []
+        for number, chunk in enumerate(args):
+            if self._forked and isinstance(chunk, Chunk):
+                parcels.append(Parcel(chunk.data))
+                sent[number] = dataclasses.replace(chunk, data=cast(bytes, parcels[-1]))
+        future: Future[T] = self._pool.submit(function, *sent)
+        for parcel in parcels:
+            future.add_done_callback(parcel.close)
         return future
 
     def in_order(self, futures: Iterable[Future[T]]) -> Iterator[T]:
@@ -102,14 +110,14 @@ def start_workers(
         yield Workers(), chunks
         return
     start: dict[str, Any] = {"env": _ONE_THREAD}
-    if _can_fork():
+    if forked := _can_fork():
         start = {"context": multiprocessing.get_context("fork")}
         _keep_memory()
+    earlier = set(threading.enumerate())
     pool = loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),), **start)
     try:
-        _widen_pipe(pool)
         pool.submit(int)  # Starts them, so that they import while the tokenizer is fetched.
-        yield Workers(pool, count), chunks
+        yield Workers(pool, count, forked), chunks
     except BrokenExecutor as error:
         raise TokenloomError(
             "A worker process died, perhaps for lack of memory. Run the command again, with fewer "
@@ -117,10 +125,16 @@ def start_workers(
         ) from error
     finally:
         pool.shutdown(kill_workers=True)
+        # loky's feeder frees the semaphores as it ends. Cut off by an exit, it reports a leak.
+        for thread in set(threading.enumerate()) - earlier:
+            if thread.name == "QueueFeederThread":
+                thread.join(1)
 
 
 def _can_fork() -> bool:
-    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    # Where a process may not be inspected, its entry belongs to root, and no parcel would arrive.
+    ours = hasattr(os, "memfd_create") and os.access(f"/proc/{os.getpid()}/fd", os.R_OK)
+    return ours and len(os.listdir("/proc/self/task")) == 1
 
 
 def _keep_memory() -> None:
@@ -129,14 +143,6 @@ def _keep_memory() -> None:
         mallopt = ctypes.CDLL("libc.so.6").mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
-
-
-def _widen_pipe(pool: Any) -> None:
-    """Through Linux's usual 64 kB, a chunk goes in hundreds of turns, each a switch of process."""
-    with suppress(ImportError, AttributeError, OSError):
-        import fcntl
-
-        fcntl.fcntl(pool._call_queue._writer.fileno(), fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 _tasks: dict[str, Task] = {}

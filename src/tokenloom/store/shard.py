@@ -32,7 +32,7 @@ def encode_shard(
     digests: Array | None,
 ) -> tuple[pa.Buffer, int]:
     """The shard's bytes, and the hash of its examples. `digests` are theirs, if already known."""
-    ids = examples.ids.values.astype(np.min_scalar_type(vocabulary_size - 1))
+    ids = examples.ids.values.astype(np.min_scalar_type(vocabulary_size - 1), copy=False)
     bits = np.packbits(examples.mask, bitorder="little")
     offsets = examples.ids.offsets.astype(np.int32)
     mask = pa.Array.from_buffers(pa.bool_(), len(ids), [None, pa.py_buffer(bits)])

@@ -1,6 +1,7 @@
 """Putting the same ids before and after every example."""
 
 import numpy as np
+import pyarrow as pa
 
 from tokenloom.arrays import Array, Ragged
 
@@ -23,3 +24,18 @@ def frame(rows: Ragged, before: list[int], after: list[int]) -> Ragged:
         framed.values[at], inner[at] = number, False
     framed.values[inner] = rows.values
     return framed
+
+
+def frame_short(rows: Ragged, before: list[int], after: list[int]) -> Ragged:
+    """The same, and quicker for very many short rows, at the cost of loading Arrow's kernels."""
+    import pyarrow.compute as pc
+
+    kind = rows.values.dtype
+    buffers = [None, pa.py_buffer(rows.offsets * kind.itemsize), pa.py_buffer(rows.values)]
+    body = pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
+    first, last, between = (
+        pa.scalar(np.array(ids, kind).tobytes(), body.type) for ids in (before, after, [])
+    )
+    joined = pc.binary_join_element_wise(first, body, last, between).buffers()[2] or b""
+    offsets = rows.offsets + np.arange(len(rows) + 1) * len(before + after)
+    return Ragged(np.frombuffer(joined, kind, offsets[-1]), offsets)

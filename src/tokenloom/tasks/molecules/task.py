@@ -18,7 +18,7 @@ from tokenloom.records.molecules import Molecules
 from tokenloom.shuffling import key_of, scramble
 from tokenloom.smiles import Lexed, lex
 from tokenloom.tasks.base import Task
-from tokenloom.tasks.framing import frame
+from tokenloom.tasks.framing import frame_short
 from tokenloom.tasks.molecules import context
 from tokenloom.tasks.molecules.spelling import Speller, name_tokens
 from tokenloom.tokenizers.base import Tokenizer
@@ -43,7 +43,7 @@ class MoleculesTask(Task):
         rows = np.flatnonzero(kept)
         molecules = records.keep(kept)
         ids = self._ids(molecules.smiles, molecules.lexed, molecules.lines, log)
-        ids = frame(ids, *self._frame)
+        ids = frame_short(ids, *self._frame)
         columns = {"smiles": molecules.smiles}
         if values:
             columns["context"] = pa.StructArray.from_arrays(values.values(), list(values)).take(
