@@ -47,6 +47,14 @@ def respelled(mol: Mol, seed: int) -> str:
     return str(_rdkit().MolToRandomSmilesVect(mol, 1, randomSeed=seed)[0])
 
 
+def drawing(mol: Mol) -> str:
+    """As SVG, on white."""
+    drawer = _rdkit("Chem.Draw.rdMolDraw2D").MolDraw2DSVG(320, 200)
+    drawer.DrawMolecule(mol)
+    drawer.FinishDrawing()
+    return str(drawer.GetDrawingText())
+
+
 def scaffold(mol: Mol) -> str:
     """Murcko's, without stereochemistry. It is empty where there is no ring."""
     return str(_rdkit("Chem.Scaffolds.MurckoScaffold").MurckoScaffoldSmiles(mol=mol))

@@ -95,3 +95,16 @@ def entities(tags: Sequence[str], *, strict: bool) -> set[Entity]:
         elif prefix in ("B", "") or (prefix == "I" and not strict):
             found.append(Entity(number, number + 1, kind))
     return set(found)
+
+
+def from_iob2(tags: Sequence[str], scheme: Scheme) -> list[str]:
+    """The way back from `to_iob2`."""
+    spelled = []
+    for before, tag, after in zip([OUTSIDE, *tags], tags, [*tags[1:], OUTSIDE], strict=False):
+        prefix, kind = split_tag(tag)
+        if scheme == "iob1" and prefix == "B" and not continues(before, tag):
+            tag = f"I-{kind}"
+        elif scheme == "bioes" and prefix in ("B", "I") and after != f"I-{kind}":
+            tag = f"{'S' if prefix == 'B' else 'E'}-{kind}"
+        spelled.append(tag)
+    return spelled

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import build, check, convert, export, info, plan, score, show
+from tokenloom.cli import build, check, convert, explore, export, info, plan, score, show
 from tokenloom.cli.flags import TakingLists
 from tokenloom.cli.output import reporting_errors
 
@@ -25,6 +25,7 @@ for command in (
     info.info,
     plan.plan,
     score.score,
+    explore.explore,
     convert.convert,
     export.export,
 ):

@@ -3,16 +3,15 @@ from typing import Annotated, Any, Literal
 import typer
 
 import tokenloom
-from tokenloom.cli.flags import AsJson, Sources, with_options
+from tokenloom.cli.flags import AsJson, with_options
 from tokenloom.cli.output import list_findings, print_json, say
 from tokenloom.errors import plural
 
 
 @with_options("read", also=("on_error",))
 def convert(
-    sources: Sources,
     to: Annotated[
-        Literal["openai", "sharegpt", "mistral", "nemo-tar"],
+        Literal["openai", "sharegpt", "mistral", "jsonl", "conll", "nemo-tar"],
         typer.Option(help="The dialect to write, or tar shards."),
     ],
     out: Annotated[
@@ -21,14 +20,24 @@ def convert(
             metavar="PATH", help="The file: JSON Lines, or an array if .json. Or a folder."
         ),
     ],
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]...", help="By default, those that the corrections name."),
+    ] = None,
+    corrections: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Corrections that the explorer recorded.")
+    ] = None,
     shard_size: Annotated[int, typer.Option(min=1, help="Conversations in a tar shard.")] = 100,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Write records in another dialect."""
-    converted = tokenloom.convert(sources, to=to, out=out, shard_size=shard_size, **options)
+    converted = tokenloom.convert(
+        sources or None, to=to, out=out, shard_size=shard_size, corrections=corrections, **options
+    )
     list_findings(converted.lazy_findings, every_error=False)
     counts = converted.summary
-    say(f"Wrote {plural(counts['written'], 'record')} of {counts['records']:,} to {out}.")
+    mended = f", with {plural(counts['corrected'], 'correction')}" if corrections else ""
+    say(f"Wrote {plural(counts['written'], 'record')} of {counts['records']:,} to {out}{mended}.")
     if as_json:
         print_json(counts, converted.lazy_findings)

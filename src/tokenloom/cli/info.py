@@ -53,20 +53,9 @@ def _describe_column(facts: dict[str, Any]) -> str:
 
 
 def _facts(store: "Store") -> dict[str, Any]:
-    import numpy as np
+    from tokenloom.store.statistics import length_histogram, length_quantiles
 
     manifest, lengths = store.manifest, store.lengths
-    quantiles, histogram = {}, []
-    if len(lengths):
-        values = np.percentile(lengths, [0, 50, 90, 99, 100], method="lower").tolist()
-        quantiles = dict(zip(["min", "median", "p90", "p99", "max"], map(int, values), strict=True))
-        # Bins end at powers of two, as choices of `seq_len` do.
-        powers = np.bincount(np.frexp(lengths - 1.0)[1]).tolist()
-        histogram = [
-            {"from": 2**power // 2 + 1, "to": 2**power, "examples": count}
-            for power, count in enumerate(powers)
-            if 2**power >= quantiles["min"]
-        ]
     return {
         **store.summary,
         "version": manifest.version,
@@ -78,6 +67,6 @@ def _facts(store: "Store") -> dict[str, Any]:
         "options": manifest.options,
         "shards": len(store.shards),
         "bytes": sum(shard.bytes for shard in manifest.shards),
-        "lengths": quantiles,
-        "histogram": histogram,
+        "lengths": length_quantiles(lengths),
+        "histogram": length_histogram(lengths),
     }

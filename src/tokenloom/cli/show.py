@@ -11,6 +11,7 @@ from tokenloom.errors import UsageError
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from tokenloom.display.tokens import Token
     from tokenloom.store.store import Store
 
 # Neighbouring tokens take the two styles in turn, so that their boundaries show.
@@ -31,45 +32,30 @@ def show(
     if not -len(opened) <= index < len(opened):
         raise UsageError(f"There is no example {index}: {store} has {len(opened):,}.")
     first = index % len(opened)
-    examples = [_describe(opened, n) for n in range(first, min(first + count, len(opened)))]
+    numbers = range(first, min(first + count, len(opened)))
     if as_json:
-        print_json({"examples": examples})
+        print_json({"examples": [_describe(opened, number) for number in numbers]})
         return
 
     from rich.console import Console
 
+    from tokenloom.display.cards import side_lines
+    from tokenloom.display.tokens import tokens_of
+
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     colour = console.color_system is not None and not console.no_color
     legend = "green" if colour else "in ⟦ ⟧"
-    for example in examples:
-        # A decoder's labels follow the encoder's tokens.
-        labelled = [label != -100 for label in example["labels"]]
-        labelled[:0] = [False] * (len(example["tokens"]) - len(labelled))
+    for number in numbers:
+        tokens = tokens_of(opened, example := opened[number])
+        labelled = [token.labelled for token in tokens]
         heading = (
-            f"Example {example['index']:,} · {example['file']}:{example['line']} · "
-            f"{len(labelled):,} tokens, {sum(labelled):,} labelled ({legend})"
+            f"Example {number:,} · {example['file']}:{example['line']} · "
+            f"{example['total_length']:,} tokens, {sum(labelled):,} labelled ({legend})"
         )
         console.print(harmless(heading), style="bold")
-        texts = [
-            harmless(text).replace("\n", "↵\n").replace("\t", "⇥") for text in example["tokens"]
-        ]
-        for clip in example.get("clips", ()):
-            slots = slice(clip["first_slot"], clip["first_slot"] + clip["slots"])
-            texts[slots] = [
-                f"[♪ {clip['duration']:.2f} s, {clip['slots']} slots]",
-                *[""] * (clip["slots"] - 1),
-            ]
-        if names := opened.label_names:
-            texts = _with_tags(texts, example, names)
-        console.print((_coloured if colour else _bracketed)(texts, labelled))
-        for name, value in example.get("context", {}).items():
-            names = opened.context[name]
-            shown = "missing" if value is None else f"{value:g}" if names is None else names[value]
-            console.print(harmless(f"  {name}: {shown}"))
-        if fragments := example.get("fragments"):
-            console.print(harmless(f"  fragments: {'  '.join(fragments)}"))
-        for number, option in enumerate(example.get("options", ())):
-            console.print(harmless(f"  {'✓' if number == example['answer'] else '·'} {option}"))
+        console.print((_coloured if colour else _bracketed)(list(map(_text, tokens)), labelled))
+        for line in side_lines(opened, example):
+            console.print(harmless(f"  {line}"))
 
 
 def _describe(store: "Store", index: int) -> dict[str, Any]:
@@ -83,13 +69,10 @@ def _describe(store: "Store", index: int) -> dict[str, Any]:
     return {"index": index, **example, "tokens": tokens}
 
 
-def _with_tags(texts: list[str], example: dict[str, Any], names: list[str]) -> list[str]:
-    """Each labelled piece followed by its tag, unless that is O."""
-    tags = (names[label] if label >= 0 else "O" for label in example["labels"])
-    return [
-        text if tag == "O" else f"{text}/{harmless(tag)}"
-        for text, tag in zip(texts, tags, strict=True)
-    ]
+def _text(token: "Token") -> str:
+    """A token, followed by its tag unless that is O."""
+    text = token.text if token.tag in (None, "O") else f"{token.text}/{token.tag}"
+    return harmless(text).replace("\n", "↵\n").replace("\t", "⇥")
 
 
 def _coloured(texts: list[str], labelled: list[bool]) -> "Text":

@@ -70,6 +70,13 @@ class Batch(dict[str, Any]):
         state.pop("describe", None)
         return state
 
+    def _repr_html_(self) -> str | None:
+        from tokenloom.display.cards import batch_cards
+        from tokenloom.display.markup import style
+
+        stores = getattr(vars(self).get("describe"), "stores", None)
+        return str(style() + batch_cards(self, stores)) if stores else None
+
     @property
     def packed(self) -> bool:
         return "position_ids" in self

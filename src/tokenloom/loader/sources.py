@@ -40,6 +40,10 @@ class Describer:
 
     sources: Sequence[Source]
 
+    @property
+    def stores(self) -> list[Store]:
+        return [store for source in self.sources for store in source.stores]
+
     def __call__(self, number: int, example: int) -> dict[str, Any]:
         source, store = [(each, store) for each in self.sources for store in each.stores][number]
         found = {key: value for key, value in store[example].items() if key not in _PER_TOKEN}

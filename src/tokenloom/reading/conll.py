@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
 
@@ -36,6 +36,14 @@ class Layout:
 
     def cells(self, line: str) -> list[str]:
         return _cells(line, self.tabs)
+
+    def retagged(self, raw: bytes, tag: str) -> bytes:
+        """A word's line with another tag, and all else as it was."""
+        cell = rb"[^\t\r\n]*\t" if self.tabs and b"\t" in raw else rb"[ \t]*[^ \t]+[ \t]+"
+        found = re.match(rb"(?:%b){%d}" % (cell, self.tag), raw)
+        assert found is not None
+        old = self.cells(raw.decode(errors="replace"))[self.tag].strip().encode()
+        return found[0] + raw[found.end() :].replace(old, tag.encode(), 1)
 
     def is_whole(self, cells: list[str]) -> bool:
         """Tabs let a row leave out or add last columns, where its tag shows that none has moved."""
@@ -89,30 +97,54 @@ def find_layout(head: bytes, stated: Mapping[str, str]) -> Layout:
     )
 
 
-def sentences(reader: IO[bytes], layout: Layout) -> Iterator[Entry]:
-    words: list[str] = []
-    tags: list[str] = []
-    first, name, fault = 0, None, None
-    for number, raw in enumerate(chain(reader, [b""]), 1):
+class Line(NamedTuple):
+    """`first` is where its sentence starts, or 0. `word` is None if the line holds none."""
+
+    raw: bytes
+    first: int
+    word: int | None
+    cells: list[str]
+
+
+def lines_of(reader: Iterable[bytes], layout: Layout) -> Iterator[Line]:
+    """Every line of a file. One between sentences has no cells, and a comment only its text."""
+    first = words = 0
+    for number, raw in enumerate(reader, 1):
         line = raw.decode(errors="surrogateescape").rstrip("\r\n")
         if _separates(line):
-            if first:
-                yield first, fault or _sentence(words, tags, name)
-                words, tags, first, name, fault = [], [], 0, None, None
+            first = words = 0
+            yield Line(raw, 0, None, [])
             continue
         cells = layout.cells(line)
         if line.startswith("#") and layout.is_comment(cells):
-            name = found[1] if (found := _SENTENCE_ID.match(line)) else name
+            yield Line(raw, 0, None, [line])
             continue
         first = first or number
-        if not layout.is_whole(cells):
-            cause = f"Line {number} is {quote(line)}, and the file has {layout.width} columns."
-            fault = fault or BadRecord(
-                "invalid-row", "a word lacks its tag, or has other columns", cause
-            )
-        elif not (layout.numbered and not cells[0].isdigit()):  # CoNLL-U's ranges are not words.
+        # CoNLL-U's ranges are not words.
+        is_word = layout.is_whole(cells) and not (layout.numbered and not cells[0].isdigit())
+        yield Line(raw, first, words if is_word else None, cells)
+        words += is_word
+
+
+def sentences(reader: IO[bytes], layout: Layout) -> Iterator[Entry]:
+    words: list[str] = []
+    tags: list[str] = []
+    start, name, fault = 0, None, None
+    for number, (raw, first, word, cells) in enumerate(lines_of(chain(reader, [b""]), layout), 1):
+        start = first or start
+        if word is not None:
             words.append(cells[layout.word])
             tags.append(cells[layout.tag].strip())
+        elif not cells:
+            if start:
+                yield start, fault or _sentence(words, tags, name)
+                words, tags, start, name, fault = [], [], 0, None, None
+        elif not first:
+            name = found[1] if (found := _SENTENCE_ID.match(cells[0])) else name
+        elif not (fault or layout.is_whole(cells)):
+            line = quote(raw.decode(errors="replace").rstrip("\r\n"))
+            cause = f"Line {number} is {line}, and the file has {layout.width} columns."
+            fault = BadRecord("invalid-row", "a word lacks its tag, or has other columns", cause)
 
 
 def _sentence(words: list[str], tags: list[str], name: str | None) -> bytes | BadRecord:

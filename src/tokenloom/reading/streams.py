@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
+from tokenloom.options import Options
 from tokenloom.reading.paths import filesystem_of, is_url
 
 MAX_RECORD_BYTES = 64 << 20
@@ -53,6 +54,12 @@ def open_stream(path: str) -> Iterator[Stream]:
         if unpacked := _decompressed(reader):
             reader = io.BufferedReader(_Pulled(stack.enter_context(unpacked).read), _BUFFER)
         yield Stream(reader, consumed)
+
+
+@contextmanager
+def open_text(path: str, options: Options) -> Iterator[io.BufferedReader[Any]]:
+    with open_stream(path) as stream:
+        yield with_line_feeds(as_utf8(stream.reader))
 
 
 def _decompressed(reader: io.BufferedReader[Any]) -> Any:

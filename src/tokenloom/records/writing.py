@@ -9,7 +9,15 @@ from msgspec.structs import replace
 from tokenloom.errors import BadRecord
 from tokenloom.reading.rows import Row
 from tokenloom.records.tools import with_short_ids
-from tokenloom.records.types import Conversation, Document, Message, Pair, Record, ToolCall
+from tokenloom.records.types import (
+    Conversation,
+    Document,
+    Message,
+    Pair,
+    Record,
+    Sentence,
+    ToolCall,
+)
 
 
 def _json(value: Any) -> str:
@@ -108,7 +116,10 @@ def as_row(record: Record, dialect: str) -> Row:
     if isinstance(record, Pair):
         record = Conversation([Message("user", record.asked), Message("assistant", record.target)])
     if isinstance(record, Conversation):
-        return WRITERS[dialect](record)
+        return WRITERS.get(dialect, _openai)(record)
+    if dialect == "jsonl" and isinstance(record, Sentence):
+        named = {} if record.id is None else {"id": record.id}
+        return {**named, "tokens": record.words, "ner_tags": record.tags}
     raise BadRecord(
         "unsupported-message", f"a {type(record).__name__} cannot be written as {dialect}"
     )

@@ -20,15 +20,19 @@ from tokenloom.store.store import Store
 from tokenloom.tags import OUTSIDE, Scheme, as_iob2, can_spell_iob2, split_tag, to_iob2
 
 
+def scheme_of(store: Store) -> Scheme:
+    """A store is in IOB2, unless it was given the names of IOB1."""
+    written = store.manifest.options["tag_scheme"]
+    return "iob1" if written == "iob1" and not can_spell_iob2(store.label_names or []) else "iob2"
+
+
 class TaggingScorer(Scorer):
     def __init__(self, store: Store, model: Model, settings: Settings) -> None:
         super().__init__(store, model, settings)
         stated = model.module.config.id2label
         theirs, ours = [stated[number] for number in sorted(stated)], store.label_names or []
         self._compare_types(ours, theirs)
-        # A store is in IOB2, unless it was given the names of IOB1.
-        in_iob1 = store.manifest.options["tag_scheme"] == "iob1" and not can_spell_iob2(ours)
-        self._scheme: Scheme = "iob1" if in_iob1 else "iob2"
+        self._scheme = scheme_of(store)
         ours, theirs = ([self._read(name) for name in names] for names in (ours, theirs))
         self._order = list(dict.fromkeys(ours))
         self._names = list(dict.fromkeys(ours + theirs))

@@ -21,6 +21,7 @@ from tokenloom.examples import IGNORE, Examples, with_slots
 from tokenloom.options import check_names
 from tokenloom.shuffling import key_of, scramble
 from tokenloom.store.content import join_contents
+from tokenloom.store.example import Example
 from tokenloom.store.groups import scaffold_keys, whole_groups
 from tokenloom.store.manifest import Receipt, Shard, damaged, read_manifest, receipt_file
 from tokenloom.store.shard import ShardData, to_numpy
@@ -76,11 +77,11 @@ class Store:
             example["clips"] = [clip for clip in example["clips"] if clip["first_slot"] < len(ids)]
         context = self._context_length(example)
         total = len(ids) + (len(example["labels"]) if self.manifest.objective == "seq2seq" else 0)
-        return example | {
-            "context_length": context,
-            "answer_length": total - context,
-            "total_length": total,
-        }
+        made = Example(
+            example, context_length=context, answer_length=total - context, total_length=total
+        )
+        made.origin = self, operator.index(index) % len(self)
+        return made
 
     def _context_length(self, example: dict[str, Any]) -> int:
         """The tokens before the last reply. A document is all answer."""
@@ -230,6 +231,18 @@ class Store:
                     self._rows[slice(*self._rows.searchsorted([first, last]))] - first
                 )
             yield examples
+
+    def places(self) -> tuple[list[str], Array, Array]:
+        """The source files, and for each example, the number of its file and its line."""
+        files = {shard.source: None for shard in self._entries}
+        numbers = {file: number for number, file in enumerate(files)}
+        owners = np.array([numbers[shard.source] for shard in self._entries], np.int32)
+        owners = np.repeat(owners, np.diff(self._firsts))
+        return (
+            list(files),
+            owners if self._rows is None else owners[self._rows],
+            self._column("lines"),
+        )
 
     def locate(self, index: SupportsIndex) -> tuple[ShardData, int]:
         """An example's shard, and its row there."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from tokenloom.arrays import Array, Ragged
@@ -123,6 +124,16 @@ class Tokenizer(ABC):
         if piece.startswith("<0x") and (byte := _BYTE_PIECE.fullmatch(piece)):
             return not 0x80 <= int(byte[1], 16) < 0xC0
         return len(piece)
+
+    @cached_property
+    def surfaces(self) -> pa.LargeBinaryArray:
+        """Each token's bytes, near enough that a text's tokens end to end can be searched."""
+        return pa.array(map(self.surface, self.pieces), pa.large_binary())
+
+    def surface(self, piece: str) -> bytes:
+        if piece.startswith("<0x") and (byte := _BYTE_PIECE.fullmatch(piece)):
+            return bytes.fromhex(byte[1])
+        return piece.replace("▁", " ").encode(errors="replace")
 
     @cached_property
     def settings(self) -> dict[str, Any]:

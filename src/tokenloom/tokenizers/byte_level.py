@@ -7,6 +7,15 @@ from tokenloom.arrays import Array, Ragged
 _PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 ALPHABET = [chr(byte if byte in _PRINTABLE else 256 + _OTHERS.index(byte)) for byte in range(256)]
+_BYTES = {ord(letter): byte for byte, letter in enumerate(ALPHABET)}
+
+
+def bytes_of(piece: str) -> bytes:
+    """An added token may be spelled outside the alphabet, and is then its own text."""
+    try:
+        return piece.translate(_BYTES).encode("latin-1")
+    except UnicodeEncodeError:
+        return piece.encode(errors="replace")
 
 
 def code_points(text: str) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from tokenloom.arrays import Array, Ragged
 from tokenloom.errors import UsageError
 from tokenloom.tokenizers.base import Engine, Tokenizer, any_of, pieces_of
-from tokenloom.tokenizers.byte_level import characters_started
+from tokenloom.tokenizers.byte_level import bytes_of, characters_started
 from tokenloom.tokenizers.fast import fast_engine, merge_pair, steps_of
 from tokenloom.tokenizers.files import DEFINITION, TokenizerFiles
 from tokenloom.tokenizers.library import LibraryEngine
@@ -132,6 +132,15 @@ class JsonTokenizer(Tokenizer):
         for token in self._added:
             widths[self._vocabulary[token["content"]]] = len(token["content"])
         return widths
+
+    def surface(self, piece: str) -> bytes:
+        if self._byte_level:
+            return bytes_of(piece)
+        if prefix := self._model.get("continuing_subword_prefix"):
+            piece = piece.removeprefix(prefix) if piece.startswith(prefix) else f" {piece}"
+        if suffix := self._model.get("end_of_word_suffix"):
+            piece = piece.replace(suffix, " ")
+        return super().surface(piece)
 
     def marking_special(self, token: str) -> Tokenizer:
         added = [

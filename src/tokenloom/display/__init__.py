@@ -1,0 +1,1 @@
+"""Tokens in colour, as HTML: for notebooks, the explorer and its report."""

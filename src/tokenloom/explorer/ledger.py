@@ -1,0 +1,50 @@
+"""The corrections that a person has accepted, in a file beside the run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from tokenloom.explorer.queries.database import sql
+from tokenloom.explorer.queries.sources import find_source
+from tokenloom.records.corrections import Correction, Corrections
+from tokenloom.scoring.run import Run
+from tokenloom.store.store import Store
+from tokenloom.store.writing import write_whole
+
+_READING = "task", "columns", "labels", "tag_scheme", "encoding"
+
+
+@dataclass(frozen=True)
+class Ledger:
+    run: Run
+    store: Store | None
+
+    @property
+    def path(self) -> Path:
+        folder = self.run.path.resolve()
+        return folder.with_name(f"{folder.name}.corrections.json")
+
+    def read(self) -> dict[tuple[str, int, int], Correction]:
+        listed = Corrections.read(self.path).corrections if self.path.exists() else []
+        return {correction.place: correction for correction in listed}
+
+    def record(self, correction: Correction) -> None:
+        """One that gives a word its old tag back withdraws the earlier one."""
+        with FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            accepted = self.read() | {correction.place: correction}
+            kept = [each for _, each in sorted(accepted.items()) if each.new != each.old]
+            stated = self.store.manifest.options if self.store is not None else {}
+            options = {name: stated[name] for name in _READING if stated.get(name) is not None}
+            whole = Corrections(sources=self._sources(), options=options, corrections=kept)
+            write_whole(self.path, whole.encode())
+
+    def _sources(self) -> dict[str, str]:
+        if self.store is None:
+            query = "select file from examples group by file order by min(example)"
+            names, beside = sql(self.run, query)["file"].to_pylist(), self.run.path
+        else:
+            names, beside = [each.source for each in self.store.manifest.shards], self.store.path
+        return {name: find_source(beside, name) or name for name in dict.fromkeys(names)}

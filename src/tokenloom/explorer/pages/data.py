@@ -1,0 +1,151 @@
+"""The pages about a store."""
+
+from __future__ import annotations
+
+import base64
+import json
+import warnings
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import streamlit as st
+
+from tokenloom import chemistry
+from tokenloom.audio.decoding import mono_at
+from tokenloom.display.cards import batch_cards, example_card
+from tokenloom.display.markup import element
+from tokenloom.errors import TokenloomError, TokenloomWarning
+from tokenloom.explorer import queries
+from tokenloom.explorer.pages.widgets import choice, paging, remembered, show
+from tokenloom.explorer.queries.examples import ORDERS
+from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.views import summaries
+from tokenloom.explorer.views.parts import heading, note, tiles
+from tokenloom.loader.loader import Loader
+from tokenloom.records.types import Clip
+from tokenloom.store.store import Store
+
+_MOST_WHEN_OPENED = 50_000
+_MOST_IN_A_PAIR = 400
+
+
+def overview(subject: Subject) -> None:
+    show(remembered(lambda: summaries.overview(subject.store), "overview"))
+
+
+def examples(subject: Subject) -> None:
+    store = subject.store
+    legend = (
+        "Words are coloured by their label." if store.label_names else "Green tokens carry loss."
+    )
+    show(heading("Examples", legend))
+    wide, *narrow = st.columns([3, 2, 2, *[2] * bool(store.label_names)])
+    text = wide.text_input("Search", placeholder="Any text")
+    files = list(dict.fromkeys(shard.source for shard in store.manifest.shards))
+    filters: dict[str, Any] = {
+        "file": narrow[0].selectbox("File", files, None, placeholder="Any file"),
+        "order": narrow[1].selectbox("Order", list(ORDERS), format_func=str.capitalize),
+    }
+    if store.label_names:
+        filters["label"] = narrow[2].selectbox("Label", store.label_names, None, placeholder="Any")
+    if (longest := int(store.lengths.max(initial=0))) > 1:
+        filters["lengths"] = st.slider("Tokens", 0, longest, (0, longest))
+    fetch = partial(queries.search, store, text, **filters)
+    with paging(fetch, text, filters, noun="matching examples") as rows:
+        for number in rows["example"].to_pylist():
+            _example(store, number)
+
+
+def _example(store: Store, number: int) -> None:
+    example, key = store[number], f"source-{number}"
+    with st.container(border=True, key=f"bare-{number}"):
+        most = {"most": _MOST_WHEN_OPENED} if st.session_state.get(key) else {}
+        show(example_card(store, example, number, **most))
+        try:
+            _media(example)
+        except TokenloomError as error:
+            show(note(str(error)))
+        if st.toggle("Whole example and source record", key=key):
+            if (row := queries.source_record(store, number)) is None:
+                show(note("The source file has changed or moved since the store was built."))
+            else:
+                show(
+                    element(
+                        "div", "tl-code", json.dumps(row, indent=2, ensure_ascii=False, default=str)
+                    )
+                )
+
+
+def _media(example: dict[str, Any]) -> None:
+    for stated in example.get("clips", ()):
+        clip = Clip(**{key: stated[key] for key in stated.keys() - {"first_slot", "slots"}})
+        st.audio(mono_at(clip.rate, clip), sample_rate=clip.rate)
+    if "smiles" in example and (mol := chemistry.parse(example["smiles"])):
+        encoded = base64.b64encode(chemistry.drawing(mol).encode()).decode()
+        source = f"data:image/svg+xml;base64,{encoded}"
+        show(element("img", "tl-drawing", src=source, alt=example["smiles"]))
+
+
+def batches(subject: Subject) -> None:
+    store = subject.store
+    show(
+        heading("Batches", "The rows that a loader with these arguments serves in its first epoch.")
+    )
+    packs = store.manifest.objective == "next-token"
+    kinds = sorted(["pad", *["pack"] * packs], key=store.manifest.batching.__ne__)
+    cells = st.columns(5)
+    options: dict[str, Any] = {
+        "seq_len": cells[0].number_input("seq_len", 2, 2**20, 1024, 256),
+        "batch_size": cells[1].number_input("batch_size", 1, 256, 4),
+        "seed": cells[2].number_input("seed", 0, 2**31, 0),
+        "batching": cells[3].selectbox("batching", kinds),
+    }
+    fixed: dict[str, Any] = {"overflow": "fit", "rank": 0, "world_size": 1, "prefetch": 0}
+    with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
+        loader = Loader(store, **options, **fixed)
+    skipped = cells[4].number_input("Batch", 0, len(loader) - 1, 0)
+    loader.load_state_dict(loader.state_dict() | {"cursors": [skipped * loader.batch_size]})
+    (batch,), (cuts,) = islice(loader, 1), loader.cuts
+    filled = sum(length for *_, length in batch.places) / batch["input_ids"].size
+    figures = {"Batches in an epoch": len(loader), "This batch's fill": f"{filled:.1%}"}
+    show(
+        tiles(figures | {"Labels lost to overflow": f"{cuts.share_lost:.1%}"}),
+        element("p", "tl-about", f"To fit: {cuts}.") if cuts else None,
+        batch_cards(batch, [store]),
+    )
+
+
+def duplicates(subject: Subject) -> None:
+    show(heading("Duplicates", "Repeats overweight an example, and leak it across a split."))
+    (_exact if choice("Kind", ["exact", "near"]) == "exact" else _near)(subject.store)
+
+
+def _exact(store: Store) -> None:
+    with paging(
+        partial(queries.exact_duplicates, store), "exact", noun="records that repeat"
+    ) as rows:
+        for row in rows.to_pylist():
+            first, *others = row["examples"]
+            places = ", ".join("{file}:{line}".format(**store[number]) for number in others)
+            more = " and more" * (row["copies"] > len(row["examples"]))
+            show(
+                heading(f"{row['copies']:,} copies", f"Also at {places}{more}.", 3),
+                example_card(store, store[first], first, _MOST_IN_A_PAIR),
+            )
+
+
+def _near(store: Store) -> None:
+    least = st.slider("Least share of three-token runs in common", 0.5, 1.0, 0.8, 0.05)
+    pairs, seen = remembered(lambda: queries.near_duplicates(store, least), "near", least)
+    if seen < len(store):
+        show(note(f"These are among the first {seen:,} of {len(store):,} examples."))
+    with paging(pairs, "near", least, noun="near pairs") as rows:
+        for row in rows.to_pylist():
+            both = (
+                example_card(store, store[n], n, _MOST_IN_A_PAIR)
+                for n in (row["first"], row["second"])
+            )
+            show(
+                heading(f"{row['similarity']:.0%} alike", level=3), element("div", "tl-pair", *both)
+            )

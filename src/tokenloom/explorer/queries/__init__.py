@@ -1,0 +1,43 @@
+"""Questions to ask of a store or a run, as plain functions. Most answer with an Arrow table.
+
+from tokenloom.explorer import queries
+
+run = tokenloom.open_run("dev.run")
+queries.suspects(run, limit=20).to_pandas()
+queries.sql(run, "select word, loss from words where label = $tag", tag="B-ORG")
+"""
+
+from tokenloom.explorer.queries.comparing import changes, count_changes
+from tokenloom.explorer.queries.database import Found, sql
+from tokenloom.explorer.queries.duplicates import exact_duplicates, near_duplicates
+from tokenloom.explorer.queries.embeddings import Embeddings, hidden_states, neighbours, project
+from tokenloom.explorer.queries.errors import errors
+from tokenloom.explorer.queries.examples import finding_counts, search
+from tokenloom.explorer.queries.losses import loss_by, ranked, tokens_in
+from tokenloom.explorer.queries.sources import source_record
+from tokenloom.explorer.queries.suspects import suspects
+from tokenloom.explorer.queries.tables import as_csv, as_parquet, rows
+
+__all__ = [
+    "Embeddings",
+    "Found",
+    "as_csv",
+    "as_parquet",
+    "changes",
+    "count_changes",
+    "errors",
+    "exact_duplicates",
+    "finding_counts",
+    "hidden_states",
+    "loss_by",
+    "near_duplicates",
+    "neighbours",
+    "project",
+    "ranked",
+    "rows",
+    "search",
+    "source_record",
+    "sql",
+    "suspects",
+    "tokens_in",
+]

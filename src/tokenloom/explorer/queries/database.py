@@ -1,0 +1,91 @@
+"""A store or a run as DuckDB tables.
+
+A store has `examples`. A run has `examples` and `tokens`, and for tagging `words`, which is each
+word's first piece. Values go in as parameters, never as part of a query's text.
+"""
+
+from __future__ import annotations
+
+import glob
+import re
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pyarrow as pa
+
+from tokenloom.extras import require
+from tokenloom.scoring.run import TABLES, Run
+from tokenloom.store.store import Store
+
+_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_FIRST_PIECE = "qualify position = min(position) over (partition by example, word_id)"
+_opened: WeakKeyDictionary[Store | Run, tuple[Any, dict[str, pa.Table]]] = WeakKeyDictionary()
+
+
+class Found(NamedTuple):
+    """One page of an answer, and how many rows the whole has."""
+
+    rows: pa.Table
+    total: int
+
+
+def sql(subject: Store | Run, query: str, /, **values: Any) -> pa.Table:
+    """`$name` stands for the keyword of that name. An Arrow table is given as a table instead."""
+    tables = {name: value for name, value in values.items() if isinstance(value, pa.Table)}
+    parameters = {name: values[name] for name in re.findall(r"\$(\w+)", query) if name in values}
+    with cursor_on(subject, **tables) as cursor:
+        return cursor.sql(query, params=parameters or None).to_arrow_table()
+
+
+def paged(
+    subject: Store | Run, query: str, order: str, limit: int, offset: int, /, **values: Any
+) -> Found:
+    total = sql(subject, f"select count(*) from ({query})", **values)[0][0].as_py()
+    page = f"select * from ({query}) order by {order} limit {int(limit)} offset {int(offset)}"
+    return Found(sql(subject, page, **values), total)
+
+
+def cursor_on(subject: Store | Run, **tables: pa.Table) -> Any:
+    """Each query has its own, since pages run in threads."""
+    if subject not in _opened:
+        connection = require("duckdb", "explore", "A query").connect(config=_OFFLINE)
+        connection.execute("set enable_progress_bar = false")
+        if isinstance(subject, Run):
+            _add_views(connection, subject)
+        _opened[subject] = (
+            connection,
+            {} if isinstance(subject, Run) else {"examples": _catalogue(subject)},
+        )
+    connection, own = _opened[subject]
+    cursor = connection.cursor()
+    for name, table in (own | tables).items():
+        cursor.register(name, table)
+    return cursor
+
+
+def _add_views(connection: Any, run: Run) -> None:
+    for table in TABLES:
+        files = [glob.escape(str(file.absolute())) for file in run.files(table)]
+        connection.read_parquet(files, hive_partitioning=False).create_view(table)
+    if run.manifest.task == "tagging":
+        (labelled,) = connection.execute("select count(label) from tokens").fetchone()
+        every_piece = labelled != run.metrics["words"]
+        connection.execute(
+            "create view words as select * from tokens where label is not null "
+            + _FIRST_PIECE * every_piece
+        )
+
+
+def _catalogue(store: Store) -> pa.Table:
+    files, owners, lines = store.places()
+    return pa.table(
+        {
+            "example": np.arange(len(store)),
+            "file": pa.DictionaryArray.from_arrays(owners, pa.array(files, pa.string())),
+            "line": lines.astype(np.int64),
+            "length": store.lengths,
+            "targets": store.targets,
+            "hash": store.hashes,
+        }
+    )

@@ -1,0 +1,65 @@
+"""One HTML file to send to a colleague. It loads nothing and runs nothing."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from markupsafe import Markup
+
+from tokenloom.display.cards import example_card
+from tokenloom.display.markup import element, joined
+from tokenloom.errors import UsageError
+from tokenloom.explorer.queries.losses import ranked
+from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.views import summaries
+from tokenloom.explorer.views.parts import heading, style, tiles
+from tokenloom.explorer.views.scored import scored_cards
+from tokenloom.store.writing import write_whole
+
+_EXAMPLES = 50
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_PAGE = Markup(
+    ":root { color-scheme: light dark; } "
+    "body { font: 15px/1.5 system-ui, sans-serif; "
+    "max-width: 1080px; margin: 40px auto; padding: 0 20px; }"
+)
+
+
+def write_report(subject: Subject, out: str | os.PathLike[str]) -> None:
+    path = Path(out).expanduser()
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{out} exists and is not a page. Choose a name that ends in .html.")
+    head = (
+        element("meta", charset="utf-8"),
+        element("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        element("title", "", f"{subject.name} · tokenloom"),
+        element("style", "", _PAGE),
+        style(),
+    )
+    body = _of_run(subject) if subject.found_run else _of_store(subject)
+    page = element("html", "", element("head", "", *head), element("body", "", body), lang="en")
+    write_whole(path, f"<!doctype html>\n{page}\n".encode(errors="replace"))
+
+
+def _of_run(subject: Subject) -> Markup:
+    run = subject.run
+    parts = [summaries.headline(run), summaries.by_file(run)]
+    if subject.task == "tagging":
+        parts += [heading("By type", "Strict: only B- opens an entity.", 3), summaries.by_type(run)]
+        errors = {kind.title(): count for kind, count in run.metrics["errors"].items()}
+        parts += [heading("Errors by kind", level=3), tiles(errors)]
+        parts += [heading("Confusion", "Counts of words.", 3), summaries.confusion(run)]
+    worst = ranked(run, limit=_EXAMPLES).rows["example"].to_pylist()
+    about = "The darker a token, the higher its loss. Point at one for its figures."
+    parts.append(
+        heading(f"The {len(worst)} worst examples", None if subject.task == "cloze" else about, 3)
+    )
+    return joined([*parts, *scored_cards(subject, worst)])
+
+
+def _of_store(subject: Subject) -> Markup:
+    store = subject.store
+    cards = (example_card(store, store[n], n) for n in range(min(len(store), _EXAMPLES)))
+    return joined([summaries.overview(store), heading("The first examples", level=3), *cards])

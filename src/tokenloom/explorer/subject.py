@@ -1,0 +1,81 @@
+"""What is being explored: a store, or a run with its store if that can still be found."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokenloom.errors import DataError, UsageError
+from tokenloom.explorer.queries.database import sql
+from tokenloom.scoring.run import Run
+from tokenloom.store.store import Store
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`model` stands in for the one that the run names, and `compare` is a second run."""
+
+    name: str
+    found_store: Store | None
+    found_run: Run | None = None
+    model: str | None = None
+    compare: str | None = None
+
+    @classmethod
+    def open(
+        cls, path: str | os.PathLike[str], model: str | None = None, compare: str | None = None
+    ) -> Subject:
+        name = os.path.basename(os.path.abspath(path))
+        if not any(Path(path, part).expanduser().is_dir() for part in ("tokens", ".tokenloom-run")):
+            return cls(name, Store(path))
+        run = Run(path)
+        return cls(name, _store_of(run), run, model, compare)
+
+    @property
+    def run(self) -> Run:
+        assert self.found_run is not None
+        return self.found_run
+
+    @property
+    def store(self) -> Store:
+        if self.found_store is None:
+            raise UsageError(
+                f"This needs the run's store, which is no longer at {self.run.manifest.store}.\n"
+                "Put it back, or beside the run, or make it again with tokenloom build."
+            )
+        return self.found_store
+
+    @property
+    def task(self) -> str:
+        return self.found_run.manifest.task if self.found_run else self.store.task
+
+    def stored(
+        self, example: dict[str, Any], tokens: list[dict[str, Any]]
+    ) -> dict[str, Any] | None:
+        """The store's example for a row of the run, which may be of a view or an older build."""
+        if (store := self.found_store) is None:
+            return None
+        if store.fingerprint == self.run.manifest.store_fingerprint:
+            return store[example["example"]]
+        query = "from examples where file = $file and line = $line and length = $length"
+        for number in sql(store, query, **example)["example"].to_pylist():
+            ids = store[number]["input_ids"]
+            if all(
+                ids[each["position"]] == each["token_id"] for each in tokens if "position" in each
+            ):
+                return store[number]
+        return None
+
+
+def _store_of(run: Run) -> Store | None:
+    """The two may have moved together."""
+    stated, found = run.manifest.store, []
+    for path in stated, run.path.absolute().parent / os.path.basename(stated):
+        with suppress(DataError):
+            found.append(Store(path))
+    found = [store for store in found if store.task == run.manifest.task]
+    same = [store for store in found if store.fingerprint == run.manifest.store_fingerprint]
+    return next(iter(same + found), None)

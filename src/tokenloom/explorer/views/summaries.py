@@ -1,0 +1,133 @@
+"""A store's overview, and a run's metrics."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from markupsafe import Markup
+
+from tokenloom.display.markup import element, figure, joined, table
+from tokenloom.display.passage import tag_chip
+from tokenloom.explorer.queries.examples import finding_counts
+from tokenloom.explorer.views.parts import bar, columns, heading, tiles
+from tokenloom.scoring.run import Run
+from tokenloom.store.statistics import length_histogram, length_quantiles
+from tokenloom.store.store import Store
+
+_RATES = "precision", "recall", "f1"
+
+
+def overview(store: Store) -> Markup:
+    counts, lengths, manifest = store.summary, store.lengths, store.manifest
+    figures = {
+        name.title(): counts[name]
+        for name in ("records", "rejected", "filtered", "examples", "tokens")
+    }
+    figures["Tokens labelled"] = f"{counts['targets'] / max(counts['tokens'], 1):.1%}"
+    bins = length_histogram(lengths)
+    quantiles = " · ".join(f"{name} {value:,}" for name, value in length_quantiles(lengths).items())
+    found = finding_counts(store).to_pylist()
+    rows = (
+        [row["level"], row["code"], row["count"], row["place"], row["message"]] for row in found
+    )
+    return joined(
+        [
+            heading(
+                "Overview",
+                f"{store.task.title()}, from {manifest.detected}, with {manifest.tokenizer.name}.",
+            ),
+            tiles(figures),
+            heading("Lengths in tokens", quantiles, 3),
+            columns(
+                [f"{each['from']:,}–{each['to']:,}" for each in bins],
+                [each["examples"] for each in bins],
+            ),
+            heading("Findings", None if found else "The build found nothing to report.", 3),
+            table(["Level", "Code", "Count", "First at", "Message"], rows) if found else None,
+        ]
+    )
+
+
+def headline(run: Run) -> Markup:
+    metrics, manifest = run.metrics, run.manifest
+    if manifest.task == "tagging":
+        figures = {"F1, strict": metrics["f1"], "F1, lenient": metrics["lenient"]["f1"]}
+        figures |= {
+            name.replace("_", " ").capitalize(): metrics[name]
+            for name in ("precision", "recall", "word_accuracy", "words")
+        }
+    elif manifest.task == "cloze":
+        figures = {
+            "Accuracy": metrics["accuracy"],
+            "95% interval": "{:.2f}–{:.2f}".format(*metrics["interval"]),
+        }
+        figures |= {name.title(): metrics[name] for name in ("chance", "ties", "method")}
+    else:
+        figures = {
+            "Loss": metrics["loss"],
+            "Perplexity": metrics["perplexity"],
+            "Labels": metrics["targets"],
+        }
+    return joined(
+        [
+            heading(
+                "Metrics", f"{manifest.model} on {metrics['examples']:,} {manifest.task} examples."
+            ),
+            tiles(figures),
+            *(
+                element("p", "tl-about", f"Note: {_sentence(each.message)}")
+                for each in run.findings
+            ),
+        ]
+    )
+
+
+def by_file(run: Run) -> Markup | None:
+    files = run.metrics.get("files", {})
+    rows = ([name, own["targets"], own["loss"], own["perplexity"]] for name, own in files.items())
+    return table(["File", "Labels", "Loss", "Perplexity"], rows) if files else None
+
+
+def by_type(run: Run, mode: str = "strict") -> Markup:
+    report = run.metrics[mode]
+    named = [*((tag_chip(kind), own) for kind, own in report["types"].items()), ("All", report)]
+    rows = (
+        [name, *(own[rate] for rate in _RATES), bar(own["f1"]), own["support"]]
+        for name, own in named
+    )
+    return table(["Type", "Precision", "Recall", "F1", "", "Entities"], rows)
+
+
+def confusion(run: Run, picked: Iterable[str] = (), *, clickable: bool = False) -> Markup:
+    """Shades are logarithmic, since O would otherwise drown the rest."""
+    names, counts = (run.metrics["confusion"][key] for key in ("labels", "counts"))
+    top, chosen = math.log1p(max(map(max, counts))), list(picked)
+
+    def cell(label: str, prediction: str, count: int) -> Markup:
+        if not count:
+            return element("td", "tl-none", "·")
+        shade = f"--hue:{240 if label == prediction else 10};--heat:{math.log1p(count) / top:.2f}"
+        pick: dict[str, Any] = {"data_pick": json.dumps([label, prediction]), "tabindex": 0}
+        return element(
+            "td",
+            "tl-picked" * (chosen == [label, prediction]),
+            figure(count),
+            style=shade,
+            title=f"{label} predicted as {prediction}",
+            **(pick if clickable else {}),
+        )
+
+    corner = element("th", "tl-side", "label ↓  predicted →")
+    lines = [element("tr", "", corner, *(element("th", "", tag_chip(name)) for name in names))]
+    for name, row in zip(names, counts, strict=True):
+        if any(row):
+            cells = (cell(name, other, count) for other, count in zip(names, row, strict=True))
+            lines.append(element("tr", "", element("th", "", tag_chip(name)), *cells))
+    return element("div", "tl-scroll", element("table", "tl-matrix", *lines))
+
+
+def _sentence(message: str) -> str:
+    return message.replace("\n", ". ", 1).replace("\n", " ")
