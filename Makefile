@@ -5,14 +5,14 @@ FULL := .venv/bin
 CORE := .venv-core/bin
 SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench programs
 
 demo: .venv/.ready
 	$(FULL)/tokenloom build examples/weaving.jsonl --tokenizer $(SMOLLM2) --out build/demo.store
 	$(FULL)/tokenloom show build/demo.store
 	$(FULL)/python examples/quickstart.py build/demo.store
 
-test: .venv/.ready .venv-core/.ready
+test: .venv/.ready .venv-core/.ready programs
 	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
 	$(FULL)/pytest -q -n auto --maxprocesses 4
 
@@ -22,9 +22,12 @@ lint: .venv/.ready
 	$(FULL)/mypy
 	$(FULL)/lint-imports --no-cache
 
-bench: .venv/.ready .venv-core/.ready
+bench: .venv/.ready .venv-core/.ready programs
 	$(FULL)/python -m compileall -q src
 	$(FULL)/python -m bench --shared $(SHARED) --core $(CORE)/tokenloom $(SUITES)
+
+programs:
+	sh tests/install-programs
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import tokenloom
-from bench import chat, loader, molecules, scoring, speech
+from bench import chat, explorer, loader, molecules, scoring, speech
 from bench.common import Bench
 
 SUITES = {
@@ -17,6 +17,7 @@ SUITES = {
     "score": scoring.score,
     "speech": speech.speech,
     "molecules": molecules.molecules,
+    "explorer": explorer.explorer,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

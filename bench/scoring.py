@@ -81,18 +81,16 @@ def _cloze(bench: Bench) -> None:
     bench.ratio("Score longest-piece cloze, against rows of 128", ours, peer, "items/s", 5)
 
 
+def tiny_tagger():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1}
+    config = transformers.AutoConfig.from_pretrained(NER, num_hidden_layers=1, **sizes)
+    torch.manual_seed(0)
+    return transformers.AutoModelForTokenClassification.from_config(config)
+
+
 def _memory(bench: Bench) -> None:
     """With a tiny model, so that what grows with the store would show."""
-    sizes = {
-        "hidden_size": 16,
-        "intermediate_size": 16,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-    }
-    config = transformers.AutoConfig.from_pretrained(NER, **sizes)
-    transformers.AutoModelForTokenClassification.from_config(config).save_pretrained(
-        bench.work / "tiny"
-    )
+    tiny_tagger().save_pretrained(bench.work / "tiny")
     peaks, path = [], bench.shared / "data/tagging/en_ewt-ud-dev.iob2"
     for copies in (10, 100):
         (source := bench.work / "copies.iob2").write_bytes(path.read_bytes() * copies)

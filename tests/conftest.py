@@ -54,3 +54,11 @@ def templated(tmp_path):
         return vocabularies.save(tmp_path / f"tokenizer-{next(numbers)}", content, template, stops)
 
     return make
+
+
+@pytest.fixture
+def spaceless(templated):
+    """A word's first piece is its first letter: d, e, f, g and h are 0 to 4, modulo 5."""
+    return templated(
+        None, normalizer={"type": "Replace", "pattern": {"String": " "}, "content": ""}
+    )

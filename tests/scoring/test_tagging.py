@@ -6,40 +6,13 @@ from typer.testing import CliRunner
 
 import tokenloom
 from tests.support import codes, real_data
+from tests.support.stores import tagger
 from tokenloom.cli import app
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 NER = "dslim/bert-base-NER"
-
-
-def tagger(names):
-    """A model that gives each token the class `names[byte % len(names)]`, with logit 2."""
-    sizes = {
-        "hidden_size": 8,
-        "intermediate_size": 8,
-        "num_attention_heads": 1,
-        "num_hidden_layers": 1,
-    }
-    config = transformers.BertConfig(vocab_size=261, id2label=dict(enumerate(names)), **sizes)
-    model = transformers.BertForTokenClassification(config)
-
-    def answer(_, args, inputs, output):
-        output.logits = 2.0 * torch.nn.functional.one_hot(
-            (inputs["input_ids"] - 3) % len(names), len(names)
-        )
-
-    model.register_forward_hook(answer, with_kwargs=True)
-    return model
-
-
-@pytest.fixture
-def spaceless(templated):
-    """A word's first piece is its first letter: d, e, f, g and h are 0 to 4, modulo 5."""
-    return templated(
-        None, normalizer={"type": "Replace", "pattern": {"String": " "}, "content": ""}
-    )
 
 
 def test_a_real_tagger_agrees_with_a_plain_loop_and_seqeval(build, tmp_path):

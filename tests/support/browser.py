@@ -1,14 +1,12 @@
 """The explorer's server, and a headless Chromium that may reach nothing else."""
 
 import contextlib
-import os
-import shutil
-import socket
 import subprocess
 import sys
-import time
 
 import pytest
+
+from tests.support.programs import free_port, program, wait_for_port
 
 _QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -17,27 +15,6 @@ _QUIET = [
 ]
 _SETTLED = """() => document.querySelector('[data-test-script-state="notRunning"]')
     && !document.querySelector('[data-stale="true"], [data-testid="stSkeleton"]')"""
-
-
-def program(*names):
-    """The path of a system program. Without it a test skips, or in CI fails."""
-    if not (found := next(filter(None, map(shutil.which, names)), None)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
-    return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listening:
-        return listening.getsockname()[1]
-
-
-def wait_for_port(port, process, seconds=90):
-    deadline = time.monotonic() + seconds
-    while process.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
-            return
-        time.sleep(0.05)
-    raise AssertionError(f"{process.args} did not listen on port {port}")
 
 
 @contextlib.contextmanager

@@ -50,3 +50,24 @@ def tiny_model(kind="Llama", **more):
     }
     config = getattr(transformers, f"{kind}Config")(**sizes | more)
     return transformers.AutoModelForCausalLM.from_config(config)
+
+
+def tagger(names):
+    """A model that gives each token the class `names[byte % len(names)]`, with logit 2."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    sizes = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_attention_heads": 1,
+        "num_hidden_layers": 1,
+    }
+    config = transformers.BertConfig(vocab_size=261, id2label=dict(enumerate(names)), **sizes)
+    model = transformers.BertForTokenClassification(config)
+
+    def answer(_, args, inputs, output):
+        output.logits = 2.0 * torch.nn.functional.one_hot(
+            (inputs["input_ids"] - 3) % len(names), len(names)
+        )
+
+    model.register_forward_hook(answer, with_kwargs=True)
+    return model

@@ -1,3 +1,4 @@
+import os
 from typing import Annotated
 
 import typer
@@ -25,6 +26,7 @@ def explore(
     from tokenloom.explorer.server import serve
     from tokenloom.explorer.subject import Subject
 
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     subject = Subject.open(path, model, compare)
     if html:
         write_report(subject, html)

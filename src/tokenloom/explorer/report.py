@@ -52,7 +52,7 @@ def _of_run(subject: Subject) -> Markup:
         parts += [heading("Errors by kind", level=3), tiles(errors)]
         parts += [heading("Confusion", "Counts of words.", 3), summaries.confusion(run)]
     worst = ranked(run, limit=_EXAMPLES).rows["example"].to_pylist()
-    about = "The darker a token, the higher its loss. Point at one for its figures."
+    about = "The redder a token, the higher its loss. Point at one for its figures."
     parts.append(
         heading(f"The {len(worst)} worst examples", None if subject.task == "cloze" else about, 3)
     )

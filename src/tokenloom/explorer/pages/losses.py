@@ -23,7 +23,7 @@ _ROWS = 20
 
 
 def by_loss(subject: Subject) -> None:
-    about = "The darker a token, the higher its loss. Point at one for its label and prediction."
+    about = "The redder a token, the higher its loss. Point at one for its label and prediction."
     orders = list(ORDERS)
     if subject.task == "cloze":
         about, orders = (

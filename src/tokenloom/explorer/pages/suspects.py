@@ -20,7 +20,7 @@ from tokenloom.explorer.views.parts import heading, note
 from tokenloom.explorer.views.scored import scored_card, scored_rows
 from tokenloom.records.corrections import Correction
 
-_MOST = 2000
+_MOST, _LEAST_SCORE = 2000, 1
 
 
 def suspects(subject: Subject) -> None:
@@ -33,6 +33,7 @@ def suspects(subject: Subject) -> None:
         so_far = f"{plural(len(accepted), 'correction')} so far. To write the corrected data:"
         show(note(f"{so_far}\ntokenloom convert {flags}"))
     ranked = remembered(lambda: queries.suspects(subject.run, limit=_MOST), "suspects")
+    ranked = ranked.filter(ranked["score"].to_numpy() > _LEAST_SCORE)
     with paging(ranked, "suspects", noun="likeliest suspects") as rows:
         scored = scored_rows(subject, rows["example"].to_pylist())
         for word, (example, tokens) in zip(rows.to_pylist(), scored, strict=True):

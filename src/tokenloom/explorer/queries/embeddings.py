@@ -53,7 +53,7 @@ def project(states: Array, method: str = "PCA") -> Array:
     if method == "UMAP":
         near = min(15, len(states) - 1)
         reducer = require("umap", "explore", "UMAP").UMAP(
-            n_neighbors=near, random_state=0, n_jobs=1
+            n_neighbors=near, compatibility_layout=True, random_state=0, n_jobs=1
         )
     else:
         kinds = require("sklearn.decomposition", "explore", method)

@@ -85,6 +85,7 @@ def data_labels(run: Run) -> list[str]:
 
 
 def _suggestion(word: dict[str, Any], known: list[str]) -> str:
-    choices = word["prediction"], word["usual"], OUTSIDE
+    opening = f"B{word['label'][1:]}" if word["ill_formed"] and word["label"][:2] == "I-" else None
+    choices = word["prediction"], word["usual"], opening, OUTSIDE
     others = (tag for tag in choices if tag in known and tag != word["label"])
     return str(next(others, word["label"]))
