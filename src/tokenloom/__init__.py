@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from tokenloom.scoring.score import score as score
     from tokenloom.store.store import Store as Store
     from tokenloom.store.store import open as open
+    from tokenloom.store.verifying import prune as prune
+    from tokenloom.store.verifying import verify as verify
     from tokenloom.tasks import register_task as register_task
 
 # Imported on first use, so that `tokenloom --help` does not wait for NumPy and Arrow.
@@ -71,6 +73,7 @@ _EXPORTS = {
     "scoring.run": ["Run", "open_run"],
     "scoring.score": ["score"],
     "store.store": ["Store", "open"],
+    "store.verifying": ["prune", "verify"],
     "tasks": ["register_task"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

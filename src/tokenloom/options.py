@@ -105,6 +105,8 @@ class Options:
     max_length: int | None = option("encode", "Fit examples into this many tokens.")
 
     workers: int | None = option("run", "Worker processes. By default one a core, up to 16.")
+    executor: Literal["local", "ray"] = option("run", "Where the workers run.", "local")
+    ray_address: str | None = option("run", "The Ray cluster. By default, a running or a new one.")
     shard_bytes: int = option("run", "Bytes of input that make one shard.", 8 << 20)
 
     def __post_init__(self) -> None:
@@ -115,6 +117,8 @@ class Options:
                 raise UsageError(f"{name} must be {least} or more, not {value}.")
         if not 0 < self.audio_frame < 1e6:
             raise UsageError(f"audio_frame must be above 0 seconds, not {self.audio_frame}.")
+        if self.ray_address and self.executor != "ray":
+            raise UsageError("ray_address goes with --executor ray.")
         if self.questions and not self.target:
             raise UsageError("questions go before the sources of pairs, which need a target.")
         try:

@@ -6,11 +6,7 @@ import pytest
 
 import tokenloom
 from tests.support import chat, codes, marked, python, tokens, vocabularies, write_lines
-from tests.support.stores import conversations
-
-
-def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+from tests.support.stores import contents, conversations
 
 
 def test_the_store_is_the_same_byte_for_byte_for_any_number_of_workers(build, tmp_path):

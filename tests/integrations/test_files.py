@@ -7,6 +7,7 @@ import pytest
 
 import tokenloom
 from tests.support import (
+    GPT2,
     assistant,
     call,
     chat,
@@ -18,7 +19,7 @@ from tests.support import (
     user,
     write_lines,
 )
-from tests.support.stores import conversations, tiny_model
+from tests.support.stores import conversations, documents, tiny_model
 
 CALLS = chat(
     system("s"),
@@ -101,3 +102,33 @@ def test_trl_takes_the_parquet_as_it_is(build, tmp_path, small):
     trainer = trl.SFTTrainer(tiny_model(), settings, train_dataset=data, processing_class=tokenizer)
     (batch,) = trainer.get_train_dataloader()
     assert [(batch["input_ids"][0].tolist(), batch["labels"][0].tolist())] == tokens(store)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:megatron", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("tokenizer", [GPT2, "google-bert/bert-base-multilingual-cased"])
+def test_megatron_reads_its_export(build, tmp_path, tokenizer):
+    reader = pytest.importorskip("megatron.core.datasets.indexed_dataset")
+    store = build(documents([5, 90, 2, 31]), tokenizer=tokenizer, shard_bytes=50)
+    tokenloom.export(store, to="megatron", out=tmp_path / "a.b")
+    read = reader.IndexedDataset(str(tmp_path / "a.b"))
+    assert [read[n].tolist() for n in range(len(read))] == [ids for ids, _ in tokens(store)]
+    assert read.document_indices.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_megatron_says_that_it_cannot_hold_labels(build, tmp_path):
+    with pytest.warns(tokenloom.TokenloomWarning, match="cannot hold labels, so 20 tokens"):
+        tokenloom.export(build([chat("a", "b")]), to="megatron", out=tmp_path / "a")
+    with pytest.raises(tokenloom.UsageError, match="cannot hold labels"):
+        tokenloom.export(
+            build([{"tokens": ["a"], "tags": ["B-X"]}]), to="megatron", out=tmp_path / "b"
+        )
+
+
+def test_datasets_reads_its_export(build, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    view = build(conversations(30), shard_bytes=500).split(0.5)[0]
+    tokenloom.export(view, to="datasets", out=tmp_path / "out")
+    read = datasets.load_from_disk(tmp_path / "out")
+    assert [(row["input_ids"], row["labels"]) for row in read] == tokens(view)
+    with pytest.raises(tokenloom.UsageError, match="not empty"):
+        tokenloom.export(view, to="datasets", out=tmp_path / "out")

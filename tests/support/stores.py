@@ -71,3 +71,7 @@ def tagger(names):
 
     model.register_forward_hook(answer, with_kwargs=True)
     return model
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}

@@ -5,22 +5,23 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from xxhash import xxh3_128
 
 from tokenloom.building.job import build_shard
-from tokenloom.building.pipeline import Pipeline, open_pipeline
+from tokenloom.building.pipeline import Pipeline, home_of, open_pipeline
 from tokenloom.building.workers import done
 from tokenloom.errors import DataError
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Source, resolve
+from tokenloom.store.files import checksum
+from tokenloom.store.folders import folder_at
 from tokenloom.store.manifest import Manifest, Receipt, Shard, Vocabulary, receipt_file
 from tokenloom.store.store import Store
-from tokenloom.store.writing import Draft, checksum, claim, shard_file
+from tokenloom.store.writing import Draft, claim, shard_file
 
 
 def build(
@@ -38,17 +39,19 @@ def build(
     settings = Options.from_keywords(options)
     inputs = resolve(source)
     with (
-        claim(Path(out).expanduser()) as draft,
+        claim(folder_at(out)) as draft,
         open_pipeline(inputs, tokenizer, settings, draft.folder) as pipeline,
     ):
         receipts = pipeline.collect("Building", _shards(pipeline, draft), lambda receipt: receipt)
-        shards = []
-        for number, shard in enumerate(receipt.shard for receipt in receipts):
+        shards, checksums = [], {}
+        for number, receipt in enumerate(receipts):
+            shard = receipt.shard
+            checksums[receipt_file(shard.key)] = checksum(msgspec.json.encode(receipt))
             file = shard_file(number, shard.key) if shard.examples else None
             shards.append(msgspec.structs.replace(shard, file=file))
             draft.secure(shards[-1])
         totals = pipeline.totals
-        manifest = _manifest(pipeline, draft, shards)
+        manifest = _manifest(pipeline, shards, checksums)
         if totals.counts["rejected"] and settings.on_error == "fail":
             raise DataError.rejecting(totals.summary, totals.findings)
         draft.publish(manifest)
@@ -70,11 +73,12 @@ def _key(identity: str, chunk: Chunk) -> str:
     return digest.hexdigest()
 
 
-def _manifest(pipeline: Pipeline, draft: Draft, shards: list[Shard]) -> Manifest:
-    stream, task, home = pipeline.stream, pipeline.task, pipeline.job.tokenizer_folder
-    tokenizer = pipeline.tokenizer
-    names = [f"{home.name}/{name}" for name in sorted({*tokenizer.files.files, *task.assets})]
-    names += [receipt_file(shard.key) for shard in shards]
+def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str]) -> Manifest:
+    stream, task, tokenizer = pipeline.stream, pipeline.task, pipeline.tokenizer
+    home = home_of(pipeline.kept)
+    checksums = {
+        f"{home}/{name}": checksum(data) for name, data in sorted(pipeline.kept.files.items())
+    }
     return Manifest(
         task=stream.task,
         detected=stream.detected,
@@ -86,7 +90,7 @@ def _manifest(pipeline: Pipeline, draft: Draft, shards: list[Shard]) -> Manifest
         engine=", ".join(sorted(pipeline.totals.engines)),
         tokenizer=Vocabulary(
             tokenizer.name,
-            home.name,
+            home,
             len(tokenizer.pieces),
             tokenizer.vocabulary_digest,
             tokenizer.pad_id,
@@ -95,5 +99,5 @@ def _manifest(pipeline: Pipeline, draft: Draft, shards: list[Shard]) -> Manifest
         counts=pipeline.totals.counts,
         findings=pipeline.totals.conclude(),
         shards=shards,
-        checksums={name: checksum((draft.folder / name).read_bytes()) for name in names},
+        checksums=checksums | receipts,
     )

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,10 +47,7 @@ def check(
     settings = Options.from_keywords(options)
     inputs = resolve(source)
     held_out, unread = _questions_of(against, settings) if against is not None else ({}, [])
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        open_pipeline(inputs, tokenizer, settings, Path(folder)) as pipeline,
-    ):
+    with open_pipeline(inputs, tokenizer, settings, None) as pipeline:
         totals = pipeline.totals
         totals.findings.extend(unread)
         futures = (pipeline.submit(_inspect, chunk, bool(held_out)) for chunk in pipeline.chunks)

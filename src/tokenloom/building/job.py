@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -16,12 +16,14 @@ from tokenloom.fitting import fit
 from tokenloom.log import Log
 from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import Decoder
+from tokenloom.store.files import checksum
+from tokenloom.store.folders import Folder
 from tokenloom.store.manifest import Receipt, Shard, receipt_file
-from tokenloom.store.shard import encode_shard
-from tokenloom.store.writing import checksum, shard_file, write_whole
+from tokenloom.store.shard import encode_shard, index_size, index_start
+from tokenloom.store.writing import shard_file
 from tokenloom.tasks import Reader, TaskFactory
 from tokenloom.tasks.base import RecordList, Records, Task
-from tokenloom.tokenizers.files import TokenizerFiles, read_folder
+from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
 
 # Small enough that a batch's texts, ids and masks stay in the processor's cache.
@@ -36,13 +38,11 @@ class Job:
     decoder: Decoder
     factory: TaskFactory
     read: Reader
-    tokenizer_name: str
-    tokenizer_folder: Path
+    tokenizer_files: Callable[[], TokenizerFiles]
     vocabulary_size: int
 
     def make_task(self) -> Task:
-        files = TokenizerFiles(self.tokenizer_name, read_folder(self.tokenizer_folder, "**/*"))
-        return self.factory(load_tokenizer(files), self.decoder.options)
+        return self.factory(load_tokenizer(self.tokenizer_files()), self.decoder.options)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,9 @@ def kept_records(job: Job, task: Task, chunk: Chunk) -> tuple[int, Array, Array]
     return len(encoded.records), kept, encoded.records.hashes[kept]
 
 
-def build_shard(job: Job, task: Task, chunk: Chunk, folder: Path, number: int, key: str) -> Receipt:
+def build_shard(
+    job: Job, task: Task, chunk: Chunk, folder: Folder, number: int, key: str
+) -> Receipt:
     encoded = encode_chunk(job, task, chunk).fitted(task)
     examples = encoded.examples
     shard = Shard(key, chunk.file, len(examples))
@@ -140,11 +142,13 @@ def build_shard(job: Job, task: Task, chunk: Chunk, folder: Path, number: int, k
             job.vocabulary_size,
             task.digests(examples, hashes),
         )
-        data = memoryview(buffer)
-        write_whole(folder / shard_file(number, key), data, durable=False)
+        data = memoryview(buffer).cast("B")
+        folder.write(shard_file(number, key), data)
+        start = index_start(data)
+        index = start, checksum(data[start : start + index_size(shard.examples)])
         shard = msgspec.structs.replace(
-            shard, bytes=len(data), checksum=checksum(data), content=content
+            shard, bytes=len(data), checksum=checksum(data), content=content, index=index
         )
     receipt = encoded.receipt(task, shard)
-    write_whole(folder / receipt_file(key), msgspec.json.encode(receipt), durable=False)
+    folder.write(receipt_file(key), msgspec.json.encode(receipt))
     return receipt

@@ -8,25 +8,26 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
 from tokenloom import tasks
+from tokenloom.building.executors import start_workers
 from tokenloom.building.job import Job, kept_records
 from tokenloom.building.passes import Passes
 from tokenloom.building.totals import Totals
-from tokenloom.building.workers import Workers, start_workers
+from tokenloom.building.workers import Workers
 from tokenloom.errors import UsageError
 from tokenloom.options import Options, check_names
 from tokenloom.plugins import load_plugins
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Input
 from tokenloom.records.stream import RecordStream
+from tokenloom.store.folders import Folder
 from tokenloom.store.manifest import Receipt
-from tokenloom.store.writing import write_whole
 from tokenloom.tasks.base import RULES_VERSION, Task
 from tokenloom.terminal import progress_bar
 from tokenloom.tokenizers.base import Tokenizer
@@ -44,6 +45,8 @@ class Pipeline:
     job: Job
     task: Task
     tokenizer: Tokenizer
+    kept: TokenizerFiles
+    """The tokenizer's files and the task's own."""
     totals: Totals
 
     def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
@@ -63,9 +66,9 @@ class Pipeline:
 
 @contextmanager
 def open_pipeline(
-    inputs: list[Input], tokenizer: object, options: Options, folder: Path
+    inputs: list[Input], tokenizer: object, options: Options, folder: Folder | None
 ) -> Iterator[Pipeline]:
-    """The tokenizer's files are written under `folder`, where the workers read them."""
+    """The tokenizer's files are written under any `folder`, where the workers read them."""
     load_plugins()
     kinds = tasks.BUILT_IN | tasks.registered
     check_names([options.task] if options.task else [], kinds, "task")
@@ -84,9 +87,7 @@ def open_pipeline(
         loaded = kind.learn(passes, tokenizer) if kind.learn else load_tokenizer(tokenizer)
         task = kind.factory(loaded, decoder.options)
         kept = TokenizerFiles(loaded.name, {**loaded.files.files, **task.assets})
-        home = folder / f"tokenizer-{kept.digest()[:16]}"
-        for name, content in kept.files.items():
-            write_whole(home / name, content)
+        fetch = _kept_in(folder, kept) if folder else workers.share(kept, files)
 
         # An outside package's code can change unseen, so what it made is never reused.
         outside = uuid.uuid4().hex if decoder.added or stream.task in tasks.registered else ""
@@ -97,7 +98,7 @@ def open_pipeline(
             raise UsageError(
                 f"template_args and columns must be plain JSON values: {error}"
             ) from None
-        job = Job(identity, decoder, kind.factory, kind.read, loaded.name, home, len(loaded.pieces))
+        job = Job(identity, decoder, kind.factory, kind.read, fetch, len(loaded.pieces))
 
         def chunks_of_pass(*, last: bool) -> Iterator[Chunk]:
             if (resolve := kind.resolve) is None:
@@ -113,7 +114,26 @@ def open_pipeline(
             )
             passes.dedupe(passes.with_progress("Finding repeats", workers.in_order(kept_ones)))
         chunks = chunks_of_pass(last=True)
-        yield Pipeline(stream, chunks, workers, job, task, loaded, Totals(stream.task, task))
+        yield Pipeline(stream, chunks, workers, job, task, loaded, kept, Totals(stream.task, task))
+
+
+def home_of(files: TokenizerFiles) -> str:
+    return f"tokenizer-{files.digest()[:16]}"
+
+
+def _kept_in(folder: Folder, files: TokenizerFiles) -> Callable[[], TokenizerFiles]:
+    home = home_of(files)
+    for name, content in files.files.items():
+        folder.write(f"{home}/{name}", content)
+    return partial(_read_back, folder, home, files.name, list(files.files))
+
+
+def _read_back(folder: Folder, home: str, name: str, files: list[str]) -> TokenizerFiles:
+    try:
+        return TokenizerFiles(name, {file: bytes(folder.read(f"{home}/{file}")) for file in files})
+    except FileNotFoundError:
+        message = f"A worker cannot see {folder.name}. Build to storage that every node shares."
+        raise UsageError(message) from None
 
 
 def _suited(options: Options, tokenizer: object) -> Options:

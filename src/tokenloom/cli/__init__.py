@@ -6,7 +6,19 @@ import sys
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import build, check, convert, explore, export, info, plan, score, show
+from tokenloom.cli import (
+    build,
+    check,
+    convert,
+    explore,
+    export,
+    info,
+    plan,
+    prune,
+    score,
+    show,
+    verify,
+)
 from tokenloom.cli.flags import TakingLists
 from tokenloom.cli.output import reporting_errors
 
@@ -23,6 +35,8 @@ for command in (
     check.check,
     show.show,
     info.info,
+    verify.verify,
+    prune.prune,
     plan.plan,
     score.score,
     explore.explore,

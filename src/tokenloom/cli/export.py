@@ -10,8 +10,13 @@ from tokenloom.errors import plural
 
 def export(
     store: StorePath,
-    to: Annotated[Literal["parquet"], typer.Option(help="The format to write.")],
-    out: Annotated[str, typer.Option(metavar="PATH", help="The file to write.")],
+    to: Annotated[
+        Literal["parquet", "datasets", "megatron"], typer.Option(help="The format to write.")
+    ],
+    out: Annotated[
+        str,
+        typer.Option(metavar="PATH", help="The file, the folder, or the prefix of .bin and .idx."),
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Write a store's ids and labels for another trainer."""

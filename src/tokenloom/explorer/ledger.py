@@ -11,8 +11,8 @@ from tokenloom.explorer.queries.database import sql
 from tokenloom.explorer.queries.sources import find_source
 from tokenloom.records.corrections import Correction, Corrections
 from tokenloom.scoring.run import Run
+from tokenloom.store.files import write_whole
 from tokenloom.store.store import Store
-from tokenloom.store.writing import write_whole
 
 _READING = "task", "columns", "labels", "tag_scheme", "encoding"
 

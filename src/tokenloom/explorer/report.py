@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 from markupsafe import Markup
 
@@ -15,7 +14,7 @@ from tokenloom.explorer.subject import Subject
 from tokenloom.explorer.views import summaries
 from tokenloom.explorer.views.parts import heading, style, tiles
 from tokenloom.explorer.views.scored import scored_cards
-from tokenloom.store.writing import write_whole
+from tokenloom.store.files import local_path, write_whole
 
 _EXAMPLES = 50
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -27,7 +26,7 @@ _PAGE = Markup(
 
 
 def write_report(subject: Subject, out: str | os.PathLike[str]) -> None:
-    path = Path(out).expanduser()
+    path = local_path(out)
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{out} exists and is not a page. Choose a name that ends in .html.")
     head = (

@@ -27,7 +27,7 @@ from tokenloom.records.corrections import Corrections
 from tokenloom.records.stream import RecordStream
 from tokenloom.records.types import Record
 from tokenloom.records.writing import WRITERS, as_row
-from tokenloom.store.writing import replacing
+from tokenloom.store.files import local_path, replacing
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 FORMATS = (*WRITERS, "jsonl", "conll", "nemo-tar")
@@ -54,7 +54,7 @@ def convert(
     if source is None and not stated.sources:
         raise UsageError("Name the files to convert, or corrections that name them.")
     given = {name: value for name, value in options.items() if value is not None}
-    settings, path = Options.from_keywords(stated.options | given), Path(out).expanduser()
+    settings, path = Options.from_keywords(stated.options | given), local_path(out)
     inputs = resolve(list(stated.sources.values()) if source is None else source)
     names = [each.name for each in inputs]
     guarded = [*names, *(settings.target or ()), *stated.sources.values(), corrections or ""]

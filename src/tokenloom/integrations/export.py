@@ -11,10 +11,12 @@ import pyarrow as pa
 
 from tokenloom.errors import UsageError
 from tokenloom.examples import IGNORE
+from tokenloom.extras import require
+from tokenloom.integrations.megatron import paths_for, write_megatron
 from tokenloom.options import check_names
+from tokenloom.store.files import local_path, new_folder, replacing
 from tokenloom.store.shard import to_arrow
 from tokenloom.store.store import Store
-from tokenloom.store.writing import replacing
 
 _SCHEMA = pa.schema({"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.int32())})
 
@@ -22,17 +24,28 @@ _SCHEMA = pa.schema({"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.in
 def export(
     store: Store | str | os.PathLike[str], *, to: str, out: str | os.PathLike[str]
 ) -> dict[str, int]:
-    """Write `input_ids` and unshifted `labels`, which TRL and Axolotl take as they are."""
-    check_names([to], ["parquet"], "format")
-    store, path = store if isinstance(store, Store) else Store(store), Path(out).expanduser()
-    if store.task == "speech":
-        raise UsageError("Parquet would hold the slots without their audio. Use the loader.")
-    sources = {shard.source for shard in store.manifest.shards if os.path.exists(shard.source)}
-    if store.path.resolve() in path.resolve().parents or (
-        path.exists() and any(map(path.samefile, sources))
-    ):
-        raise UsageError(f"{out} is inside the store or one of its inputs. Choose another path.")
+    """Write `input_ids` and unshifted `labels`, which TRL and Axolotl take as they are.
 
+    "parquet" is a file, and "datasets" a folder for `load_from_disk`. "megatron" is `OUT.bin` and
+    `OUT.idx`, which hold no labels, and warns if that changes what is trained.
+    """
+    writers = {"parquet": _parquet, "datasets": _datasets, "megatron": write_megatron}
+    check_names([to], writers, "format")
+    store, path = store if isinstance(store, Store) else Store(store), local_path(out)
+    if store.task == "speech":
+        raise UsageError(f"{to.title()} would hold the slots without their audio. Use the loader.")
+    sources = {shard.source for shard in store.manifest.shards if os.path.exists(shard.source)}
+    for file in paths_for(path) if to == "megatron" else [path]:
+        inside = Path(store.location).resolve() in file.resolve().parents
+        if inside or (file.exists() and any(map(file.samefile, sources))):
+            raise UsageError(
+                f"{file} is inside the store or one of its inputs. Choose another path."
+            )
+    writers[to](store, path)
+    return {name: store.summary[name] for name in ("examples", "tokens", "targets")}
+
+
+def _parquet(store: Store, path: Path) -> None:
     import pyarrow.parquet as pq
 
     with (
@@ -41,7 +54,19 @@ def export(
     ):
         for batch in _batches(store):
             writer.write_batch(batch)
-    return {name: store.summary[name] for name in ("examples", "tokens", "targets")}
+
+
+def _datasets(store: Store, path: Path) -> None:
+    datasets = require("datasets", "datasets", "--to datasets")
+    with new_folder(path) as partial:
+        with pa.ipc.new_stream(whole := str(partial / "whole.arrow"), _SCHEMA) as writer:
+            for batch in _batches(store):
+                writer.write_batch(batch)
+        datasets.Dataset.from_file(whole).save_to_disk(partial / "saved")
+        os.unlink(whole)
+        for file in list((partial / "saved").iterdir()):
+            file.rename(partial / file.name)
+        (partial / "saved").rmdir()
 
 
 def _batches(store: Store) -> Iterator[pa.RecordBatch]:

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import io
-import os
-import shutil
 import tarfile
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,24 +12,17 @@ from typing import IO, Any
 import msgspec
 
 from tokenloom.audio.decoding import read_clip
-from tokenloom.errors import BadRecord, DataError, UsageError
+from tokenloom.errors import BadRecord, DataError
 from tokenloom.extras import require
 from tokenloom.records.types import Clip, Record, Spoken
+from tokenloom.store.files import new_folder
 
 
 @contextmanager
 def tar_shards(folder: Path, shard_size: int) -> Iterator[Callable[[Record], None]]:
     """Gives a function that writes one conversation. The folder appears whole, or not at all."""
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise UsageError(f"{folder} exists and is not empty. Choose a new folder.")
-    partial = folder.absolute().with_name(f".{uuid.uuid4().hex}.partial")
-    partial.mkdir(parents=True)
-    try:
-        with ExitStack() as files:
-            yield _Shards(partial, shard_size, files).write
-        os.replace(partial, folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    with new_folder(folder) as partial, ExitStack() as files:
+        yield _Shards(partial, shard_size, files).write
 
 
 class _Shards:

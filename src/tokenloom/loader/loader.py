@@ -301,6 +301,8 @@ class Loader:
         if source.weight is not None and cuts.labels == cuts.labels_lost and not self.prompts_only:
             raise DataError.at(source.name, "empty-source", "a source of the mixture has no labels")
         self.cuts.append(cuts)
+        if source.shuffle and not window:
+            source.warn_if_past_the_cache()
         plan = self.grouping.plan(pieces.lengths, shuffle=source.shuffle, window=window)
         first = sum(len(earlier.stores) for earlier in self.sources[:number])
         return Lane(source.stores, first, pieces, plan, source.seed if source.shuffle else None)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
-from tokenloom.errors import UsageError, quote
+from tokenloom.errors import TokenloomWarning, UsageError, quote
+from tokenloom.reading.remote import is_url
+from tokenloom.store.cache import Cache
 from tokenloom.store.store import Store
 
 StoreLike: TypeAlias = "Store | str | os.PathLike[str]"
@@ -32,6 +35,16 @@ class Source:
     @property
     def name(self) -> str:
         return ", ".join(store.name for store in self.stores)
+
+    def warn_if_past_the_cache(self) -> None:
+        remote = [store for store in self.stores if is_url(store.location)]
+        size = sum(shard.bytes for store in remote for shard in store.manifest.shards)
+        if remote and size > Cache.from_environment().limit:
+            message = (
+                f"{self.name} is larger than the cache, so a full shuffle fetches its shards "
+                "again and again. Pass shuffle_window=, or raise TOKENLOOM_CACHE_GB."
+            )
+            warnings.warn(message, TokenloomWarning, stacklevel=5)
 
 
 @dataclass(frozen=True)

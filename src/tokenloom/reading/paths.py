@@ -4,10 +4,11 @@ import glob
 import os
 import re
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Literal
 
 from tokenloom.errors import UsageError
 from tokenloom.reading.patterns import expand
+from tokenloom.reading.remote import filesystem_of, is_url, patiently
 
 Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll", "smi"]
 
@@ -39,25 +40,14 @@ def container_of(path: str) -> Container | None:
     return CONTAINERS.get((PurePosixPath(name.stem) if name.suffix in _COMPRESSED else name).suffix)
 
 
-def is_url(path: str) -> bool:
-    return "://" in path
-
-
-def filesystem_of(url: str) -> tuple[Any, str]:
-    """The fsspec file system of a URL, and the path within it."""
-    from fsspec.core import url_to_fs
-
-    try:
-        filesystem, path = url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise UsageError(f"Cannot read {url}: {error}") from error
-    return filesystem, path
-
-
 def find_files(source: str) -> list[str]:
     """The files of one source, in order. A path that exists is never a pattern."""
-    if not is_url(source) and not os.path.exists(source):
-        source = os.path.expanduser(source)
+    if is_url(source):
+        return patiently(source, lambda: _find(source))
+    return _find(source if os.path.exists(source) else os.path.expanduser(source))
+
+
+def _find(source: str) -> list[str]:
     if (files := _existing(source)) is not None:
         return files
     files = []

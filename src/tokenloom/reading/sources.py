@@ -20,7 +20,8 @@ from tokenloom.reading.conll import find_layout, looks_like_conll, sentences
 from tokenloom.reading.delimited import delimited_chunks
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.json_values import is_json_lines, json_values
-from tokenloom.reading.paths import Container, container_of, find_files, is_url
+from tokenloom.reading.paths import Container, container_of, find_files
+from tokenloom.reading.remote import is_url
 from tokenloom.reading.smi import smi_chunks
 from tokenloom.reading.streams import (
     MAX_RECORD_BYTES,

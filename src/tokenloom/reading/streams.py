@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from tokenloom.options import Options
-from tokenloom.reading.paths import filesystem_of, is_url
+from tokenloom.reading.remote import filesystem_of, is_url, patiently
 
 MAX_RECORD_BYTES = 64 << 20
 
@@ -36,7 +36,7 @@ class Stream:
 def file_size(path: str) -> int:
     if is_url(path):
         filesystem, inner = filesystem_of(path)
-        return int(filesystem.size(inner) or 0)
+        return int(patiently(path, lambda: filesystem.size(inner)) or 0)
     return os.path.getsize(path)
 
 

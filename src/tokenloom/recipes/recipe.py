@@ -9,7 +9,8 @@ from typing import Any
 
 from tokenloom.errors import UsageError
 from tokenloom.reading.hub import names_dataset
-from tokenloom.reading.paths import find_files, is_url
+from tokenloom.reading.paths import find_files
+from tokenloom.reading.remote import is_url
 
 
 @dataclass(frozen=True)

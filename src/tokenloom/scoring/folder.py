@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from tokenloom.errors import DataError, UsageError
 from tokenloom.scoring.run import MANIFEST, TABLES, Run, RunManifest, table_file
-from tokenloom.store.writing import replacing, write_whole
+from tokenloom.store.files import replacing, write_whole
 
 _WORK = ".tokenloom-run"
 _LOCKS = 1024

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, get_args
 
 import pyarrow as pa
@@ -22,6 +21,7 @@ from tokenloom.scoring.run import Run, RunManifest
 from tokenloom.scoring.scorer import Method, Scorer, Settings
 from tokenloom.scoring.tagging import TaggingScorer
 from tokenloom.shuffling import key_of
+from tokenloom.store.files import local_path
 from tokenloom.store.store import Store
 from tokenloom.terminal import progress_bar
 
@@ -58,7 +58,7 @@ def score(
     scorer = _SCORERS.get(store.task, LanguageScorer)(store, loaded, settings)
     places = [(shard.source, shard.key) for shard in store.manifest.shards]
     key = f"{key_of(store.fingerprint, places, loaded.digest(), settings):016x}"
-    folder = RunFolder(Path(out).expanduser(), key)
+    folder = RunFolder(local_path(out), key)
 
     with loaded.evaluating(), progress_bar("Scoring", len(store)) as show:
         # First whatever no other process has taken, then whatever one has left unfinished.
@@ -81,7 +81,7 @@ def score(
             manifest = RunManifest(
                 key=key,
                 task=store.task,
-                store=os.path.abspath(store.path),
+                store=store.location,
                 store_fingerprint=store.fingerprint,
                 model=loaded.name,
                 options=dataclasses.asdict(settings),

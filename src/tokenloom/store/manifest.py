@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tokenloom.errors import DataError, Finding
+from tokenloom.errors import DataError, Finding, quote
 from tokenloom.examples import Objective
 from tokenloom.fitting import FitRule
+from tokenloom.store.files import checksum
+from tokenloom.store.folders import Folder, RemoteFolder
 
 FORMAT = "tokenloom-store"
 VERSION = 1
@@ -28,6 +29,8 @@ class Shard(msgspec.Struct, frozen=True):
     checksum: str = ""
     content: int = 0
     """A hash of its examples, in a form that `join_contents` can join to its neighbours'."""
+    index: tuple[int, str] | None = None
+    """Where its columns of lengths, targets, hashes and lines start, and their checksum."""
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -69,8 +72,28 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     checksums: dict[str, str]
     """Of the receipts and the tokenizer's files."""
 
+    seal: str = ""
+    """The checksum of the manifest itself, as it reads with this left empty."""
+
+    def __post_init__(self) -> None:
+        names = [
+            self.tokenizer.folder,
+            *self.checksums,
+            *(each.file or "x" for each in self.shards),
+        ]
+        if outside := [name for name in names if not is_inside(name)]:
+            raise ValueError(f"{quote(outside[0])} is not a path within the store")
+
+    @property
+    def tokenizer_files(self) -> list[str]:
+        return [name for name in self.checksums if name.startswith(f"{self.tokenizer.folder}/")]
+
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1)
+        def text(seal: str) -> bytes:
+            sealed = msgspec.structs.replace(self, seal=seal)
+            return msgspec.json.format(msgspec.json.encode(sealed), indent=1)
+
+        return text(checksum(text("")))
 
 
 class _Header(msgspec.Struct):
@@ -82,34 +105,47 @@ def receipt_file(key: str) -> str:
     return f"{RECEIPTS}/{key}.json"
 
 
-def damaged(folder: Path, cause: str) -> DataError:
-    return DataError.at(
-        str(folder), "damaged-store", f"the store is damaged\n{cause}\nBuild it again."
-    )
+def is_inside(name: str) -> bool:
+    return not ({"", ".", ".."} & set(name.split("/")) or set(name) & set("\\:\0"))
 
 
-def stored_version(folder: Path) -> int | None:
+def damaged(folder: Folder, cause: str) -> DataError:
+    message = f"the store is damaged\n{cause}\nBuild it again."
+    return DataError.at(folder.name, "damaged-store", message)
+
+
+def stored_version(folder: Folder) -> int | None:
     """The format version of the store in a folder, or None if there is no store."""
+    return _version_in(manifest_text(folder))
+
+
+def manifest_text(folder: Folder) -> bytes:
     try:
-        header = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Header)
-    except (OSError, msgspec.DecodeError, ValueError):
+        return bytes(folder.read(MANIFEST))
+    except OSError as error:
+        if isinstance(folder, RemoteFolder) and not isinstance(error, FileNotFoundError):
+            raise
+        return b""
+
+
+def _version_in(text: bytes) -> int | None:
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     return header.version if header.format == FORMAT else None
 
 
-def read_manifest(folder: Path) -> Manifest:
-    if (version := stored_version(folder)) is None:
+def read_manifest(folder: Folder) -> Manifest:
+    if (version := _version_in(text := manifest_text(folder))) is None:
         cause = f"It has no valid {MANIFEST}." if folder.exists() else "Nothing is at that path."
         advice = "Make one with `tokenloom build`. A build that was stopped continues if run again."
-        raise DataError.at(str(folder), "not-a-store", f"this is not a store\n{cause}\n{advice}")
+        raise DataError.at(folder.name, "not-a-store", f"this is not a store\n{cause}\n{advice}")
     if version > VERSION:
-        raise DataError.at(
-            str(folder),
-            "newer-store",
-            f"the store has format version {version}, and this tokenloom reads up to {VERSION}\n"
-            "Upgrade tokenloom.",
-        )
+        versions = f"format version {version}, and this tokenloom reads up to {VERSION}"
+        message = f"the store has {versions}\nIts {MANIFEST} says so. Upgrade tokenloom."
+        raise DataError.at(folder.name, "newer-store", message)
     try:
-        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
-    except (msgspec.DecodeError, ValueError) as error:
+        return msgspec.json.decode(text, type=Manifest)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST}: {error}.") from None

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -64,11 +63,10 @@ def _digests(examples: Examples, ids: Array) -> Iterator[int]:
 
 
 class ShardData:
-    """A shard's columns, as views of the mapped file. They outlive the file's removal."""
+    """A shard's columns, as views of its bytes."""
 
-    def __init__(self, path: Path) -> None:
-        with pa.memory_map(str(path)) as file:
-            batch = pa.ipc.open_stream(file.read_buffer()).read_next_batch()
+    def __init__(self, data: memoryview) -> None:
+        batch = pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()
         tokens = batch["input_ids"]
         self.ids = to_numpy(tokens.values)
         self.offsets = to_numpy(tokens.offsets)
@@ -91,6 +89,22 @@ class ShardData:
         start, stop = self.offsets[row : row + 2].tolist()
         bits = np.unpackbits(self.bits[start >> 3 : (stop + 7) >> 3], bitorder="little")
         return bits[start & 7 :][: stop - start].view(bool)
+
+
+def index_size(examples: int) -> int:
+    """Arrow pads each column to eight bytes."""
+    return 8 * (examples + examples % 2) + 16 * examples
+
+
+def index_start(data: memoryview) -> int:
+    """Where the columns that planning needs lie, end to end, so that they can be fetched alone."""
+    return int(ShardData(data).lengths.ctypes.data - pa.py_buffer(data).address)
+
+
+def read_index(data: memoryview, examples: int) -> tuple[Array, ...]:
+    """The lengths, targets, hashes and lines."""
+    counts = np.frombuffer(data[: -16 * examples], np.uint32).reshape(2, -1)[:, :examples]
+    return *counts, *np.frombuffer(data[-16 * examples :], np.uint64).reshape(2, -1)
 
 
 def to_arrow(values: Array) -> pa.Array:

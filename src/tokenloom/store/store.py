@@ -22,8 +22,10 @@ from tokenloom.options import check_names
 from tokenloom.shuffling import key_of, scramble
 from tokenloom.store.content import join_contents
 from tokenloom.store.example import Example
+from tokenloom.store.folders import LocalFolder, folder_at
 from tokenloom.store.groups import scaffold_keys, whole_groups
-from tokenloom.store.manifest import Receipt, Shard, damaged, read_manifest, receipt_file
+from tokenloom.store.manifest import Receipt, damaged, receipt_file
+from tokenloom.store.opening import open_files
 from tokenloom.store.shard import ShardData, to_numpy
 
 if TYPE_CHECKING:
@@ -39,23 +41,17 @@ class Store:
     """Examples in input order, or a view of some of them. `store[i]` is a dict."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
-        self._folder = self.path.absolute()
-        self.manifest = read_manifest(self.path)
+        self.folder = folder_at(path)
+        self.path: Any = (
+            Path(self.folder.name) if isinstance(self.folder, LocalFolder) else self.folder.name
+        )
+        """A `Path`, or the URL of a remote store."""
+        self._files = open_files(self.folder)
+        self.manifest, self.shards = self._files.manifest, self._files.shards
         self._entries = [shard for shard in self.manifest.shards if shard.file]
-        self.shards = [self._map(shard) for shard in self._entries]
         self._firsts = offsets_of([shard.examples for shard in self._entries])
         self._rows: Array | None = None
         self._view = ""
-
-    def _map(self, shard: Shard) -> ShardData:
-        path = self.path / str(shard.file)
-        try:
-            if (size := path.stat().st_size) != shard.bytes:
-                raise damaged(self.path, f"{shard.file} has {size:,} bytes, not {shard.bytes:,}.")
-            return ShardData(path)
-        except (OSError, KeyError, pa.ArrowException) as error:
-            raise damaged(self.path, f"{shard.file} cannot be read: {error}") from None
 
     def __len__(self) -> int:
         return int(self._firsts[-1]) if self._rows is None else len(self._rows)
@@ -100,11 +96,20 @@ class Store:
         return f"<Store {self.name}: {len(self):,} {self.task} examples>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._folder, self._rows, self._view, self.fingerprint)
+        return _reopen, (self.location, self._rows, self._view, self.fingerprint)
 
     @property
     def name(self) -> str:
         return f"{self.path}{self._view}"
+
+    @property
+    def location(self) -> str:
+        """The path or URL that finds it from any working folder."""
+        return (
+            os.path.abspath(self.folder.path)
+            if isinstance(self.folder, LocalFolder)
+            else self.folder.name
+        )
 
     @property
     def task(self) -> str:
@@ -150,12 +155,12 @@ class Store:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         """The tokenizer that made the store, from the store's own copy."""
-        from tokenloom.tokenizers.files import TokenizerFiles, read_folder
+        from tokenloom.tokenizers.files import TokenizerFiles
         from tokenloom.tokenizers.loading import load_tokenizer
 
         entry = self.manifest.tokenizer
-        if not (files := read_folder(self._folder / entry.folder, "**/*")):
-            raise damaged(self.path, f"{entry.folder} is missing.")
+        names = self.manifest.tokenizer_files
+        files = {name.partition("/")[2]: bytes(self._files.read(name)) for name in names}
         return load_tokenizer(TokenizerFiles(entry.name, files))
 
     @cached_property
@@ -165,13 +170,11 @@ class Store:
     def iter_findings(self) -> Iterator[Finding]:
         """`findings`, read one shard at a time."""
         for shard in self.manifest.shards:
+            data = self._files.read(name := receipt_file(shard.key))
             try:
-                data = (self._folder / receipt_file(shard.key)).read_bytes()
                 yield from msgspec.json.decode(data, type=Receipt).findings
-            except (OSError, msgspec.DecodeError) as error:
-                raise damaged(
-                    self.path, f"{receipt_file(shard.key)} cannot be read: {error}"
-                ) from None
+            except (ValueError, msgspec.DecodeError) as error:
+                raise damaged(self.folder, f"{name} cannot be read: {error}") from None
         yield from self.manifest.findings
 
     @property
@@ -288,6 +291,7 @@ class Store:
         return number, place - int(self._firsts[number])
 
     def _column(self, name: str) -> Array:
+        self._files.load_indexes()
         parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]
         whole: Array = np.concatenate(parts)
         return whole if self._rows is None else whole[self._rows]
@@ -299,7 +303,7 @@ def _value(cell: pa.Scalar) -> Any:
     return cell.as_py()
 
 
-def _reopen(path: Path, rows: Array | None, view: str, fingerprint: str) -> Store:
+def _reopen(path: str, rows: Array | None, view: str, fingerprint: str) -> Store:
     store = Store(path)
     store._rows, store._view = rows, view
     if store.fingerprint != fingerprint:

@@ -1,25 +1,25 @@
 """Writing a store, so that at every moment the folder holds the old one, the new one, or none.
 
-Every file is named after its content and renamed into place, so a new store grows beside the old
-one. Renaming the manifest switches between them; only then is what the old one used removed.
+Every file is named after its content and appears whole, so a new store grows beside the old one,
+and writing the manifest switches between them. On a local disk, builds take turns under a lock, and
+the old files then go: whoever has them open keeps them. Behind a URL neither holds, so there a
+build removes nothing, which is also why it needs no lock.
 """
 
 from __future__ import annotations
 
-import os
+import errno
 import re
-import shutil
-import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import msgspec
 from filelock import FileLock
-from xxhash import xxh3_128_hexdigest
 
 from tokenloom.errors import DataError, UsageError
+from tokenloom.store.files import checksum, write_whole
+from tokenloom.store.folders import Folder, RemoteFolder
 from tokenloom.store.manifest import (
     MANIFEST,
     RECEIPTS,
@@ -27,19 +27,16 @@ from tokenloom.store.manifest import (
     Manifest,
     Receipt,
     Shard,
+    read_manifest,
     receipt_file,
     stored_version,
 )
 
-_LOCK = ".tokenloom-lock"
+LOCK = ".tokenloom-lock"
 _OURS = re.compile(
     rf"\d{{6,}}-[0-9a-f]{{32}}\.arrow|tokenizer-[0-9a-f]{{16}}|{RECEIPTS}/[0-9a-f]{{32}}\.json"
-    rf"|({RECEIPTS}/)?\.[0-9a-f]{{32}}\.partial"
+    rf"|({RECEIPTS}/|tokenizer-[0-9a-f]{{16}}/)?\.[0-9a-f]{{32}}\.partial"
 )
-
-
-def checksum(data: bytes | memoryview) -> str:
-    return xxh3_128_hexdigest(data)
 
 
 def shard_file(number: int, key: str) -> str:
@@ -47,118 +44,132 @@ def shard_file(number: int, key: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only if the block ends well."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder. Name the file to write.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+def claim(folder: Folder) -> Iterator[Draft]:
+    """Hold a folder for one build. On a local disk, a second build waits here."""
+    _check_is_ours(folder)
     try:
-        yield partial
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+        with _holding(folder), ThreadPoolExecutor(1, "tokenloom-sync") as syncer:
+            yield Draft(folder, syncer)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            f"There is no room to write {folder.name}: {error.strerror}.\n"
+            "Make some, and run the command again: it continues from the finished shards."
+        ) from error
 
 
-def write_whole(path: Path, data: bytes | memoryview, *, durable: bool = True) -> None:
-    """Write a file, unless it already holds just that. `durable` waits for the disk."""
-    if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == bytes(data):
-        return
-    with replacing(path) as partial, partial.open("wb") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
+def _check_is_ours(folder: Folder) -> None:
+    try:
+        names = folder.names()
+    except NotADirectoryError:
+        raise UsageError(f"{folder.name} is a file, and not a store. Choose a folder.") from None
+    version = stored_version(folder) if MANIFEST in names else None
+    if names and version is None and LOCK not in names:
+        raise UsageError(f"{folder.name} exists and is not a store. Choose a new or empty folder.")
+    if version is not None and version > VERSION:
+        raise UsageError(f"{folder.name} is a store of a newer tokenloom. Choose another folder.")
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[Draft]:
-    """Hold a folder for one build. A second build waits here."""
-    version = stored_version(folder)
-    empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-    if not empty and version is None and not (folder / _LOCK).exists():
-        raise UsageError(f"{folder} exists and is not a store. Choose a new or empty folder.")
-    if version is not None and version > VERSION:
-        raise UsageError(f"{folder} is a store of a newer tokenloom. Choose another folder.")
+def _holding(folder: Folder) -> Iterator[None]:
+    if isinstance(folder, RemoteFolder):
+        folder.write(LOCK, b"")
+        yield
+        return
     created = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / _LOCK):
-        draft = Draft(folder)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.path / LOCK):
+        before = own_files(folder)
         try:
-            yield draft
+            yield
         except (DataError, UsageError):
             # After a crash the finished shards are worth keeping. After a refusal they are not.
-            if not draft.discard():
-                (folder / _LOCK).unlink(missing_ok=True)
+            _keep_only(folder, before)
+            if not (before or MANIFEST in folder.names()):
+                folder.remove(RECEIPTS)
+                folder.remove(LOCK)
                 with suppress(OSError):
-                    (folder / RECEIPTS).rmdir()
-                if created:
-                    with suppress(OSError):
-                        folder.rmdir()
+                    if created:
+                        folder.path.rmdir()
             raise
 
 
 class Draft:
     """A store that is being written."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.absolute()
-        self._found = set(self._own_files())
-        self._by_key = {name[-38:-6]: name for name in self._found if name.endswith(".arrow")}
-        self._syncer = ThreadPoolExecutor(1, "tokenloom-sync")
+    def __init__(self, folder: Folder, syncer: ThreadPoolExecutor) -> None:
+        self.folder, self._syncer = folder, syncer
         self._syncs: list[Future[None]] = []
+        self._found = own_files(folder)
+        self._by_key = {name[-38:-6]: name for name in self._found if name.endswith(".arrow")}
+        self._published: dict[str, str] = {}
+        with suppress(DataError):
+            self._published = read_manifest(folder).checksums
 
     def finished(self, number: int, key: str) -> Receipt | None:
         """The receipt of a shard that an earlier build left intact, which is now shard `number`."""
+        if (name := receipt_file(key)) not in self._found:
+            return None
         try:
-            receipt = msgspec.json.decode(
-                (self.folder / receipt_file(key)).read_bytes(), type=Receipt
-            )
-            if not receipt.shard.examples:
-                return receipt
-            data = (self.folder / self._by_key[key]).read_bytes()
-        except (OSError, KeyError, msgspec.DecodeError):
+            receipt = msgspec.json.decode(data := self.folder.read(name), type=Receipt)
+        except (FileNotFoundError, ValueError, msgspec.DecodeError):
             return None
-        if checksum(data) != receipt.shard.checksum:
+        expected = self._published.get(name) or checksum(data)
+        if not checksum(data) == expected == checksum(msgspec.json.encode(receipt)):
             return None
-        if (name := shard_file(number, key)) != self._by_key[key]:
-            write_whole(self.folder / name, data)
+        if not receipt.shard.examples:
+            return receipt
+        wanted = shard_file(number, key)
+        held = wanted if wanted in self._found else self._by_key.get(key)
+        if held is None or checksum(self.folder.read(held)) != receipt.shard.checksum:
+            return None
+        if held != wanted:
+            self.folder.copy(held, wanted)
         return receipt
 
     def secure(self, shard: Shard) -> None:
         """Have a shard reach the disk, which its worker had no time to wait for."""
         for name in filter(None, (shard.file, receipt_file(shard.key))):
-            self._syncs.append(self._syncer.submit(_sync, self.folder / name))
+            self._syncs.append(self._syncer.submit(self.folder.sync, name))
 
     def publish(self, manifest: Manifest) -> None:
         for sync in self._syncs:
             sync.result()
-        write_whole(self.folder / MANIFEST, manifest.encode())
-        self._keep_only(_files_of(manifest))
-
-    def discard(self) -> bool:
-        """Remove what this build wrote, and say whether anything else is left."""
-        self._keep_only(self._found)
-        return bool(self._found) or (self.folder / MANIFEST).exists()
-
-    def _own_files(self) -> list[str]:
-        paths = [*self.folder.glob("*"), *self.folder.glob(f"{RECEIPTS}/*")]
-        names = (path.relative_to(self.folder).as_posix() for path in paths)
-        return [name for name in names if _OURS.fullmatch(name)]
-
-    def _keep_only(self, wanted: set[str]) -> None:
-        for name in self._own_files():
-            if name not in wanted:
-                path = self.folder / name
-                with suppress(OSError):  # Windows keeps a file that a loader has open.
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if isinstance(folder := self.folder, RemoteFolder):
+            folder.write(MANIFEST, manifest.encode())
+            return
+        for name in (*manifest.tokenizer_files, RECEIPTS, ""):
+            folder.sync(name)
+        write_whole(folder.path / MANIFEST, manifest.encode())
+        folder.sync()
+        _keep_only(folder, files_of(manifest))
 
 
-def _sync(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
+def own_files(folder: Folder) -> set[str]:
+    """All that a build may have written, but for the manifest and the lock."""
+    names = folder.names()
+    inner = [
+        name for name in names if name == RECEIPTS or re.fullmatch("tokenizer-[0-9a-f]{16}", name)
+    ]
+    return set(
+        filter(_OURS.fullmatch, [*names, *(each for name in inner for each in folder.names(name))])
+    )
 
 
-def _files_of(manifest: Manifest) -> set[str]:
+def files_of(manifest: Manifest) -> set[str]:
     shards = {shard.file for shard in manifest.shards if shard.file}
     return {manifest.tokenizer.folder, *manifest.checksums, *shards}
+
+
+def remove_unused(folder: Folder) -> int:
+    """Remove what earlier builds have left, and say how many files and folders that was."""
+    read_manifest(folder)
+    with _holding(folder):
+        return _keep_only(folder, files_of(read_manifest(folder)))
+
+
+def _keep_only(folder: Folder, wanted: set[str]) -> int:
+    for name in (unwanted := own_files(folder) - wanted):
+        folder.remove(name)
+    return len(unwanted)

@@ -13,7 +13,7 @@ from tokenloom.errors import TokenloomError
 from tokenloom.log import Log
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
-from tokenloom.reading.paths import is_url
+from tokenloom.reading.remote import is_url
 from tokenloom.reading.rows import decode_row, raw_rows
 from tokenloom.reading.sources import resolve
 from tokenloom.records.stream import RecordStream
@@ -21,11 +21,11 @@ from tokenloom.records.types import Molecule, Record, Spoken
 from tokenloom.store.store import Store
 
 
-def find_source(beside: Path, name: str) -> str | None:
+def find_source(beside: Path | str, name: str) -> str | None:
     """Where a source file is now. A relative name is also tried from the folders above `beside`."""
     if is_url(name):
         return name
-    folders = Path.cwd(), *beside.absolute().parents
+    folders = Path.cwd(), *Path(beside).absolute().parents
     return next((str(folder / name) for folder in folders if os.path.isfile(folder / name)), None)
 
 

@@ -1,0 +1,121 @@
+"""Workers on this machine.
+
+A process that has a single thread, as the command does, can fork them safely, which spares each its
+imports. Otherwise loky starts new interpreters that do not import the caller's script. Neither way
+needs a `__main__` guard.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import loky
+
+from tokenloom.building.workers import ONE_THREAD, Workers
+from tokenloom.errors import TokenloomError
+from tokenloom.reading.chunk import Chunk
+
+T = TypeVar("T")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@contextmanager
+def in_processes(count: int) -> Iterator[Workers]:
+    start: dict[str, Any] = {"env": ONE_THREAD}
+    if forked := _can_fork():
+        start = {"context": multiprocessing.get_context("fork")}
+        _keep_memory()
+    earlier = set(threading.enumerate())
+    pool = loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),), **start)
+    try:
+        pool.submit(int)  # Starts them, so that they import while the tokenizer is fetched.
+        yield _Pool(pool, count, forked)
+    except BrokenExecutor as error:
+        raise TokenloomError(
+            "A worker process died, perhaps for lack of memory. Run the command again, with fewer "
+            "--workers: it continues from the finished shards."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+        # loky's feeder frees the semaphores as it ends. Cut off by an exit, it reports a leak.
+        for thread in set(threading.enumerate()) - earlier:
+            if thread.name == "QueueFeederThread":
+                thread.join(1)
+
+
+class _Pool(Workers):
+    def __init__(self, pool: Any, size: int, forked: bool) -> None:
+        self._pool, self._forked, self.ahead = pool, forked, 2 * size
+
+    def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        sent, parcels = list(args), []
+        for number, chunk in enumerate(args):
+            if self._forked and isinstance(chunk, Chunk):
+                parcels.append(_Parcel(chunk.data))
+                sent[number] = dataclasses.replace(chunk, data=cast(bytes, parcels[-1]))
+        future: Future[T] = self._pool.submit(function, *sent)
+        for parcel in parcels:
+            future.add_done_callback(parcel.close)
+        return future
+
+
+class _Parcel:
+    """Arrives in a forked worker as `data`, through memory. A pipe would copy it six times."""
+
+    def __init__(self, data: bytes) -> None:
+        self._file = open(os.memfd_create("tokenloom-chunk"), "wb")  # noqa: SIM115
+        self._file.write(data)
+        self._file.flush()
+        self._path = Path(f"/proc/{os.getpid()}/fd/{self._file.fileno()}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Path.read_bytes, (self._path,)
+
+    def close(self, *_: object) -> None:
+        self._file.close()
+
+
+def _can_fork() -> bool:
+    # Where a process may not be inspected, its entry belongs to root, and no parcel would arrive.
+    ours = hasattr(os, "memfd_create") and os.access(f"/proc/{os.getpid()}/fd", os.R_OK)
+    return ours and len(os.listdir("/proc/self/task")) == 1
+
+
+def _keep_memory() -> None:
+    """Otherwise glibc hands each large array back to the system, and faults the next in again."""
+    with suppress(OSError, AttributeError):
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+def _prepare(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+    # Records hold no cycles, so the collector would only walk them again and again.
+    gc.set_threshold(200_000)
+    os.environ.update(ONE_THREAD)
+    _keep_memory()
+    import_module("tokenloom.building.job")
+
+
+def _exit_after(parent: int) -> None:
+    """A parent that is killed outright cannot stop its workers."""
+    first = os.getppid()
+    while os.getppid() == first and (first == parent or os.name == "nt"):
+        time.sleep(0.2)
+    os._exit(1)

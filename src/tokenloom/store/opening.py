@@ -1,0 +1,159 @@
+"""A store's files, open for reading: mapped if they are local, or else fetched when needed."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, cast
+
+import pyarrow as pa
+
+from tokenloom.arrays import Array, offsets_of
+from tokenloom.errors import DataError
+from tokenloom.store.cache import Cache
+from tokenloom.store.files import checksum
+from tokenloom.store.folders import Folder, RemoteFolder
+from tokenloom.store.manifest import Manifest, Shard, damaged, read_manifest
+from tokenloom.store.shard import ShardData, index_size, read_index
+
+_THREADS = 16
+_MOST_KEPT_OPEN = 4096
+
+
+def open_files(folder: Folder) -> LocalFiles | RemoteFiles:
+    manifest = read_manifest(folder)
+    while True:
+        try:
+            return (RemoteFiles if isinstance(folder, RemoteFolder) else LocalFiles)(
+                folder, manifest
+            )
+        except DataError:
+            # A build may have replaced the store since its manifest was read.
+            if manifest == (manifest := read_manifest(folder)):
+                raise
+
+
+class LocalFiles:
+    """All but the receipts are mapped at once, so that they outlive a rebuild."""
+
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
+        self._mapped: dict[str, memoryview] = {}
+        self._mapped = {name: self.read(name) for name in manifest.tokenizer_files}
+        self.shards = [self._shard(shard) for shard in manifest.shards if shard.file]
+
+    def read(self, name: str) -> memoryview:
+        try:
+            return self._mapped[name] if name in self._mapped else self.folder.read(name)
+        except OSError as error:
+            cause = (
+                "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read: {error}"
+            )
+            raise damaged(self.folder, f"{name} {cause}.") from None
+
+    def load_indexes(self) -> None:
+        """They are in the shards."""
+
+    def _shard(self, shard: Shard) -> ShardData:
+        if len(data := self.read(str(shard.file))) != shard.bytes:
+            raise damaged(
+                self.folder, f"{shard.file} has {len(data):,} bytes, not {shard.bytes:,}."
+            )
+        try:
+            opened = ShardData(data)
+        except (
+            OSError,
+            KeyError,
+            ValueError,
+            TypeError,
+            StopIteration,
+            pa.ArrowException,
+        ) as error:
+            raise damaged(self.folder, f"{shard.file} cannot be read: {error}") from None
+        if len(opened.lengths) != shard.examples:
+            raise damaged(
+                self.folder, f"{shard.file} has not the {shard.examples:,} examples stated."
+            )
+        return opened
+
+
+class RemoteFiles:
+    """Whatever is fetched is checked against the manifest, and kept in the machine's cache."""
+
+    def __init__(self, folder: Any, manifest: Manifest) -> None:
+        self.folder: RemoteFolder = folder
+        self.manifest, self.cache = manifest, Cache.from_environment()
+        self._lazy = [_LazyShard(self, shard) for shard in manifest.shards if shard.file]
+        self.shards = cast(list[ShardData], self._lazy)
+        self._open: OrderedDict[str, ShardData] = OrderedDict()
+        # An open file keeps its room on the disk, even once the cache has let it go.
+        largest = max([1, *(shard.bytes for shard in manifest.shards)])
+        self._most_open = min(self.cache.limit // 4 // largest + 1, _MOST_KEPT_OPEN)
+
+    def read(self, name: str) -> memoryview:
+        return self._fetch(name, self.manifest.checksums.get(name, ""))
+
+    def load_indexes(self) -> None:
+        if waiting := [shard for shard in self._lazy if "index" not in vars(shard)]:
+            with ThreadPoolExecutor(_THREADS, "tokenloom-fetch") as threads:
+                for shard, index in zip(
+                    waiting,
+                    threads.map(self.index_of, (each.entry for each in waiting)),
+                    strict=True,
+                ):
+                    vars(shard)["index"] = index
+
+    def index_of(self, shard: Shard) -> tuple[Array, ...]:
+        if shard.index is None:
+            whole = ShardData(self._fetch(str(shard.file), shard.checksum))
+            return tuple(
+                each.copy() for each in (whole.lengths, whole.targets, whole.hashes, whole.lines)
+            )
+        start, expected = shard.index
+        data = self._fetch(str(shard.file), expected, start, start + index_size(shard.examples))
+        return read_index(memoryview(bytes(data)), shard.examples)
+
+    def data_of(self, shard: Shard) -> ShardData:
+        data = self._open.pop(shard.key, None) or ShardData(
+            self._fetch(str(shard.file), shard.checksum)
+        )
+        self._open[shard.key] = data
+        while len(self._open) > self._most_open:
+            self._open.popitem(last=False)
+        return data
+
+    def _fetch(self, name: str, expected: str, *span: int) -> memoryview:
+        def download() -> memoryview:
+            for _ in range(3):
+                try:
+                    data = self.folder.read(name, *span)
+                except FileNotFoundError:
+                    raise damaged(self.folder, f"{name} is missing.") from None
+                if checksum(data) == expected:
+                    return data
+            raise damaged(self.folder, f"{name} does not match its checksum.")
+
+        if len(expected) != 32 or not expected.isalnum():
+            raise damaged(self.folder, f"The manifest has no checksum for {name}.")
+        return self.cache.get(expected, download)
+
+
+class _LazyShard:
+    """Stands for a `ShardData`. What planning needs of it comes without the tokens."""
+
+    def __init__(self, files: RemoteFiles, entry: Shard) -> None:
+        self._files, self.entry = files, entry
+
+    @cached_property
+    def index(self) -> tuple[Array, ...]:
+        return self._files.index_of(self.entry)
+
+    @cached_property
+    def offsets(self) -> Array:
+        return offsets_of(self.index[0])
+
+    def __getattr__(self, name: str) -> Any:
+        if name in (planning := ("lengths", "targets", "hashes", "lines")):
+            return self.index[planning.index(name)]
+        return getattr(self._files.data_of(self.entry), name)

@@ -1,0 +1,62 @@
+"""`verify` and `prune`: checking every byte of a store, and clearing what it no longer uses."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import msgspec
+
+from tokenloom.errors import DataError, Finding, plural
+from tokenloom.store.files import checksum
+from tokenloom.store.folders import Folder, folder_at
+from tokenloom.store.manifest import MANIFEST, Manifest, manifest_text, read_manifest
+from tokenloom.store.store import Store
+from tokenloom.store.writing import remove_unused
+
+_THREADS = 8
+
+
+def verify(store: Store | str | os.PathLike[str]) -> dict[str, int]:
+    """Count a store's `files` and `bytes`, or raise `DataError` naming each that is not right."""
+    folder = store.folder if isinstance(store, Store) else folder_at(store)
+    manifest = read_manifest(folder)
+    if not _is_sealed(text := manifest_text(folder), manifest):
+        raise DataError("", [_fault(folder, MANIFEST, "does not match its checksum")])
+    expected = {shard.file: shard.checksum for shard in manifest.shards if shard.file}
+    expected |= manifest.checksums
+    with ThreadPoolExecutor(_THREADS) as threads:
+        results = list(threads.map(partial(_check, folder), expected, expected.values()))
+    counts = {"files": len(results) + 1, "bytes": len(text) + sum(size for size, _ in results)}
+    if faults := [fault for _, fault in results if fault]:
+        summary = f"{plural(len(faults), 'bad file')} of {counts['files']:,}."
+        raise DataError(f"{summary} Building again redoes only those.", faults, counts)
+    return counts
+
+
+def prune(store: Store | str | os.PathLike[str]) -> int:
+    """Remove what earlier builds left in a remote store, and give the count of files.
+
+    No build may be running, and no loader may have an earlier version open.
+    """
+    return remove_unused(store.folder if isinstance(store, Store) else folder_at(store))
+
+
+def _is_sealed(text: bytes, manifest: Manifest) -> bool:
+    if not manifest.seal:  # It is from before seals, unless the seal's own key is what is damaged.
+        return set(msgspec.json.decode(text)) <= set(Manifest.__struct_fields__) - {"seal"}
+    return checksum(text.replace(manifest.seal.encode(), b"")) == manifest.seal
+
+
+def _check(folder: Folder, name: str, expected: str) -> tuple[int, Finding | None]:
+    try:
+        data = folder.read(name)
+    except FileNotFoundError:
+        return 0, _fault(folder, name, "is missing")
+    intact = checksum(data) == expected
+    return len(data), None if intact else _fault(folder, name, "does not match its checksum")
+
+
+def _fault(folder: Folder, name: str, what: str) -> Finding:
+    return Finding("error", "damaged-store", f"{folder.name}/{name}", None, f"the file {what}")
