@@ -7,12 +7,14 @@ import warnings
 from pathlib import Path
 
 import tokenloom
-from bench import chat, explorer, loader, molecules, scoring, speech
+from bench import chat, explorer, loader, molecules, scale, scoring, speech, text
 from bench.common import Bench
 
 SUITES = {
     "chat": chat.chat,
     "tools": chat.tools,
+    "text": text.text,
+    "scale": scale.scale,
     "loader": loader.loader,
     "score": scoring.score,
     "speech": speech.speech,

@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+from collections import defaultdict
 from importlib.resources import files
 
 from transformers import AutoTokenizer
@@ -25,14 +26,8 @@ CHATML = (
 def chat(bench: Bench) -> None:
     large, small, store = bench.corpus(200), bench.corpus(20), bench.work / "chat.store"
     gpt2 = _gpt2_with(CHATML, bench.work / "gpt2-chatml")
-    for name, tokenizer, targets in (
-        ("GPT-2 with ChatML", gpt2, {"core": 20, "with transformers": 20}),
-        ("SmolLM2", SMOLLM2, {"core": 20, "with transformers": 5}),
-    ):
-        peer = _checked_peer(bench, small, tokenizer)
-        for install, target in targets.items():
-            speed = bench.build(install, large, store, "--tokenizer", tokenizer)
-            bench.ratio(f"Build chat, {name}, {install}", speed, peer.speed, "MB/s", target)
+    for name, tokenizer, target in ("GPT-2 with ChatML", gpt2, 35), ("SmolLM2", SMOLLM2, 30):
+        peer = _in_turns(bench, f"Build chat, {name}", large, small, tokenizer, store, target)
 
     command = "build", large, "--tokenizer", SMOLLM2, "--out", bench.work / "watched.store"
     peak = watch(bench.installs["core"], *command)[1]
@@ -72,12 +67,8 @@ def tools(bench: Bench) -> None:
 
     template = files("trl").joinpath("chat_templates/qwen2_5.jinja").read_text("utf-8")
     tokenizer = _gpt2_with(template, bench.work / "gpt2-qwen")
-    peer = _checked_peer(bench, small, tokenizer)
-    for install in bench.installs:
-        speed = bench.build(install, large, bench.work / "tools.store", "--tokenizer", tokenizer)
-        bench.ratio(
-            f"Build tool calls, Qwen 2.5 template, {install}", speed, peer.speed, "MB/s", 10
-        )
+    name = "Build tool calls, Qwen 2.5 template"
+    _in_turns(bench, name, large, small, tokenizer, bench.work / "tools.store", 10)
 
 
 def _gpt2_with(template: str, folder):
@@ -89,13 +80,20 @@ def _gpt2_with(template: str, folder):
     return folder
 
 
-def _checked_peer(bench: Bench, source, name) -> trl_peer.Prepared:
-    """Both sides get the same tokenizer object, since transformers changes SmolLM2's on loading."""
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    store = tokenloom.build(source, tokenizer=tokenizer, out=bench.work / "small.store")
-    runs = [trl_peer.prepare(source, tokenizer, bench.work) for _ in range(RUNS)]
-    peer = sorted(runs, key=lambda prepared: prepared.speed)[RUNS // 2]
+def _in_turns(bench: Bench, title: str, large, small, name, out, target: int) -> trl_peer.Prepared:
+    """TRL and each install run in turns, so that all meet the machine in the same mood."""
+    tokenizer, peers, seconds = AutoTokenizer.from_pretrained(name), [], defaultdict(list)
+    for _ in range(RUNS):
+        peers.append(trl_peer.prepare(small, tokenizer, bench.work))
+        for install in bench.installs:
+            seconds[install].append(bench.build_once(install, large, out, "--tokenizer", name))
+    peer = sorted(peers, key=lambda prepared: prepared.speed)[RUNS // 2]
+    # For the check both get the same object, since transformers changes SmolLM2's on loading.
+    store = tokenloom.build(small, tokenizer=tokenizer, out=bench.work / "small.store")
     print(f"Same ids and labels as TRL on {peer.check_against(store):,} conversations.")
+    for install, own in seconds.items():
+        speed = large.stat().st_size / 1e6 / statistics.median(own)
+        bench.ratio(f"{title}, {install}", speed, peer.speed, "MB/s", target)
     return peer
 
 

@@ -1,8 +1,8 @@
 """What the benchmarks share: input files, timing, and the table of results."""
 
 import contextlib
+import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -33,21 +33,20 @@ class Bench:
     def build_once(self, install: str, source: Path, out: Path, *flags: object) -> float:
         """The seconds of the whole command, from an empty folder."""
         shutil.rmtree(out, ignore_errors=True)
+        os.sync()  # Or the disk would still be busy with the input, or with the last run.
         return run(self.installs[install], "build", source, "--out", out, *flags)
-
-    def build(self, install: str, source: Path, out: Path, *flags: object) -> float:
-        """MB/s: the median of a few runs."""
-        seconds = [self.build_once(install, source, out, *flags) for _ in range(RUNS)]
-        return source.stat().st_size / 1e6 / statistics.median(seconds)
 
     def report(self, name: str, ours: str, peer: str, result: str, target: str, met: bool) -> None:
         verdict = target if met else f"{target}: **missed**"
         self.rows.append(f"| {name} | {ours} | {peer} | {result} | {verdict} |")
         print(self.rows[-1], file=sys.stderr, flush=True)
 
-    def ratio(self, name: str, ours: float, peer: float, unit: str, target: float) -> None:
+    def ratio(self, name: str, ours: float, peer: float, unit: str, target: float | None) -> None:
         figures = (f"{value:,.{1 if value >= 10 else 2}f} {unit}" for value in (ours, peer))
-        self.report(name, *figures, f"{ours / peer:.1f}×", f"{target:g}×", ours / peer >= target)
+        times = f"{ours / peer:.{1 if ours > 2 * peer else 2}f}×"
+        self.report(
+            name, *figures, times, f"{target:g}×" if target else "", ours / peer >= (target or 0)
+        )
 
     def at_most(self, name: str, ours: float, unit: str, target: float, peer: str = "") -> None:
         self.report(
@@ -79,10 +78,15 @@ def watch(*command: object) -> tuple[str, float]:
     return output, peak / 1e6
 
 
-def run(*command: object) -> float:
-    """The seconds that a command takes."""
-    start = time.perf_counter()
+def output_of(*command: object) -> str:
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def run(*command: object) -> float:
+    """The seconds that a command takes."""
+    start = time.perf_counter()
+    output_of(*command)
     return time.perf_counter() - start

@@ -3,7 +3,6 @@
 import csv
 import gc
 import itertools
-import os
 import random
 import re
 import statistics
@@ -33,8 +32,6 @@ def molecules(bench: Bench) -> None:
     lines = "".join(f"{each},{value:.3f}\n" for each, value in zip(smiles, values, strict=True))
     files["csv"].write_text("smiles,solubility\n" + lines)
     files["smi"].write_text("\n".join(smiles) + "\n")
-
-    os.sync()  # Or the disk would be busy with these files while the builds are timed.
 
     out = bench.work / "molecules.store"
     for source in files.values():

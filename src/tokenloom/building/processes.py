@@ -15,7 +15,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -24,7 +24,7 @@ from typing import Any, TypeVar, cast
 
 import loky
 
-from tokenloom.building.workers import ONE_THREAD, Workers
+from tokenloom.building.workers import ONE_THREAD, Workers, own_tasks
 from tokenloom.errors import TokenloomError
 from tokenloom.reading.chunk import Chunk
 
@@ -35,22 +35,18 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 @contextmanager
 def in_processes(count: int) -> Iterator[Workers]:
-    start: dict[str, Any] = {"env": ONE_THREAD}
-    if forked := _can_fork():
-        start = {"context": multiprocessing.get_context("fork")}
-        _keep_memory()
-    earlier = set(threading.enumerate())
-    pool = loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),), **start)
+    workers, earlier = _Pool(count), set(threading.enumerate())
     try:
-        pool.submit(int)  # Starts them, so that they import while the tokenizer is fetched.
-        yield _Pool(pool, count, forked)
+        if not _can_fork():
+            workers.call(int)  # Starts them, so that they import while the tokenizer is fetched.
+        yield workers
     except BrokenExecutor as error:
         raise TokenloomError(
             "A worker process died, perhaps for lack of memory. Run the command again, with fewer "
             "--workers: it continues from the finished shards."
         ) from error
     finally:
-        pool.shutdown(kill_workers=True)
+        workers.stop()
         # loky's feeder frees the semaphores as it ends. Cut off by an exit, it reports a leak.
         for thread in set(threading.enumerate()) - earlier:
             if thread.name == "QueueFeederThread":
@@ -58,10 +54,14 @@ def in_processes(count: int) -> Iterator[Workers]:
 
 
 class _Pool(Workers):
-    def __init__(self, pool: Any, size: int, forked: bool) -> None:
-        self._pool, self._forked, self.ahead = pool, forked, 2 * size
+    """Forked as late as can be: a rebuild may need none, and the others inherit the task."""
+
+    def __init__(self, size: int) -> None:
+        self._pool: Any = None
+        self._size, self._forked, self.ahead = size, False, 2 * size
 
     def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        self._pool = self._pool or self._start()
         sent, parcels = list(args), []
         for number, chunk in enumerate(args):
             if self._forked and isinstance(chunk, Chunk):
@@ -71,6 +71,20 @@ class _Pool(Workers):
         for parcel in parcels:
             future.add_done_callback(parcel.close)
         return future
+
+    def stop(self) -> None:
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+
+    def _start(self) -> Any:
+        start: dict[str, Any] = {"env": ONE_THREAD}
+        if _can_fork():
+            start, self._forked = {"context": multiprocessing.get_context("fork")}, True
+            _keep_memory()
+        arguments = os.getpid(), self.made if self._forked else {}
+        return loky.ProcessPoolExecutor(
+            self._size, initializer=_prepare, initargs=arguments, **start
+        )
 
 
 class _Parcel:
@@ -103,7 +117,8 @@ def _keep_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
-def _prepare(parent: int) -> None:
+def _prepare(parent: int, made: Mapping[str, Any]) -> None:
+    own_tasks.update(made)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
     # Records hold no cycles, so the collector would only walk them again and again.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
@@ -29,6 +29,8 @@ ONE_THREAD = {
 class Workers:
     ahead = 0
     """How many calls may be under way at once."""
+    made: Mapping[str, Task] = {}
+    """This process's task, by its job's identity."""
 
     def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
         return done(function(*args))
@@ -37,6 +39,7 @@ class Workers:
         """Run `function(job, task, *args)`. Another process makes its own `task`, once."""
         if not self.ahead:
             return self.call(function, job, task, *args)
+        self.made = {job.identity: task}
         return self.call(_with_own_task, function, job, *args)
 
     def share(self, files: TokenizerFiles, stack: ExitStack) -> Callable[[], TokenizerFiles]:
@@ -61,14 +64,14 @@ def done(value: T) -> Future[T]:
     return future
 
 
-_tasks: dict[str, Task] = {}
+own_tasks: dict[str, Task] = {}
 
 
 def _with_own_task(function: Callable[..., T], job: Job, *args: Any) -> T:
-    if job.identity not in _tasks:
-        _tasks.clear()  # A cluster's worker may outlive many builds.
-        _tasks[job.identity] = job.make_task()
-    return function(job, _tasks[job.identity], *args)
+    if job.identity not in own_tasks:
+        own_tasks.clear()  # A cluster's worker may outlive many builds.
+        own_tasks[job.identity] = job.make_task()
+    return function(job, own_tasks[job.identity], *args)
 
 
 def _read_from(folder: Path, name: str) -> TokenizerFiles:

@@ -63,7 +63,8 @@ def _options(
 
 def main() -> None:
     if sys.argv[1:2] in (["build"], ["check"]):
-        # NumPy and Arrow would each start idle threads, and then workers could not be forked.
+        # These libraries would each start idle threads, and then workers could not be forked.
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     for stream in (sys.stdout, sys.stderr):

@@ -83,7 +83,9 @@ def cut_lines(
 
 def count_lines(data: bytes) -> int:
     """The same as `data.count(b"\\n")`, several times as fast."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    letters, block = np.frombuffer(data, np.uint8), 1 << 17
+    starts = range(0, len(letters), block)
+    return int(sum(np.count_nonzero(letters[at : at + block] == ord("\n")) for at in starts))
 
 
 def gather(file: str, entries: Iterable[Entry], size: int) -> Iterator[Chunk]:

@@ -5,10 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, Literal
-
-import msgspec
+from typing import Any
 
 from tokenloom.errors import BadRecord, quote
 from tokenloom.log import Log
@@ -17,28 +14,13 @@ from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import Row, decode_row, raw_rows
 from tokenloom.records.dialects import BUILT_IN, UNANSWERED, Dialect, tagging
 from tokenloom.records.preference import choose_reply
-from tokenloom.records.types import Conversation, Message, Record
+from tokenloom.records.shortcuts import SHORTCUTS
+from tokenloom.records.types import Record
 
 Resolver = Callable[[Sequence[Any], Chunk, Options], Sequence[Record | BadRecord]]
 
 
 NOT_SAMPLED = "records left out by --limit: {count}"
-
-
-class _PlainTurn(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    role: Literal["system", "user", "assistant"]
-    content: str
-
-
-class _PlainChat(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """The commonest record, which decodes with no dict in between. Any other key rules it out."""
-
-    messages: list[_PlainTurn]
-    id: msgspec.Raw = msgspec.Raw()
-    source: msgspec.Raw = msgspec.Raw()
-
-
-_decode_plain_chat = msgspec.json.Decoder(_PlainChat).decode
 
 
 @dataclass(frozen=True)
@@ -54,12 +36,11 @@ class Decoder:
             log.counts["records"] += 1
             log.reject(line, reason)
         options = self.options
-        typed = (
-            chunk.kind == "json" and options.task == "chat" and not (options.columns or self.added)
-        )
+        plain = not (options.columns or self.added)
+        shortcut = SHORTCUTS.get((chunk.kind, options.task)) if plain else None
         for line, raw in raw_rows(chunk):
             log.counts["records"] += 1
-            record = _plain_chat(raw) if typed and isinstance(raw, bytes) else None
+            record = shortcut(raw) if shortcut and isinstance(raw, bytes) else None
             try:
                 record = record or self._parse(self._renamed(decode_row(raw, chunk)))
             except BadRecord as reason:
@@ -148,14 +129,3 @@ class Decoder:
             "Say which key is which with --columns, as in text=body, messages=dialogue, "
             "or prompt=query,completion=response. For prompts with no replies, pass --prompts.",
         )
-
-
-def _plain_chat(line: bytes) -> Record | None:
-    try:
-        turns = _decode_plain_chat(line).messages
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
-    for before, after in pairwise(turns):
-        if before.role == after.role:
-            return None
-    return Conversation([Message(turn.role, turn.content) for turn in turns]) if turns else None

@@ -47,9 +47,9 @@ class TextTask(Task):
         return Examples(ids, np.ones(len(ids.values), bool), kept, columns)
 
     def _count_special(self, records: Sequence[Document], ids: Ragged, log: Log) -> None:
-        special = np.zeros(len(self.tokenizer.pieces), bool)
-        special[list(self.tokenizer.special.values())] = True
-        tokens = np.flatnonzero(special.take(ids.values))
+        special = list(self.tokenizer.special.values()) or [len(self.tokenizer.pieces)]
+        tokens = np.flatnonzero((ids.values >= min(special)) & (ids.values <= max(special)))
+        tokens = tokens[np.isin(ids.values[tokens], special)]
         for row in np.unique(np.searchsorted(ids.offsets, tokens, "right") - 1):
             # The unknown token is special too, and comes without being spelled.
             if self.tokenizer.special_pattern.search(records[row].text):

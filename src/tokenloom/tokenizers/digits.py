@@ -8,7 +8,6 @@ ASCII. Cutting the text there, and encoding the parts, gives the same ids ten ti
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,16 +35,23 @@ def cut(texts: list[str]) -> tuple[list[str], Array, list[int]]:
 
     The last are those with a character too new for this Python, which may be a digit.
     """
-    joined = "".join(texts)
     bounds = offsets_of([len(text) for text in texts])
-    kinds = _kinds_of(code_points(joined))
-    space = kinds == _SPACE
-    spaced = np.flatnonzero((kinds[2:] == _DIGIT) & space[1:-1] & space[:-2]) + 2
-    rare = np.flatnonzero(kinds >= _WIDE_DIGIT)
-    wide, new = rare[kinds[rare] == _WIDE_DIGIT], rare[kinds[rare] == _UNASSIGNED]
+    points = code_points("".join(texts))
+    beyond = np.flatnonzero(points > 127)
+    # Most text is ASCII, where comparing bytes is much quicker than looking each character up.
+    letters = points.astype(np.uint8)
+    letters[beyond] = 0
+    blank = letters <= ord(" ")
+    spaced = np.flatnonzero((letters[2:] - ord("0") < 10) & blank[1:-1] & blank[:-2]) + 2
+    for back in (1, 2):
+        spaced = spaced[_kinds_of(points[spaced - back]) == _SPACE]
+    kinds = _kinds_of(points[beyond])
+    wide, new = beyond[kinds == _WIDE_DIGIT], beyond[kinds == _UNASSIGNED]
 
     cuts = np.unique(np.concatenate([bounds, spaced, wide, wide + 1]))
-    parts = [joined[start:stop] for start, stop in pairwise(cuts.tolist())]
+    owners = np.searchsorted(bounds, cuts[:-1], "right") - 1
+    spans = np.stack([owners, cuts[:-1] - bounds[owners], cuts[1:] - bounds[owners]], axis=1)
+    parts = [texts[owner][start:stop] for owner, start, stop in spans.tolist()]
     unsure = np.searchsorted(bounds, new, "right") - 1
     return parts, np.searchsorted(cuts, bounds), unsure.tolist()
 

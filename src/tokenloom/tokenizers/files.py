@@ -151,6 +151,8 @@ def _download(name: str) -> Path:
     from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
 
     class Silent(tqdm):
+        monitor_interval = 0  # Its thread would stay, and rule out forking.
+
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 

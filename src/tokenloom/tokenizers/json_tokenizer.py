@@ -83,6 +83,9 @@ class JsonTokenizer(Tokenizer):
 
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:
+        steps = steps_of(self._definition.get("post_processor"))
+        if all(step["type"] == "ByteLevel" for step in steps):  # No need to load the reference.
+            return [], []
         # A text of one added token has an id even in a vocabulary with no letters.
         for text in ("a", *self.special):
             bare = self.reference.encode([text])[0].tolist()
