@@ -33,8 +33,9 @@ def chat(bench: Bench) -> None:
     peak = watch(bench.installs["core"], *command)[1]
     bench.at_most("Memory of that build, all processes", peak, " MB", 1000)
 
-    ours = statistics.median(_serve(store) for _ in range(RUNS))
-    bench.ratio("Serve packed rows of 4,096", ours / 1e6, peer.serve() / 1e6, "M tokens/s", 30)
+    rounds = [(_serve(store), peer.serve()) for _ in range(RUNS)]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    bench.ratio("Serve packed rows of 4,096", ours / 1e6, theirs / 1e6, "M tokens/s", 30)
     fill = _fill(store)
     bench.report(
         "Fill of those rows", f"{fill:.2%}", f"{peer.fill:.2%}", "", "99.5%", fill >= 0.995

@@ -72,19 +72,22 @@ class Collator:
         if not len(table):
             return np.empty(0, np.int32), np.empty(0, np.int32)
         tokens, bits, own = [], [], []
+        shards = [store.shards for store in self.stores]
         for store, shard, start, length in table[:, [STORE, SHARD, TOKEN, LENGTH]].tolist():
-            data = self.stores[store].shards[shard]
-            tokens.append(data.ids[start : start + length])
-            bits.append(data.bits[start >> 3 : (start + length + 7) >> 3])
+            data = shards[store][shard]
+            tokens.append(data.id_view[start : start + length])
+            bits.append(data.bit_view[start >> 3 : (start + length + 7) >> 3])
             if data.labels is not None:
                 own.append(data.labels[start : start + length])
-        ids = np.concatenate(tokens).astype(np.int32)
+        ids = np.frombuffer(b"".join(tokens), data.ids.dtype).astype(np.int32)
         if own:
             return ids, np.concatenate(own)
 
         # Whole bytes were read, so each piece's bits lie between a few of its neighbours'.
         lengths, lead = table[:, LENGTH], table[:, TOKEN] & 7
-        unpacked = np.unpackbits(np.concatenate(bits), bitorder="little").view(bool)
+        unpacked = np.unpackbits(np.frombuffer(b"".join(bits), np.uint8), bitorder="little").view(
+            bool
+        )
         starts = offsets_of((lead + lengths + 7) & ~7)[:-1] + lead
         unpacked[starts] = False
         bounds = np.stack([starts, starts + lengths], axis=1).ravel()

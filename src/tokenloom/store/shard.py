@@ -71,6 +71,8 @@ class ShardData:
         self.ids = to_numpy(tokens.values)
         self.offsets = to_numpy(tokens.offsets)
         self.bits = np.frombuffer(batch["mask"].values.buffers()[1], np.uint8)
+        # Slicing and joining these is quicker than with arrays.
+        self.id_view, self.bit_view = self.ids.data, self.bits.data
         self.lengths, self.targets, self.hashes, self.lines = (
             to_numpy(batch[name]) for name in _OWN_COLUMNS[2:]
         )

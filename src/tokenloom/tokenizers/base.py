@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -244,6 +244,13 @@ def any_of(tokens: Iterable[str]) -> re.Pattern[str]:
     """A pattern that finds the longest of `tokens`, and nothing if there are none."""
     longest_first = sorted(filter(None, tokens), key=len, reverse=True)
     return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+
+def finder_of(tokens: Collection[str]) -> Callable[[str], object]:
+    """`any_of(tokens).search`, which first looks for a mark that they all have. That is quicker."""
+    search = any_of(tokens).search
+    mark = next((mark for mark in "|<[" if all(mark in token for token in tokens)), "")
+    return lambda text: mark in text and search(text)
 
 
 def pieces_of(vocabulary: dict[str, int]) -> list[str]:

@@ -21,8 +21,10 @@ def mask_tokens(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragg
 
 def token_bounds(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragged) -> Array:
     """For each span, the start and stop in `ids.values` of the tokens that overlap it."""
-    edges = np.zeros(len(ids.values) + 1, np.int64)
-    np.cumsum(tokenizer.widths.take(ids.values), out=edges[1:])
+    # Summing in the widths' own type spares NumPy a conversion.
+    small = len(ids.values) * int(tokenizer.widths.max()) < 2**31
+    edges = np.zeros(len(ids.values) + 1, np.int32 if small else np.int64)
+    np.cumsum(tokenizer.widths.take(ids.values, mode="wrap"), out=edges[1:], dtype=edges.dtype)
     origins = edges[ids.offsets]
     places = np.repeat(origins[:-1], spans.lengths) + spans.values
 
@@ -34,7 +36,7 @@ def token_bounds(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Rag
             tokenizer, texts, ids, spans, rows, edges
         )
 
-    bounds = np.searchsorted(edges, places, "right") - 1
+    bounds = np.searchsorted(edges, places.astype(edges.dtype), "right") - 1
     bounds[1::2] += edges[bounds[1::2]] < places[1::2]
     owners = np.repeat(np.arange(len(ids)), spans.lengths)
     return bounds.clip(ids.offsets[owners], ids.offsets[owners + 1])

@@ -7,7 +7,6 @@ result holds (see `tokenizers.templates.symbols`). Any other conversation takes 
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -78,10 +77,10 @@ class Skeletons:
     """A conversation with a value that `forbidden` finds something in is left to the plain path."""
 
     def __init__(
-        self, profile: Profile, options: Options, forbidden: re.Pattern[str] | None
+        self, profile: Profile, options: Options, forbidden: Callable[[str], Any] | None
     ) -> None:
         self._profile, self._options = profile, options
-        self._forbidden = forbidden.search if forbidden else None
+        self._forbidden = forbidden
         self._seen: set[Hashable] = set()
         self._known: dict[Hashable, _Skeleton | None] = {}
 

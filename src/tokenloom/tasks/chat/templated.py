@@ -22,7 +22,7 @@ from tokenloom.tasks.chat.labeller import Labelled, label
 from tokenloom.tasks.chat.profile import Profile
 from tokenloom.tasks.chat.skeletons import Skeletons
 from tokenloom.tasks.framing import frame
-from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.base import Tokenizer, finder_of
 from tokenloom.tokenizers.boundaries import mask_tokens
 from tokenloom.tokenizers.escapes import Escapes
 from tokenloom.tokenizers.templates.template import BUILT_IN, Template, built_in, choose_templates
@@ -87,7 +87,7 @@ class TemplatedChatTask(ChatTask):
     def _labellers(self) -> list[tuple[Profile, Skeletons]]:
         """For conversations without tools, and with."""
         parse = self.options.special_tokens == "parse"
-        forbidden = None if parse else self.tokenizer.special_pattern
+        forbidden = None if parse else finder_of(self.tokenizer.special)
         profiles = [
             Profile(t, self.tokenizer, self.options.stop_token) for t in self._templates.values()
         ]
