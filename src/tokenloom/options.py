@@ -31,6 +31,8 @@ class Options:
     text_unit: Literal["line", "paragraph", "file"] = option(
         "read", "What makes one document in a text file.", "line"
     )
+    encoding: str | None = option("read", "That of text files. By default UTF-8, or as marked.")
+    sheet: str | None = option("read", "The sheet to read in a workbook that has several.")
     reply: Literal["chosen"] | None = option("read", "Train on preference data's good answers.")
     target: Sequence[str] | None = option("read", "Pairs: the files that translate the sources.")
     questions: str | None = option("read", "Pairs: a file of lines, one to put before each source.")
@@ -117,6 +119,11 @@ class Options:
                 raise UsageError(f"{name} must be {least} or more, not {value}.")
         if not 0 < self.audio_frame < 1e6:
             raise UsageError(f"audio_frame must be above 0 seconds, not {self.audio_frame}.")
+        try:
+            b"\0\0\0\0".decode(self.encoding or "utf-8", "ignore")
+        except (LookupError, ValueError):
+            advice = "Name one such as utf-8, cp1252 or shift_jis."
+            raise UsageError(f"Unknown encoding {quote(self.encoding)}. {advice}") from None
         if self.ray_address and self.executor != "ray":
             raise UsageError("ray_address goes with --executor ray.")
         if self.questions and not self.target:

@@ -77,6 +77,10 @@ def test_neither_ctrl_c_nor_a_kill_leaves_a_worker(tmp_path, small, interrupt):
         workers = process.children(recursive=True)
         os.killpg(process.pid, signal.SIGINT) if interrupt else process.kill()
         # Each worker holds the pipe, so it ends only when they all have.
-        said = process.communicate(timeout=20)[1]
+        try:
+            said = process.communicate(timeout=20)[1]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
     assert len(workers) >= 2
     assert (process.returncode, b"Traceback" in said) == (130 if interrupt else -9, False)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 
+from tokenloom.building.interrupts import safe_interrupts
 from tokenloom.building.workers import Workers
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
@@ -26,7 +27,7 @@ def start_workers(
         large = options.workers or sum(len(each.data) for each in seen) > options.shard_bytes
         if many := bool(len(seen) > 1 and large):
             break
-    with _executor(many, size, options) as workers:
+    with safe_interrupts(), _executor(many, size, options) as workers:
         yield workers, chain(seen, chunks)
 
 

@@ -100,7 +100,7 @@ class Encoded:
 
 
 def encode_chunk(job: Job, task: Task, chunk: Chunk) -> Encoded:
-    log = Log(chunk.file)
+    log = chunk.log()
     records = job.read(job.decoder, chunk, log)
     if isinstance(records, RecordList):
         step = max(1, log.counts["records"] * _BATCH_BYTES // max(len(chunk.data), 1))

@@ -100,8 +100,9 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(1) from None
         except BrokenPipeError:
             raise
-        except (TokenloomError, OSError) as error:
-            say(f"error: {error}")
+        except (TokenloomError, OSError, MemoryError) as error:
+            lack = "There is not enough memory. Try fewer --workers, or fewer --shard-bytes."
+            say(f"error: {lack if isinstance(error, MemoryError) else error}")
             if arguments.get("as_json"):
                 print_json({"error": str(error)})
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None

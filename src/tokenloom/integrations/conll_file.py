@@ -9,7 +9,8 @@ from typing import IO
 from tokenloom.errors import BadRecord, quote
 from tokenloom.options import Options
 from tokenloom.reading.conll import find_layout, lines_of
-from tokenloom.reading.streams import open_text
+from tokenloom.reading.encodings import as_utf8
+from tokenloom.reading.streams import open_stream
 from tokenloom.records.types import Record, Sentence
 
 
@@ -38,7 +39,8 @@ def patched_conll(
     file: IO[bytes], source: str, options: Options
 ) -> Iterator[Callable[[Record], None]]:
     """A copy of `source` with the sentences' tags, so that its comments and columns stay."""
-    with open_text(source, options) as reader:
+    with open_stream(source) as stream:
+        reader = as_utf8(source, stream.reader, options.encoding, lambda _: None)
         layout = find_layout(reader.peek(), options.columns or {})
         lines = lines_of(reader, layout)
 

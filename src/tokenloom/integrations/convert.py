@@ -19,7 +19,6 @@ from tokenloom.errors import BadRecord, DataError, UsageError
 from tokenloom.integrations.conll_file import patched_conll, plain_conll
 from tokenloom.integrations.correcting import Correcting
 from tokenloom.integrations.nemo_tar import tar_shards
-from tokenloom.log import Log
 from tokenloom.options import Options, check_names
 from tokenloom.reading.paths import container_of
 from tokenloom.reading.sources import Source, resolve
@@ -68,7 +67,7 @@ def convert(
         for chunk in stream.chunks:
             if stream.task == "speech":
                 chunk = stream.decoder.resolve(chunk, headers.resolve)
-            for record in stream.decoder.resolved(chunk, log := Log(chunk.file)):
+            for record in stream.decoder.resolved(chunk, log := chunk.log()):
                 try:
                     write(correct(record, log))
                     counts["written"] += 1

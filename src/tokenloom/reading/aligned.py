@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
 import msgspec
 
-from tokenloom.errors import BadRecord, DataError, UsageError, plural
+from tokenloom.errors import BadRecord, DataError, Finding, TokenloomError, UsageError, plural
 from tokenloom.options import Options
-from tokenloom.reading.chunk import Chunk, Entry, gather
+from tokenloom.reading.chunk import Chunk, Entry, gather, with_remarks
+from tokenloom.reading.encodings import as_utf8
 from tokenloom.reading.rows import decode_text
-from tokenloom.reading.streams import as_utf8, open_stream
+from tokenloom.reading.streams import lines_in, open_stream
 from tokenloom.shuffling import key_of
 
 
@@ -26,16 +27,24 @@ class AlignedInput:
     can_reread: bool = False
 
     def chunks(self, options: Options) -> Iterator[Chunk]:
-        return gather(
-            self.name,
-            self._entries(_questions(options.questions), options.seed),
-            options.shard_bytes,
-        )
+        remarks: list[Finding] = []
+        entries = self._entries(options, remarks.append)
+        try:
+            yield from with_remarks(gather(self.name, entries, options.shard_bytes), remarks)
+        except TokenloomError:
+            raise
+        except Exception as error:  # Every codec has errors of its own.
+            message = f"it, or {self.target}, cannot be read to its end\n{str(error).rstrip('.')}."
+            raise DataError.at(self.name, "unreadable-file", message) from None
 
-    def _entries(self, questions: list[str], seed: int) -> Iterator[Entry]:
-        counts = [0, 0]
+    def _entries(self, options: Options, tell: Callable[[Finding], None]) -> Iterator[Entry]:
+        counts, questions, seed = [0, 0], _questions(options, tell), options.seed
         with open_stream(self.name) as source, open_stream(self.target) as target:
-            for pair in zip_longest(as_utf8(source.reader), as_utf8(target.reader)):
+            sides = (
+                lines_in(as_utf8(name, stream.reader, options.encoding, tell))
+                for name, stream in ((self.name, source), (self.target, target))
+            )
+            for pair in zip_longest(*sides):
                 counts = [
                     count + (side is not None) for count, side in zip(counts, pair, strict=True)
                 ]
@@ -52,7 +61,7 @@ class AlignedInput:
 
 
 def _pair(
-    lines: tuple[bytes, bytes], number: int, questions: list[str], seed: int
+    lines: tuple[bytes, ...], number: int, questions: list[str], seed: int
 ) -> bytes | BadRecord:
     try:
         source, target = (decode_text(line).strip() for line in lines)
@@ -64,13 +73,14 @@ def _pair(
     return msgspec.json.encode({"source_text": source, "target_text": target, "question": question})
 
 
-def _questions(path: str | None) -> list[str]:
-    if path is None:
+def _questions(options: Options, tell: Callable[[Finding], None]) -> list[str]:
+    if (path := options.questions) is None:
         return []
     try:
         with open_stream(path) as stream:
-            lines = [decode_text(line).strip() for line in as_utf8(stream.reader)]
-    except (OSError, BadRecord) as error:
+            reader = as_utf8(path, stream.reader, options.encoding, tell)
+            lines = [decode_text(line).strip() for line in lines_in(reader)]
+    except (OSError, ValueError, BadRecord) as error:
         raise UsageError(f"Cannot read the questions in {path}: {error}") from None
     if not any(lines):
         raise UsageError(f"There is no question in {path}.")

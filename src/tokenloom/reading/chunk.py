@@ -9,9 +9,10 @@ from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 
-from tokenloom.errors import BadRecord
+from tokenloom import limits
+from tokenloom.errors import BadRecord, Finding
 from tokenloom.log import Log
-from tokenloom.reading.streams import MAX_RECORD_BYTES, skip_line
+from tokenloom.reading.streams import skip_line
 
 Kind = Literal["json", "text", "delimited", "table", "prepared"]
 Entry: TypeAlias = tuple[int, bytes | BadRecord]
@@ -51,6 +52,11 @@ class Chunk:
     """In a chunk that a task has prepared: the account of the records that it was made from."""
     repeats: tuple[int, ...] = ()
     """Under `--dedupe`, which of its records have come before."""
+    remarks: tuple[Finding, ...] = ()
+    """About how its file is being read."""
+
+    def log(self) -> Log:
+        return Log(self.file, list(self.remarks))
 
     def describe(self) -> str:
         """All that it is, but for its data."""
@@ -60,7 +66,7 @@ class Chunk:
 def too_large() -> BadRecord:
     return BadRecord(
         "record-too-large",
-        f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB",
+        f"the record is larger than {limits.RECORD_BYTES >> 20} MiB",
         "Split it, or check that the file has line ends.",
     )
 
@@ -70,9 +76,9 @@ def cut_lines(
 ) -> Iterator[Chunk]:
     """Cut a file of one record a line at the first line end after every `size` bytes."""
     while data := reader.read(size):
-        rest = b"" if data.endswith(b"\n") else reader.readline(MAX_RECORD_BYTES)
+        rest = b"" if data.endswith(b"\n") else reader.readline(limits.RECORD_BYTES)
         lines = count_lines(data)
-        if len(rest) == MAX_RECORD_BYTES and not rest.endswith(b"\n"):
+        if len(rest) == limits.RECORD_BYTES and not rest.endswith(b"\n"):
             skip_line(reader)
             whole = data[: data.rfind(b"\n") + 1]
             yield Chunk(file, kind, line, whole, ((line + lines, too_large()),), header=header)
@@ -108,3 +114,10 @@ def gather(file: str, entries: Iterable[Entry], size: int) -> Iterator[Chunk]:
             last = line
     if held:
         yield Chunk(file, "json", first, b"".join(parts), tuple(unreadable))
+
+
+def with_remarks(chunks: Iterable[Chunk], remarks: list[Finding]) -> Iterator[Chunk]:
+    """Each chunk with whatever was added to `remarks` while it was being cut."""
+    for chunk in chunks:
+        yield dataclasses.replace(chunk, remarks=tuple(remarks))
+        remarks.clear()

@@ -11,9 +11,11 @@ from typing import IO, NamedTuple
 
 import msgspec
 
+from tokenloom import limits
 from tokenloom.errors import BadRecord, UsageError, quote
-from tokenloom.reading.chunk import Entry
+from tokenloom.reading.chunk import Entry, too_large
 from tokenloom.reading.rows import not_utf8
+from tokenloom.reading.streams import lines_in
 from tokenloom.tags import OUTSIDE, PREFIXED, split_tag
 
 _INDEX = re.compile(r"\d+([-.]\d+)?")
@@ -129,16 +131,21 @@ def lines_of(reader: Iterable[bytes], layout: Layout) -> Iterator[Line]:
 def sentences(reader: IO[bytes], layout: Layout) -> Iterator[Entry]:
     words: list[str] = []
     tags: list[str] = []
-    start, name, fault = 0, None, None
-    for number, (raw, first, word, cells) in enumerate(lines_of(chain(reader, [b""]), layout), 1):
+    start, size, name, fault = 0, 0, None, None
+    for number, (raw, first, word, cells) in enumerate(
+        lines_of(chain(lines_in(reader), [b""]), layout), 1
+    ):
         start = first or start
-        if word is not None:
+        size = size + len(raw) if start else 0
+        if size > limits.RECORD_BYTES and cells:
+            words, tags, fault = [], [], fault or too_large()
+        elif word is not None:
             words.append(cells[layout.word])
             tags.append(cells[layout.tag].strip())
         elif not cells:
             if start:
                 yield start, fault or _sentence(words, tags, name)
-                words, tags, start, name, fault = [], [], 0, None, None
+                words, tags, start, size, name, fault = [], [], 0, 0, None, None
         elif not first:
             name = found[1] if (found := _SENTENCE_ID.match(cells[0])) else name
         elif not (fault or layout.is_whole(cells)):

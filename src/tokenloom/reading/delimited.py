@@ -8,28 +8,43 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import deque
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 import msgspec
 import numpy as np
 
-from tokenloom.errors import BadRecord, quote
+from tokenloom import limits
+from tokenloom.errors import BadRecord, Finding
+from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk, Entry, Header, count_lines, gather
+from tokenloom.reading.headings import ROWS_SEARCHED, header_among, names_in, strength, title_note
 from tokenloom.reading.rows import named_cells, not_utf8
-from tokenloom.reading.streams import MAX_RECORD_BYTES
+from tokenloom.reading.streams import whole_line
+
+_SEPARATOR_LINE = re.compile(r'"?sep=([,;|\t])"?\s*$', re.IGNORECASE)
 
 
 def delimited_chunks(
-    file: str, reader: IO[bytes], head: bytes, delimiters: str, size: int
+    file: str,
+    reader: io.BufferedReader[Any],
+    delimiters: str,
+    options: Options,
+    tell: Callable[[Finding], None],
 ) -> Iterator[Chunk]:
-    """The header, in `head`, shows which of `delimiters` separates, and if a space follows it."""
-    first = head.lstrip().partition(b"\n")[0].decode(errors="replace")
-    delimiter = max(delimiters, key=first.count)
+    """The header shows which of `delimiters` separates, and if a space follows it."""
+    lines = reader.peek().decode(errors="replace").split("\n")[:ROWS_SEARCHED]
+    rows = [_cells(line, max(delimiters, key=line.count)) for line in lines]
+    first = lines[above := header_among(rows, options)]
+    if titles := sum(any(map(str.strip, row)) for row in rows[:above]):
+        tell(title_note(file, above + 1, titles))
+    stated = _SEPARATOR_LINE.match(lines[0]) if above else None
+    delimiter = stated[1] if stated else max(delimiters, key=first.count)
     spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ")
-    splitter = _Splitter(reader, delimiter, spaced)
-    header = Header(splitter.names(), delimiter)
+    splitter, size = _Splitter(reader, delimiter, spaced), options.shard_bytes
+    header = Header(splitter.names(above), delimiter)
     while data := splitter.block(size):
         if not spaced and _row_a_line(data, delimiter):
             yield Chunk(file, "delimited", splitter.line, data, header=header)
@@ -38,9 +53,19 @@ def delimited_chunks(
             yield from gather(file, _entries(header, splitter.rows(data)), size)
 
 
+def has_header(head: bytes, options: Options) -> bool:
+    """Whether a text file is a table with tabs, as spreadsheets save one."""
+    first = head.partition(b"\n")[0].decode(errors="replace").strip().split("\t")
+    return len(first) > 1 and strength(first, options) > 0
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip().strip('"') for cell in line.split(delimiter)]
+
+
 def _row_a_line(data: bytes, delimiter: str) -> bool:
     """Whether quotes only enclose whole cells, none of which holds a line end."""
-    if len(data) > MAX_RECORD_BYTES or not data.endswith(b"\n"):
+    if len(data) > limits.RECORD_BYTES or not data.endswith(b"\n"):
         return False
     letters = np.frombuffer(data, np.uint8)
     if b"\r" in data and (letters[np.flatnonzero(letters == ord("\r")) + 1] != ord("\n")).any():
@@ -68,27 +93,28 @@ class _Splitter:
     """After a row whose quotes do not pair up, reading resumes on the line after its start."""
 
     def __init__(self, reader: IO[bytes], delimiter: str, spaced: bool) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+        csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
         self._reader, self._delimiter, self._spaced = reader, delimiter, spaced
         self._waiting: deque[bytes] = deque()
         self.line = 1
 
-    def names(self) -> tuple[str, ...]:
-        """The cells of the first row that has any."""
+    def names(self, above: int) -> tuple[str, ...]:
+        """The cells of the row after `above` lines."""
+        for _ in range(above):
+            whole_line(self._reader)
+        self.line += above
         while row := self._next_row():
             if isinstance(cells := row[1], BadRecord):
-                raise csv.Error("the quotes in its header do not pair up")
-            if any(names := [cell.strip() for cell in cells]):
-                if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise csv.Error(f"two columns are named {quote(twice[0])}")
-                return tuple(names)
+                raise csv.Error("The quotes in its header do not pair up")
+            if any(names := names_in(cells)):
+                return names
         return ()
 
     def block(self, size: int) -> bytes:
         """About `size` bytes of whole lines."""
         data = b"".join(self._waiting) + self._reader.read(size)
         self._waiting.clear()
-        data += b"" if data.endswith(b"\n") else self._reader.readline()
+        data += b"" if data.endswith(b"\n") else whole_line(self._reader)
         return data
 
     def rows(self, block: bytes) -> Iterator[tuple[int, list[str] | BadRecord]]:
@@ -102,7 +128,10 @@ class _Splitter:
         taken: list[bytes] = []
 
         def feed() -> Iterator[str]:
-            while line := self._waiting.popleft() if self._waiting else self._reader.readline():
+            size = 0
+            while line := self._waiting.popleft() if self._waiting else whole_line(self._reader):
+                if (size := size + len(line)) > limits.RECORD_BYTES:
+                    raise csv.Error(f"It goes on past {limits.RECORD_BYTES >> 20} MiB")
                 taken.append(line)
                 yield line.decode(errors="surrogateescape")
 

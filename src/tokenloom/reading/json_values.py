@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
+from tokenloom import limits
 from tokenloom.errors import BadRecord
 from tokenloom.reading.chunk import Entry, too_large
-from tokenloom.reading.streams import MAX_RECORD_BYTES
+from tokenloom.reading.rows import too_deep
 
 _BLOCK = 1 << 20
 _LONGEST_INDENT = 256
@@ -83,10 +84,10 @@ class _Cursor:
             try:
                 end = _scan(self.text, self.position)[1]
             except RecursionError:
-                return self._give_up(BadRecord("invalid-json", "the record is nested too deeply"))
+                return self._give_up(too_deep())
             except json.JSONDecodeError as error:
                 if self._may_be_cut(error):
-                    if len(self.text) - self.position > MAX_RECORD_BYTES:
+                    if len(self.text) - self.position > limits.RECORD_BYTES:
                         return self._give_up(too_large())
                     if self._read_more():
                         continue

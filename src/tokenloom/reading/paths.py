@@ -3,14 +3,15 @@
 import glob
 import os
 import re
+import warnings
 from pathlib import PurePosixPath
 from typing import Literal
 
-from tokenloom.errors import UsageError
+from tokenloom.errors import TokenloomWarning, UsageError
 from tokenloom.reading.patterns import expand
 from tokenloom.reading.remote import filesystem_of, is_url, patiently
 
-Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll", "smi"]
+Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll", "smi", "xlsx"]
 
 CONTAINERS: dict[str, Container] = {
     ".jsonl": "json",
@@ -24,6 +25,7 @@ CONTAINERS: dict[str, Container] = {
     ".pq": "parquet",
     ".arrow": "arrow",
     ".feather": "arrow",
+    ".xlsx": "xlsx",
     ".smi": "smi",
     ".smiles": "smi",
     **dict.fromkeys((".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes"), "conll"),
@@ -74,6 +76,11 @@ def _existing(path: str) -> list[str] | None:
     else:
         return [path] if os.path.exists(path) else None
     files = [root + name for name in _data_among(names)]
+    # Beside other data, a workbook is more likely notes than records.
+    if files != (others := [file for file in files if container_of(file) != "xlsx"]) and others:
+        message = f"The workbooks in {path} are passed over. To read one, name it."
+        warnings.warn(message, TokenloomWarning, stacklevel=2)
+        files = others
     if not files:
         raise UsageError(
             f"The folder {path} holds no data file ({', '.join(CONTAINERS)}, plain or compressed). "
@@ -92,7 +99,7 @@ def _data_among(names: list[str]) -> list[str]:
         for path in paths
         if container_of(path.name)
         and path.name not in _NOT_DATA
-        and not any(part.startswith(".") for part in path.parts)
+        and not any(part.startswith((".", "~$")) for part in path.parts)
         and stores.isdisjoint(path.parents)
     )
 

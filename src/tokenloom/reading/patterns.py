@@ -5,15 +5,15 @@ import math
 import re
 from collections.abc import Sequence
 
-from tokenloom.errors import UsageError
-
-MAX_EXPANSION = 1_000_000
+from tokenloom import limits
+from tokenloom.errors import UsageError, quote
 
 _BODY = r"[^{}()\[\]<>]*?"
+_FIRST = r"[^,{}()\[\]<>]*?"
 _RANGE = r"\d{1,18}\.\.\d{1,18}"
 _GROUP = re.compile(
     "|".join(
-        rf"{re.escape(opening)}({_RANGE}|{_BODY},{_BODY}){re.escape(closing)}"
+        rf"{re.escape(opening)}({_RANGE}|{_FIRST},{_BODY}){re.escape(closing)}"
         for opening, closing in ("{}", ("_OP_", "_CL_"), "()", "[]", "<>")
     )
 )
@@ -21,12 +21,14 @@ _GROUP = re.compile(
 
 def expand(pattern: str) -> list[str]:
     """Every name that `pattern` stands for, in order. Text with no group stands for itself."""
+    if len(pattern) > limits.PATTERN_LENGTH:
+        raise UsageError(f"{quote(pattern)} is no file, and too long for a pattern.")
     parts: list[Sequence[str]] = []
     done = 0
     for group in _GROUP.finditer(pattern):
         parts += [[pattern[done : group.start()]], _choices(group[group.lastindex or 0], pattern)]
         done = group.end()
-    _check_size(math.prod(map(len, parts)), pattern)
+        _check_size(math.prod(map(len, parts)), pattern)
     return ["".join(choice) + pattern[done:] for choice in itertools.product(*parts)]
 
 
@@ -43,8 +45,8 @@ def _choices(body: str, pattern: str) -> list[str]:
 
 
 def _check_size(size: int, pattern: str) -> None:
-    if size > MAX_EXPANSION:
+    if size > limits.PATTERN_FILES:
         raise UsageError(
-            f"The pattern {pattern} stands for more than {MAX_EXPANSION:,} files. "
+            f"The pattern {pattern} stands for more than {limits.PATTERN_FILES:,} files. "
             "Narrow it, or name their folder."
         )

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from tokenloom import limits
 from tokenloom.errors import BadRecord, quote
 from tokenloom.reading.chunk import Chunk, Header
 
@@ -53,6 +54,8 @@ def row_of(header: Header, line: bytes) -> Row | BadRecord | None:
 def named_cells(header: Header, cells: list[str]) -> Row | BadRecord | None:
     if not any(cell.strip() for cell in cells):
         return None
+    if len(cells) > 1 and tuple(cell.strip("\ufeff ") for cell in cells) == header.names:
+        return None  # Files that were joined by `cat` have their header at each seam.
     if len(cells) < len(header.names) or any(cells[len(header.names) :]):
         return BadRecord(
             "invalid-row",
@@ -69,12 +72,12 @@ def decode_row(raw: bytes | Row | BadRecord, chunk: Chunk) -> Row:
         raise raw
     if chunk.kind == "text":
         return {"text": decode_text(raw.removesuffix(b"\r"))}
-    row = _decode_json(raw)
+    row = shallow(_decode_json(raw), raw)
     if (
         isinstance(row, list)
         and row
         and isinstance(row[0], dict)
-        and row[0].keys() & {"role", "from"}
+        and set(map(str.lower, row[0])) & {"role", "from"}
     ):
         return {"messages": row}
     if not isinstance(row, dict):
@@ -86,6 +89,26 @@ def decode_row(raw: bytes | Row | BadRecord, chunk: Chunk) -> Row:
     return row
 
 
+def shallow(value: Any, spelled: bytes | str) -> Any:
+    """`value`, unless it is nested so deeply that what works on it later could overflow."""
+    text: Any = spelled
+    brackets = ("[", "{") if isinstance(spelled, str) else (b"[", b"{")
+    level = [value] if sum(map(text.count, brackets)) > limits.NESTING else []
+    for _ in range(limits.NESTING + 1):
+        if not (level := [each for each in level if isinstance(each, dict | list)]):
+            return value
+        level = [
+            inner for each in level for inner in (each.values() if isinstance(each, dict) else each)
+        ]
+    raise too_deep()
+
+
+def too_deep() -> BadRecord:
+    return BadRecord(
+        "invalid-json", f"the record is nested too deeply, past {limits.NESTING} levels"
+    )
+
+
 def decode_text(raw: bytes) -> str:
     try:
         return raw.decode()
@@ -94,7 +117,11 @@ def decode_text(raw: bytes) -> str:
 
 
 def not_utf8(cause: str = "") -> BadRecord:
-    return BadRecord("invalid-utf8", "the text is not UTF-8", f"{cause}Save the file as UTF-8.")
+    return BadRecord(
+        "invalid-utf8",
+        "the text is not UTF-8",
+        f"{cause}Save the file as UTF-8, or name its encoding with --encoding.",
+    )
 
 
 def _decode_json(raw: bytes) -> Any:
@@ -113,7 +140,7 @@ def _decode_json(raw: bytes) -> Any:
     except UnicodeEncodeError as error:
         cause = f"It holds half of a character, {error.object[error.start]!a}."
     except RecursionError:
-        cause = "It is nested too deeply."
+        raise too_deep() from None
     except ValueError:
         cause = "It holds a number with too many digits."
     else:

@@ -6,37 +6,33 @@ import dataclasses
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import msgspec
 
-from tokenloom.errors import BadRecord, UsageError, quote
+from tokenloom import limits
+from tokenloom.errors import BadRecord, Finding, UsageError, quote
 from tokenloom.options import Options
 from tokenloom.reading.aligned import AlignedInput
-from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather
+from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather, with_remarks
 from tokenloom.reading.conll import find_layout, looks_like_conll, sentences
-from tokenloom.reading.delimited import delimited_chunks
+from tokenloom.reading.delimited import delimited_chunks, has_header
+from tokenloom.reading.encodings import as_utf8
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.json_values import is_json_lines, json_values
 from tokenloom.reading.paths import Container, container_of, find_files
 from tokenloom.reading.remote import is_url
 from tokenloom.reading.smi import smi_chunks
-from tokenloom.reading.streams import (
-    MAX_RECORD_BYTES,
-    as_utf8,
-    file_size,
-    open_stream,
-    with_line_feeds,
-)
+from tokenloom.reading.streams import file_size, open_stream
 from tokenloom.reading.text_units import paragraphs, whole_file
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
 
 # IndicGLUE's files are one object, whose records are in this list.
 _WRAPPER_KEY = "cloze_data"
-_WRAPPER = re.compile(rb'(?<!\\)"%b"\s*:\s*(?=\[)' % _WRAPPER_KEY.encode())
+_WRAPPER = re.compile(rb'(?<!\\)"%b"\s*:\s*(?=\[)' % _WRAPPER_KEY.encode(), re.IGNORECASE)
 
 
 @dataclass
@@ -56,7 +52,9 @@ class FileInput:
         last = Chunk(self.name, "json", 1, b"")
         try:
             with open_stream(self.name) as stream:
-                for last in self._cut(stream.reader, options):
+                remarks: list[Finding] = []
+                cut = self._cut(stream.reader, options, remarks.append)
+                for last in with_remarks(cut, remarks):
                     self.consumed = stream.consumed()
                     yield dataclasses.replace(last, tar=self.tar)
         except UsageError:
@@ -66,15 +64,22 @@ class FileInput:
                 "unreadable-file",
                 "the file cannot be read to its end",
                 f"{str(error).strip().rstrip('.')}.",
-                "Records from about this line on are lost. Check the file, or copy it again.",
+                "Records from about this line on are lost. Check the file"
+                + (
+                    ", and --encoding."
+                    if isinstance(error, UnicodeError)
+                    else ", or copy it again."
+                ),
             )
             line = last.first_line + (last.data.count(b"\n") if last.kind != "table" else 0)
             yield Chunk(self.name, "json", line, b"", ((line, reason),))
         self.consumed = self.size
 
-    def _cut(self, reader: io.BufferedReader[Any], options: Options) -> Iterator[Chunk]:
+    def _cut(
+        self, reader: io.BufferedReader[Any], options: Options, tell: Callable[[Finding], None]
+    ) -> Iterator[Chunk]:
         # A manifest is matched with its tar as a whole.
-        size = 4 * MAX_RECORD_BYTES if self.tar else options.shard_bytes
+        size = 4 * limits.RECORD_BYTES if self.tar else options.shard_bytes
         container = _sniff(self.name, reader.peek(8))
         if container in ("parquet", "arrow"):
             from tokenloom.reading.tables import table_chunks
@@ -82,8 +87,16 @@ class FileInput:
             self.format = container.title()
             return table_chunks(self.name, reader, size)
 
-        reader = with_line_feeds(as_utf8(reader))
+        if container == "xlsx":
+            from tokenloom.reading.workbooks import workbook_rows
+
+            self.format = "a workbook"
+            return gather(self.name, workbook_rows(self.name, reader, options, tell), size)
+
+        reader = as_utf8(self.name, reader, options.encoding, tell)
         head = reader.peek()
+        if container is None and options.text_unit == "line" and has_header(head, options):
+            container = "tsv"
         is_json = container == "json" or (container is None and _looks_like_json(head, options))
         if container == "smi" or (not (container or is_json) and options.task == "molecules"):
             self.format = "a SMILES file"
@@ -96,7 +109,7 @@ class FileInput:
         elif container in ("csv", "tsv"):
             self.format = container.upper()
             return delimited_chunks(
-                self.name, reader, head, ",;\t" if container == "csv" else "\t", size
+                self.name, reader, ",;\t" if container == "csv" else "\t", options, tell
             )
         elif is_json:
             if wrapper := _WRAPPER.search(head):
@@ -107,7 +120,9 @@ class FileInput:
             self.format, entries = "JSON", json_values(reader, one_array=bool(wrapper))
         else:
             if b"\0" in head[:1024]:
-                raise ValueError("It is neither text, Parquet nor Arrow, plain or compressed")
+                raise ValueError(
+                    "It is neither text, Parquet, Arrow nor .xlsx, plain or compressed"
+                )
             self.format = f"text, one document a {options.text_unit}"
             if options.text_unit == "line":
                 return cut_lines(self.name, "text", reader, size)
@@ -177,6 +192,8 @@ def _is_dataset(value: object) -> bool:
 def _sniff(name: str, head: bytes) -> Container | None:
     if head.startswith(b"PAR1\x15"):
         return "parquet"
+    if head.startswith(b"PK\x03\x04"):
+        return "xlsx"
     if head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
         return "arrow"
     return None if (named := container_of(name)) == "text" else named
@@ -184,7 +201,9 @@ def _sniff(name: str, head: bytes) -> Container | None:
 
 def _is_conll(head: bytes, options: Options) -> bool:
     if options.task == "tagging":
-        return b"tokens" not in head.partition(b"\n")[0].split(b"\t") or looks_like_conll(head)
+        return b"tokens" not in head.partition(b"\n")[0].lower().split(b"\t") or looks_like_conll(
+            head
+        )
     return options.task is None and looks_like_conll(head)
 
 

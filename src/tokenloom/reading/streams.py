@@ -1,8 +1,7 @@
-"""A file as a stream of bytes, decompressed, and for text as UTF-8 with no byte order mark."""
+"""A file as a stream of bytes, decompressed."""
 
 from __future__ import annotations
 
-import codecs
 import io
 import os
 import re
@@ -11,18 +10,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
-from tokenloom.options import Options
+from tokenloom import limits
 from tokenloom.reading.remote import filesystem_of, is_url, patiently
 
-MAX_RECORD_BYTES = 64 << 20
-
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd": "zstd", rb"BZh\d1AY&SY": "bz2"}
-_WIDE_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _BUFFER = 1 << 16
 
 
@@ -52,14 +43,8 @@ def open_stream(path: str) -> Iterator[Stream]:
         reader = io.BufferedReader(file, _BUFFER)
         consumed = file.tell if file.seekable() else lambda: 0
         if unpacked := _decompressed(reader):
-            reader = io.BufferedReader(_Pulled(stack.enter_context(unpacked).read), _BUFFER)
+            reader = pulled(stack.enter_context(unpacked).read)
         yield Stream(reader, consumed)
-
-
-@contextmanager
-def open_text(path: str, options: Options) -> Iterator[io.BufferedReader[Any]]:
-    with open_stream(path) as stream:
-        yield with_line_feeds(as_utf8(stream.reader))
 
 
 def _decompressed(reader: io.BufferedReader[Any]) -> Any:
@@ -76,32 +61,34 @@ def _decompressed(reader: io.BufferedReader[Any]) -> Any:
     return None
 
 
-def as_utf8(reader: io.BufferedReader[Any]) -> io.BufferedReader[Any]:
-    head = reader.peek(4)
-    for mark, encoding in _WIDE_ENCODINGS.items():
-        if head.startswith(mark):
-            text = io.TextIOWrapper(reader, encoding, newline="")
-            return io.BufferedReader(_Pulled(lambda size, t=text: t.read(size).encode()), _BUFFER)
-    if head.startswith(codecs.BOM_UTF8):
-        reader.read(len(codecs.BOM_UTF8))
-    return reader
+def lines_in(reader: IO[bytes]) -> Iterator[bytes]:
+    while line := whole_line(reader):
+        yield line
 
 
-def with_line_feeds(reader: io.BufferedReader[Any]) -> io.BufferedReader[Any]:
-    """A file that ends its lines with CR alone, as old Macs do, with LF instead."""
-    if b"\n" in (head := reader.peek()) or b"\r" not in head[:-1]:
-        return reader
-    return io.BufferedReader(_Pulled(lambda size: reader.read(size).replace(b"\r", b"\n")), _BUFFER)
+def whole_line(reader: IO[bytes]) -> bytes:
+    if len(line := reader.readline(limits.RECORD_BYTES + 1)) > limits.RECORD_BYTES:
+        raise ValueError(f"A line is longer than {limits.RECORD_BYTES >> 20} MiB")
+    return line
 
 
 def skip_line(reader: IO[bytes]) -> None:
-    while (rest := reader.readline(_BUFFER)) and not rest.endswith(b"\n"):
-        pass
+    for _ in range((limits.LINE_BYTES - limits.RECORD_BYTES) // _BUFFER):
+        if not (rest := reader.readline(_BUFFER)) or rest.endswith(b"\n"):
+            return
+    raise ValueError(f"A line is longer than {limits.LINE_BYTES >> 20} MiB")
+
+
+def pulled(pull: Callable[..., bytes]) -> io.BufferedReader[Any]:
+    """A reader over a function that returns about as many bytes as it is asked for."""
+    return buffered(_Pulled(pull))
+
+
+def buffered(raw: Any) -> io.BufferedReader[Any]:
+    return io.BufferedReader(raw, _BUFFER)
 
 
 class _Pulled(io.RawIOBase):
-    """A raw stream over a function that returns about as many bytes as it is asked for."""
-
     def __init__(self, pull: Callable[..., bytes]) -> None:
         self._pull = pull
         self._ahead = b""

@@ -18,6 +18,7 @@ from tokenloom.errors import UsageError
 from tokenloom.loader.loader import Loader
 from tokenloom.options import check_names
 from tokenloom.recipes import mistral_finetune, native, nemo
+from tokenloom.recipes.parsing import read_yaml
 from tokenloom.recipes.recipe import Ingredient, Recipe
 from tokenloom.shuffling import key_of
 from tokenloom.store.store import Store
@@ -51,7 +52,7 @@ def read_recipe(
 ) -> Recipe:
     file = Path(path).expanduser().absolute()
     try:
-        content = yaml.safe_load(file.read_bytes())
+        content = read_yaml(file.read_bytes())
         content = {"input_cfg": content} if isinstance(content, list) else content
         if not isinstance(content, dict):
             raise UsageError("A recipe is a mapping, with keys such as tokenizer and sources.")

@@ -15,6 +15,7 @@ from tokenloom.recipes.recipe import (
     local_or_name,
     locate,
     split_weight,
+    warn_of_near_misses,
 )
 from tokenloom.tokenizers.files import MISTRAL_FILES
 
@@ -47,6 +48,10 @@ def matches(content: dict[str, Any]) -> bool:
 
 
 def parse(content: dict[str, Any], path: Path) -> Recipe:
+    if isinstance(stated := content.get("data"), dict):
+        warn_of_near_misses(stated, _Data.__struct_fields__)
+        warn_of_near_misses(stated.get("instruct") or (), _Instruct.__struct_fields__)
+    warn_of_near_misses(content, _Config.__struct_fields__)
     config = msgspec.convert(content, _Config, strict=False)
     data, instruct = config.data, config.data.instruct or _Instruct()
     if not config.model_id_or_path:

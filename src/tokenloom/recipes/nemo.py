@@ -8,6 +8,7 @@ from typing import Any
 
 from tokenloom.errors import TokenloomWarning, UsageError
 from tokenloom.options import check_names
+from tokenloom.recipes.recipe import warn_of_near_misses
 
 # For each type: its task, and NeMo's keys with ours.
 _TYPES = {
@@ -38,6 +39,7 @@ _OUR_KEYS = "tokenizer", "build", "loader", "eval", "validation", "steps", "cach
 
 def as_native(content: dict[str, Any]) -> dict[str, Any]:
     """Beside `input_cfg` may stand our own keys, and NeMo's, most of which are its trainer's."""
+    warn_of_near_misses(content, [*_OUR_KEYS, *_INHERITED])
     recipe = {key: content[key] for key in _OUR_KEYS if key in content}
     shared = {key: content[key] for key in ("seed", "batch_size") if content.get(key) is not None}
     recipe["loader"] = shared | recipe.get("loader", {})

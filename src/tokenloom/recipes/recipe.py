@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import os
+import warnings
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tokenloom.errors import UsageError
+from tokenloom.errors import TokenloomWarning, UsageError, quote
 from tokenloom.reading.hub import names_dataset
 from tokenloom.reading.paths import find_files
 from tokenloom.reading.remote import is_url
@@ -79,3 +82,13 @@ def split_weight(entry: str) -> tuple[str, float | None]:
         return (name, float(weight)) if colon and not os.path.exists(entry) else (entry, None)
     except ValueError:
         return entry, None
+
+
+def warn_of_near_misses(given: Iterable[object], known: Collection[str]) -> None:
+    """In another trainer's file an unknown key may be that trainer's own, so it is no error."""
+    given = list(given)
+    for key in given:
+        missing = [name for name in known if name not in given]
+        if key not in known and (near := difflib.get_close_matches(str(key), missing, 1, 0.85)):
+            message = f"The recipe's key {quote(key)} is not read. Did you mean {near[0]!r}?"
+            warnings.warn(message, TokenloomWarning, stacklevel=2)

@@ -11,6 +11,7 @@ from tokenloom.errors import BadRecord, quote
 from tokenloom.log import Log
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.headings import folded
 from tokenloom.reading.rows import Row, decode_row, raw_rows
 from tokenloom.records.dialects import BUILT_IN, UNANSWERED, Dialect, tagging
 from tokenloom.records.preference import choose_reply
@@ -71,7 +72,7 @@ class Decoder:
         """The dialect of the chunk's first row that has one."""
         for _, raw in raw_rows(chunk):
             try:
-                return self._dialect_of(self._renamed(decode_row(raw, chunk)), self.added)
+                return self._recognise(self._renamed(decode_row(raw, chunk)))[0]
             except BadRecord:
                 continue
         return None
@@ -79,17 +80,44 @@ class Decoder:
     def _renamed(self, row: Row) -> Row:
         if not (columns := self.options.columns):
             return row
+        row = folded(row, tuple(map(str, columns.values())))
         # A CoNLL file's columns are numbers, which its reader has already applied.
         named = {
             ours: theirs
             for ours, theirs in columns.items()
             if theirs in row or not str(theirs).isdecimal()
         }
-        kept = {key: value for key, value in row.items() if key not in (*named, *named.values())}
+        kept = {
+            key: value
+            for key, value in row.items()
+            if key not in named.values() and key.casefold() not in named
+        }
         return kept | {ours: row[theirs] for ours, theirs in named.items() if theirs in row}
 
+    def _recognise(self, row: Row) -> tuple[Dialect, Row]:
+        """A row's dialect, and the row as that dialect should have it."""
+        if added := next(
+            (
+                each
+                for each in self.added
+                if each.matches(row) and self.options.task in (None, each.task)
+            ),
+            None,
+        ):
+            return added, row
+        known = folded(row)
+        # A table that holds several kinds of record leaves the others' cells empty.
+        if "" in known.values():
+            filled = {key: value for key, value in known.items() if value != ""}
+            if any(
+                each.matches(filled) and self.options.task in (None, each.task) for each in BUILT_IN
+            ):
+                known = filled
+        dialect = self._dialect_of(known, self.added)
+        return dialect, row if dialect.task == "molecules" else known
+
     def _parse(self, row: Row) -> Record:
-        dialect = self._dialect_of(row, self.added)
+        dialect, row = self._recognise(row)
         if dialect in self.added:
             if isinstance(parsed := dialect.parse(row), Record):
                 return parsed

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokenloom.errors import BadRecord, quote
-from tokenloom.reading.rows import Row
+from tokenloom.reading.headings import INNER_KEYS, folded
+from tokenloom.reading.rows import Row, shallow
 
 T = TypeVar("T")
 
@@ -45,8 +46,8 @@ def embedded(value: object, what: str) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return msgspec.json.decode(value) if value.strip() else None
-    except (msgspec.DecodeError, RecursionError) as error:
+        return shallow(msgspec.json.decode(value), value) if value.strip() else None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise BadRecord(
             "invalid-json", f"{what} is a string that is not JSON", f"{quote(value)}: {error}."
         ) from None
@@ -55,7 +56,12 @@ def embedded(value: object, what: str) -> Any:
 def objects(value: object, what: str) -> list[Row]:
     """A list of objects, which may have been written as a string of JSON."""
     items = expect(embedded(value, what), list, what)
-    return [expect(item, dict, f"each entry of {what}") for item in items]
+    return [keyed(item, f"each entry of {what}") for item in items]
+
+
+def keyed(value: object, what: str) -> Row:
+    """A turn, a typed part or a call, with its keys in lower case."""
+    return folded(expect(value, dict, what), INNER_KEYS)
 
 
 def flag(value: object) -> bool | None:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from tokenloom.errors import DataError, Finding
+from tokenloom.errors import DataError, Finding, TokenloomWarning
 from tokenloom.log import Log
 from tokenloom.options import Options, check_names
 from tokenloom.plugins import load_plugins
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.companions import with_companions
+from tokenloom.reading.headings import KEYS
 from tokenloom.reading.sources import Input, Source, resolve
 from tokenloom.records import dialects
 from tokenloom.records.decoding import Decoder
@@ -37,7 +39,7 @@ class RecordStream:
         load_plugins()
         inputs = with_companions(inputs, options)
         if not dialects.registered:
-            check_names(options.columns or (), dialects.KEYS, "column")
+            check_names(options.columns or (), KEYS, "column")
         decoder = Decoder(options, tuple(dialects.registered.values()))
         chunks = ((chunk, source) for source in inputs for chunk in source.chunks(options))
         seen: list[Chunk] = []
@@ -75,6 +77,8 @@ def read(source: Source, **options: Any) -> Iterator[Record]:
 def _records(inputs: list[Input], options: Options) -> Iterator[Record]:
     stream = RecordStream.start(inputs, options)
     for chunk in stream.chunks:
+        for remark in (each for each in chunk.remarks if each.level == "warning"):
+            warnings.warn(str(remark), TokenloomWarning, stacklevel=2)
         log = Log(chunk.file)
         for record in chain(stream.decoder.records(chunk, log), [None]):
             if log.counts["rejected"] and options.on_error == "fail":

@@ -8,10 +8,12 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from tokenloom.errors import BadRecord, quote
+from tokenloom.reading.headings import folded
 from tokenloom.records import fields
 from tokenloom.records.types import Message, ToolCall
 
 _ID_ALPHABET = string.ascii_letters + string.digits
+_TOOL_KEYS = "type", "function", "name", "description", "parameters"
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 # Glaive writes {"name": "f", "arguments": '{"x": 1}'}, which is not JSON.
 _QUOTED_ARGUMENTS = re.compile(r"""(\s*\{.*?"arguments":\s*)'(.*)'(\s*\}\s*)""", re.DOTALL)
@@ -29,13 +31,14 @@ def parse_tools(value: object) -> tuple[dict[str, Any], ...]:
 
 
 def _parse_tool(value: object) -> dict[str, Any]:
-    tool = fields.expect(fields.embedded(value, "a tool"), dict, "a tool")
+    tool = folded(fields.expect(fields.embedded(value, "a tool"), dict, "a tool"), _TOOL_KEYS)
     if tool.get("function") is None:
         schema = {key: item for key, item in tool.items() if (key, item) != ("type", "function")}
         tool = {"type": "function", "function": schema}
     elif "type" not in tool:
         tool = {"type": "function", **tool}
-    function = fields.expect(tool["function"], dict, "a tool's function")
+    function = folded(fields.expect(tool["function"], dict, "a tool's function"), _TOOL_KEYS)
+    tool = {**tool, "function": function}
     name = fields.expect(function.get("name"), str, "a tool's name")
     if function.get("description") is None:
         rest = {key: item for key, item in function.items() if key != "description"}
@@ -54,8 +57,8 @@ def parse_calls(value: object) -> tuple[ToolCall, ...]:
 
 
 def _parse_call(value: object) -> ToolCall:
-    call = fields.expect(fields.embedded(value, "a tool call"), dict, "a tool call")
-    function = fields.expect(call.get("function") or call, dict, "a call's function")
+    call = fields.keyed(fields.embedded(value, "a tool call"), "a tool call")
+    function = fields.keyed(call.get("function") or call, "a call's function")
     name = fields.expect(function.get("name") or None, str, "a call's name")
     what = f"the arguments of {quote(name)}"
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import pyarrow as pa
@@ -29,7 +29,7 @@ class RunManifest(msgspec.Struct, frozen=True, kw_only=True):
     store_fingerprint: str
     model: str
     options: dict[str, Any]
-    files: int
+    files: Annotated[int, msgspec.Meta(ge=1, le=999_999)]
     metrics: dict[str, Any]
     findings: list[Finding]
 
@@ -52,7 +52,7 @@ class Run:
                 message = f"the run has format version {stated['version']}\nUpgrade tokenloom."
                 raise DataError.at(str(path), "newer-run", message)
             self.manifest = msgspec.convert(stated, RunManifest)
-        except (OSError, KeyError, TypeError, msgspec.MsgspecError):
+        except (OSError, KeyError, TypeError, UnicodeError, RecursionError, msgspec.MsgspecError):
             advice = (
                 "Make one with `tokenloom score`. A run that was stopped continues if run again."
             )

@@ -55,15 +55,6 @@ UNANSWERED = (
     Dialect("Alpaca", "chat", _with_key("instruction"), alpaca.parse),
     Dialect("two-field", "chat", _with_key("prompt", "question"), two_field.parse),
 )
-KEYS = (
-    *("messages", "interactions", "conversations", "system", "system_prompt", "only_last", "mask"),
-    *("tools", "available_tools", "functions", "function_description"),
-    *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
-    *("chosen", "rejected", "label", "kto_tag", "text", "content", "id"),
-    *("source_text", "target_text", "audio_filepath", "duration", "offset"),
-    *("tokens", "ner_tags", "tags", "labels", "sentence", "options", "smiles"),
-    *(f"option{number}" for number in range(1, 10)),
-)
 
 registered: dict[str, Dialect] = {}
 

@@ -10,7 +10,7 @@ from tokenloom.smiles import fault_in
 
 def find_key(wanted: str, keys: Iterable[str]) -> str | None:
     """The key that is spelled so, or else the first that is but for its case."""
-    alike = [key for key in keys if key.casefold() == wanted.casefold()]
+    alike = [key for key in keys if key.strip().casefold() == wanted.casefold()]
     return wanted if wanted in alike else next(iter(alike), None)
 
 

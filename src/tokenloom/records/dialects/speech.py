@@ -12,7 +12,7 @@ _MOST_SECONDS = 1e7
 def matches(row: Row) -> bool:
     turns = row.get("conversations")
     typed = isinstance(turns, list) and any(
-        isinstance(t, dict) and fields.has(t, "type") for t in turns
+        isinstance(t, dict) and fields.has(t, "type", "Type", "TYPE") for t in turns
     )
     return typed or fields.has(row, "audio_filepath")
 

@@ -102,7 +102,7 @@ def _parse_body(body: object) -> tuple[str, str, tuple[ToolCall, ...]]:
     text, reasoning = "", ""
     calls: tuple[ToolCall, ...] = ()
     for entry in body:
-        part = fields.expect(entry, dict, "a part of its content")
+        part = fields.keyed(entry, "a part of its content")
         kind = fields.text(part, "type").lower()
         value = fields.first(part, "text", "value", kind)
         if kind in _TEXT_PARTS:

@@ -44,7 +44,7 @@ def _needs_structure(options: Options) -> bool:
 
 def prepare(decoder: Decoder, chunk: Chunk) -> Chunk:
     """A chunk that holds RDKit's answers, so that later passes need not ask again."""
-    options, log = decoder.options, Log(chunk.file)
+    options, log = decoder.options, chunk.log()
     molecules = read(decoder, chunk, log)
     lacking = [
         n for n in chemistry.PROPERTIES if n in molecules.absent and molecules.absent[n].any()

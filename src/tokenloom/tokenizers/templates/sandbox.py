@@ -9,9 +9,11 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import LoopContext
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
+
+from tokenloom.tokenizers.templates import budget
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_ATTRIBUTES = frozenset(("first", "last", "index", "index0", "length", "previtem", "nextitem"))
@@ -46,6 +48,9 @@ class _GenerationTag(Extension):
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**", "%"))
+    concat = staticmethod(budget.joined)
+
     def __init__(self, date: str) -> None:
         super().__init__(
             trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
@@ -58,6 +63,27 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.globals["namespace"] = _Factory(Namespace)
         # These two would give other ids on every run.
         del self.globals["lipsum"], self.filters["random"]
+        for name in budget.GROWING & self.filters.keys():
+            self.filters[name] = budget.foreseeing(name, self.filters[name])
+        self.filters |= budget.FILTERS
+        self.binop_table |= {"*": budget.multiply, "**": budget.power, "%": budget.modulo}
+
+    def metered(self, tree: nodes.Template) -> Any:
+        """A template that keeps within the budget."""
+        return self.from_string(budget.Metering().visit(tree).set_environment(self))
+
+    def call(self, context: Context, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        budget.spend(1)
+        for value in (*args, *keywords.values()):
+            budget.sized(value)
+        name, owner = (
+            getattr(function, "__name__", None),
+            getattr(getattr(function, "__wrapped__", function), "__self__", None),
+        )
+        if isinstance(owner, str | int) and name in budget.GROWING:
+            given = (*args[:1], owner) if name == "join" else (owner, *args, *keywords.values())
+            budget.foresee(name, *given)
+        return super().call(context, function, *args, **keywords)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Most of a template's time goes into these look-ups, whose checks always come out the same.

@@ -13,9 +13,11 @@ from jinja2 import TemplateSyntaxError, meta
 
 from tokenloom.errors import BadRecord, UsageError, quote
 from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.templates import budget
 from tokenloom.tokenizers.templates.sandbox import Sandbox, tojson
 
 BUILT_IN = "plain", "chatml", "llama2", "llama3", "mistral", "gemma"
+_FEW_TURNS = 64
 Turn = dict[str, Any]
 Tools = Sequence[Any]
 
@@ -31,6 +33,8 @@ class Template:
             raise UsageError(
                 f"The chat template is broken at line {error.lineno}: {error}"
             ) from None
+        except (RecursionError, SyntaxError) as error:
+            raise UsageError(f"The chat template is nested too deeply: {error}") from None
 
     def _compile(self) -> Any:
         return _compiled(self.source, self.date)
@@ -39,8 +43,18 @@ class Template:
         """`prompt` asks for the generation prompt at the end."""
         context = {"documents": None, **self.variables, "messages": turns}
         context |= {"tools": list(tools) or None, "add_generation_prompt": prompt}
+        budget.begin()
         try:
             return str(self._compiled.render(context))
+        except budget.OverBudget as excess:
+            # With so short a conversation the template is at fault, and would be for every record.
+            if len(turns) <= _FEW_TURNS:
+                raise UsageError(
+                    f"The chat template {excess}. Pass another with --chat-template."
+                ) from None
+            raise BadRecord(
+                "template-error", f"on this conversation the chat template {excess}"
+            ) from None
         except Exception as error:  # A template is a program, and can fail in any way.
             raise BadRecord(
                 "template-error",
@@ -72,7 +86,8 @@ class Template:
 
 @lru_cache(maxsize=8)
 def _compiled(source: str, date: str) -> Any:
-    return Sandbox(date).from_string(source)
+    sandbox = Sandbox(date)
+    return sandbox.metered(sandbox.parse(source))
 
 
 def choose_templates(tokenizer: Tokenizer, wanted: str | None) -> dict[str, str]:

@@ -18,6 +18,7 @@ from jinja2.runtime import Context, Macro
 from jinja2.visitor import NodeTransformer
 
 from tokenloom.errors import BadRecord
+from tokenloom.tokenizers.templates.budget import FILTERS
 from tokenloom.tokenizers.templates.sandbox import Sandbox, tojson
 from tokenloom.tokenizers.templates.symbols import (
     OPEN,
@@ -64,7 +65,7 @@ class TracingTemplate(Template):
         if OPEN in f"{self.source}{self.variables}":
             raise Untraceable
         tree = _Hooks().visit(self._sandbox.parse(self.source))
-        return self._sandbox.from_string(tree.set_environment(self._sandbox))
+        return self._sandbox.metered(tree)
 
     def start(self) -> Trace:
         self._sandbox.trace = Trace()
@@ -97,7 +98,7 @@ class TracingTemplate(Template):
 
 
 class _TracingSandbox(Sandbox):
-    intercepted_binops = frozenset(("+", "%"))
+    intercepted_binops = Sandbox.intercepted_binops | {"+"}
 
     def __init__(self, date: str) -> None:
         super().__init__(date)
@@ -130,7 +131,9 @@ class _TracingSandbox(Sandbox):
         @functools.wraps(function)
         def hook(*args: Any, **keywords: Any) -> Any:
             value = args[subject]
-            if name in ("default", "d") or (name in _MOVING and not isinstance(value, str)):
+            if name in ("default", "d", *FILTERS) or (
+                name in _MOVING and not isinstance(value, str)
+            ):
                 return function(*args, **keywords)
             if name == "join" and hasattr(type(value), "__next__"):
                 args = (*args[:subject], list(value), *args[subject + 1 :])

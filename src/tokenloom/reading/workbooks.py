@@ -1,0 +1,72 @@
+"""`.xlsx` workbooks. Each cell becomes text, as in a CSV file, and a formula its saved value."""
+
+from __future__ import annotations
+
+import io
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import msgspec
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from tokenloom import limits
+from tokenloom.errors import Finding, UsageError
+from tokenloom.options import Options, check_names
+from tokenloom.reading.chunk import Entry
+from tokenloom.reading.headings import ROWS_SEARCHED, header_among, names_in, strength, title_note
+
+
+def workbook_rows(
+    file: str, reader: io.BufferedReader[Any], options: Options, tell: Callable[[Finding], None]
+) -> Iterator[Entry]:
+    with closing(_open(reader)) as workbook:
+        sheet = _sheet_of(file, workbook, options)
+        head = list(islice(_rows(sheet), ROWS_SEARCHED))
+        above = header_among(head, options)
+        if titles := sum(map(any, head[:above])):
+            tell(title_note(file, above + 1, titles))
+        names = names_in(head[above]) if head else ()
+        for line, cells in islice(enumerate(_rows(sheet), 1), above + 1, None):
+            if any(map(str.strip, cells)):
+                cells += [""] * (len(names) - len(cells))
+                yield line, msgspec.json.encode(dict(zip(names, cells, strict=False)))
+
+
+def _open(reader: io.BufferedReader[Any]) -> Any:
+    source = reader if reader.seekable() else io.BytesIO(reader.read(limits.WORKBOOK_BYTES))
+    members = zipfile.ZipFile(source).infolist()
+    if not any(member.filename.startswith("xl/") for member in members):
+        raise ValueError("It is a zip archive, and not a workbook. Unpack it first")
+    if sum(member.file_size for member in members) > limits.WORKBOOK_BYTES:
+        raise ValueError(f"It unpacks to over {limits.WORKBOOK_BYTES >> 30} GiB. Save it as CSV")
+    with warnings.catch_warnings(action="ignore"):  # They are about styles.
+        return openpyxl.load_workbook(source, read_only=True, data_only=True)
+
+
+def _sheet_of(file: str, workbook: Any, options: Options) -> Any:
+    sheets = {sheet.title: sheet for sheet in workbook.worksheets}
+    if options.sheet:
+        check_names([options.sheet], sheets, "sheet")
+        return sheets[options.sheet]
+    heads = {name: list(islice(_rows(sheet), ROWS_SEARCHED)) for name, sheet in sheets.items()}
+    known = [name for name, rows in heads.items() if any(strength(row, options) for row in rows)]
+    likely = known or [name for name, rows in heads.items() if any(map(any, rows))] or [*sheets][:1]
+    if len(likely) > 1:
+        raise UsageError(f"{file} has the sheets {', '.join(likely)}. Name one with --sheet.")
+    return sheets[likely[0]]
+
+
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # Some programs state them wrongly.
+    return (list(map(_text, row)) for row in sheet.iter_rows(values_only=True))
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, str):
+        return str(unescape(cell))
+    return "" if cell is None else str(cell).removesuffix(" 00:00:00").removesuffix(".0")
