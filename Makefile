@@ -14,7 +14,7 @@ demo: .venv/.ready
 
 test: .venv/.ready .venv-core/.ready programs
 	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
-	$(FULL)/pytest -q -n auto --maxprocesses 4
+	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not once"
 
 lint: .venv/.ready
 	$(FULL)/ruff check

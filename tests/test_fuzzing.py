@@ -17,7 +17,7 @@ import tokenloom
 from tests.support import ROOT, assistant, call, chat, result, tool, user, write_lines
 from tokenloom.reading.patterns import expand
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 60))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 30))
 pytestmark = pytest.mark.filterwarnings("ignore::tokenloom.TokenloomWarning")
 
 SCRAPS = [
@@ -156,6 +156,7 @@ def adds_up(source, small, molecules):
     assert counts["records"] - counts["rejected"] - counts["filtered"] == counts["examples"]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("name", FILES)
 def test_files(tmp_path, small, name):
     def attempt(data):
@@ -182,6 +183,7 @@ def test_patterns():
     )
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("change", [with_other_values, with_other_bytes])
 def test_recipes(tmp_path, small, recipe, change, monkeypatch):

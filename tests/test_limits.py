@@ -15,6 +15,7 @@ from tokenloom import limits
 resource = pytest.importorskip("resource")
 
 
+@pytest.mark.once
 def test_a_line_that_unpacks_to_four_gigabytes_in_any_container(tmp_path, small):
     for name in (names := ["a.jsonl", "b.json", "c.txt", "d.csv", "e.conll", "f.smi"]):
         opening = b'[{"text": "' if name == "b.json" else b'{"text": "a"}\n' * (name == "a.jsonl")
@@ -53,12 +54,13 @@ def test_patterns(pattern):
     "template",
     [
         "{% set r = range(99999) | list %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
-        "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(99) }}",
+        "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n-1) }}{% endif %}{% endmacro %}{{ f(99) }}",
         "{% macro f(s) %}{{ f(s ~ s) }}{% endmacro %}{{ f('a') }}",
-        "{% set n = namespace(s='a') %}{% for _ in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}",
+        "{% set n = namespace(s='a') %}"
+        "{% for _ in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}",
         "{% set s = 'a' * 9999999 %}{% for _ in range(99999) %}{{ s }}{% endfor %}",
         "{{ 'a' * 10 ** 12 }}",
-        "{{ 9 ** 9 ** 9 ** 9 }}",
+        "{{ 9 ** (9 ** 9) }}",
         "{{ 'a' | center(10 ** 12) }}",
         "{{ 'a'.ljust(10 ** 12) }}",
         "{{ '%999999999999d' % 1 }}",

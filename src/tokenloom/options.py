@@ -124,6 +124,8 @@ class Options:
         except (LookupError, ValueError):
             advice = "Name one such as utf-8, cp1252 or shift_jis."
             raise UsageError(f"Unknown encoding {quote(self.encoding)}. {advice}") from None
+        if not all(isinstance(name, str | int) for name in (self.columns or {}).values()):
+            raise UsageError(f"columns maps names to names, not {quote(self.columns)}.")
         if self.ray_address and self.executor != "ray":
             raise UsageError("ray_address goes with --executor ray.")
         if self.questions and not self.target:

@@ -15,6 +15,7 @@ from tests.support.stores import contents, conversations
 resource = pytest.importorskip("resource")
 
 
+@pytest.mark.once
 def test_fifty_kills_never_leave_a_partial_store_and_always_end_in_the_right_one(tmp_path, small):
     done = python("-m", "tests.support.killing", small, tmp_path, cwd=ROOT)
     assert done.returncode == 0, done.stderr

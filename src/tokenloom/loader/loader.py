@@ -313,6 +313,8 @@ def _whole(name: str, value: Any, least: int) -> int:
         raise UsageError(f"{name} must be a whole number, not {quote(value)}.")
     if value < least:
         raise UsageError(f"{name} must be {least} or more, not {value}.")
+    if value >= 2**31 and name in ("seq_len", "batch_size", "accumulate", "world_size"):
+        raise UsageError(f"{name}={value} is more than could ever be held.")
     return operator.index(value)
 
 

@@ -36,12 +36,13 @@ def delimited_chunks(
 ) -> Iterator[Chunk]:
     """The header shows which of `delimiters` separates, and if a space follows it."""
     lines = reader.peek().decode(errors="replace").split("\n")[:ROWS_SEARCHED]
+    if stated := _SEPARATOR_LINE.match(lines[0]):  # Excel's way to name it.
+        delimiters, lines[0] = stated[1], ""
     rows = [_cells(line, max(delimiters, key=line.count)) for line in lines]
     first = lines[above := header_among(rows, options)]
     if titles := sum(any(map(str.strip, row)) for row in rows[:above]):
         tell(title_note(file, above + 1, titles))
-    stated = _SEPARATOR_LINE.match(lines[0]) if above else None
-    delimiter = stated[1] if stated else max(delimiters, key=first.count)
+    delimiter = max(delimiters, key=first.count)
     spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ")
     splitter, size = _Splitter(reader, delimiter, spaced), options.shard_bytes
     header = Header(splitter.names(above), delimiter)

@@ -6,6 +6,7 @@ import codecs
 import io
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ _MARKS = {
 }
 # Bytes that Windows-1252 lacks, and runs that are words of another script.
 _NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xa1-\xff]{4}")
-_HIGH = re.compile(rb"[\x80-\xff]")
+# Alone, the last two bytes are more likely damage than letters.
+_HIGH = re.compile(rb"[\x80-\xfd]")
 
 
 def as_utf8(
@@ -37,8 +39,8 @@ def as_utf8(
     elif (other := marked or stated or _unmarked_utf16(head)) is None:
         reader = buffered(_MaybeWestern(file, reader, tell))
     elif not other.startswith("utf-8"):
-        text = io.TextIOWrapper(reader, other, newline="")
-        reader = pulled(lambda size: text.read(size).encode())
+        texts = codecs.iterdecode(iter(partial(reader.read, 1 << 16), b""), other)
+        reader = pulled(lambda _: next(texts, "").encode())
     if b"\n" in (head := reader.peek()) or b"\r" not in head[:-1]:
         return reader
     return pulled(lambda size: reader.read(size).replace(b"\r", b"\n"))
@@ -80,7 +82,8 @@ class _MaybeWestern(io.RawIOBase):
     def _decoded(self, data: bytes) -> bytes:
         if self._western is None:
             odd = (line for line in data.splitlines() if not line.isascii())
-            self._western = not (_NOT_WESTERN.search(data) or any(map(_is_utf8, odd)))
+            foreign = _NOT_WESTERN.search(data) or any(map(_is_utf8, odd))
+            self._western = not foreign and bool(_HIGH.search(data))
             if self._western and (first := _HIGH.search(data)):
                 sample = data[max(first.start() - 15, 0) : first.end() + 15].decode("cp1252")
                 message = (

@@ -75,6 +75,8 @@ def header_among(rows: Sequence[Sequence[str]], options: Options) -> int:
 
 def names_in(cells: Sequence[str]) -> tuple[str, ...]:
     names = [cell.strip() for cell in cells]
+    if any("\udc80" <= letter <= "\udcff" for name in names for letter in name):
+        raise UnicodeError("Its header is not UTF-8")
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise ValueError(f"Two columns are named {quote(twice[0])}")
     return tuple(names)

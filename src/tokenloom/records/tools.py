@@ -66,7 +66,7 @@ def _parse_call(value: object) -> ToolCall:
             fields.first(function, "arguments", "parameters", "args", "input"), what
         )
     except BadRecord as reason:
-        cause = reason.message.partition("\n")[2]
+        cause = reason.message.rpartition("\n")[2]
         raise BadRecord("invalid-arguments", f"{what} are not JSON", cause) from None
     if not isinstance(arguments, dict | None):
         raise BadRecord("invalid-arguments", f"{what} must be an object, not {quote(arguments)}")

@@ -81,6 +81,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
             *self.checksums,
             *(each.file or "x" for each in self.shards),
         ]
+        names += [receipt_file(each.key) for each in self.shards]
         if outside := [name for name in names if not is_inside(name)]:
             raise ValueError(f"{quote(outside[0])} is not a path within the store")
 
