@@ -5,7 +5,7 @@ FULL := .venv/bin
 CORE := .venv-core/bin
 SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
 
-.PHONY: demo test lint bench programs
+.PHONY: demo test test-oldest lint bench programs
 
 demo: .venv/.ready
 	$(FULL)/tokenloom build examples/weaving.jsonl --tokenizer $(SMOLLM2) --out build/demo.store
@@ -15,6 +15,13 @@ demo: .venv/.ready
 test: .venv/.ready .venv-core/.ready programs
 	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
 	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not once"
+
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install -q uv
+	.venv-oldest/bin/uv pip install -q --python .venv-oldest --resolution lowest-direct \
+		-e '.[test,datasets,audio,chem,mistral]'
+	.venv-oldest/bin/pytest -q -n auto --maxprocesses 4 -r fE
 
 lint: .venv/.ready
 	$(FULL)/ruff check

@@ -2,8 +2,16 @@
 
 import dataclasses
 import re
+import shlex
+import shutil
 
-from tests.support import ROOT, python, write_lines
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from tests.support import ROOT, molecules, python, write_lines
+from tests.support.stores import conversations, tiny_model
+from tokenloom.cli import app
 from tokenloom.options import Options
 
 DOCS = ROOT / "docs"
@@ -40,3 +48,61 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
         for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+# These need a cluster, a bucket or a person, so they are only parsed. Other tests run their like.
+_ONLY_PARSED = re.compile(r"--executor|s3://|explore \S+$")
+_ORDER = "../README building chat text input loader recipes tagging scoring explorer cloze pairs"
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / f"{page}.md").read_text("utf-8"), re.S)
+
+
+def write_inputs(folder):
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    write_lines(folder / "chats.jsonl", conversations(300))
+    write_lines(folder / "web/a.txt", [f"Page {number}." for number in range(200)])
+    for name in "train", "dev":
+        write_lines(folder / f"{name}.conll", ["Oslo B-LOC", "and O", "Acme B-ORG"])
+    item = {"sentence": "Stir with a _.", "option1": "spoon", "option2": "car", "answer": "1"}
+    write_lines(folder / "winogrande_dev.jsonl", [item])
+    for name, line in (
+        ("news.en", "Good day"),
+        ("news.de", "Guten Tag"),
+        ("prefix.txt", "translate:"),
+    ):
+        write_lines(folder / name, [line])
+    molecules.table(folder / "molecules.csv")
+    (folder / "recipe.yaml").write_text(blocks_of("recipes", "yaml")[0])
+    (folder / "manifest.jsonl").write_text(blocks_of("speech", "json")[0])
+    (folder / "clips").mkdir()
+    pytest.importorskip("soundfile").write(folder / "clips/a1.wav", [0.1] * 24_000, 8000)
+    fixes = {"sources": {"dev.conll": "dev.conll"}, "corrections": []}
+    write_lines(folder / "dev.run.corrections.json", [fixes])
+
+
+@pytest.mark.filterwarnings("ignore::tokenloom.TokenloomWarning")
+def test_every_command_and_program_in_the_manual_runs(tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    write_inputs(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    first, names, ran = _ORDER.split(), {}, 0
+    others = sorted({page.stem for page in DOCS.glob("*.md")} - {*first, "extending"})
+    for page in first + others:
+        for language, block in blocks_of(page, "(sh|python)"):
+            if language == "python":
+                # The pages' rows would take a real model minutes on a CPU.
+                exec(block.replace("seq_len=2048", "seq_len=128"), names)
+                names["model"] = tiny_model(vocab_size=49_152)
+                continue
+            for line in re.findall(
+                r"^(?:torchrun.* )?tokenloom (.*)", block.replace("\\\n", ""), re.M
+            ):
+                command, *flags = shlex.split(line, comments=True)
+                if _ONLY_PARSED.search(" ".join([command, *flags])):
+                    typer.main.get_command(app).commands[command].make_context(command, flags)
+                else:
+                    done, ran = CliRunner().invoke(app, [command, *flags]), ran + 1
+                    assert done.exit_code == 0, (page, line, done.output)
+    assert ran > 20

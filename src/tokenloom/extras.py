@@ -13,5 +13,6 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     except ImportError as error:
         raise UsageError(
             f"{purpose} needs the {extra!r} extra ({error}).\n"
-            f'Install it with: pip install "tokenloom[{extra}]", or ".[{extra}]" in a clone.'
+            f'In a clone of tokenloom, install it with: pip install ".[{extra}]"\n'
+            f'From its git URL: pip install "tokenloom[{extra}] @ git+URL"'
         ) from error
