@@ -76,9 +76,11 @@ def describe_counts(counts: Mapping[str, Any]) -> str:
         f" ({', '.join(left_out)})" if left_out else ""
     )
     share = counts["targets"] / max(counts["tokens"], 1)
+    # A decoder's labels are not among the tokens, and may outnumber them.
+    labelled = f"labelled ({share:.0%})" if share <= 1 else "labels"
     return (
         f"{records} → {plural(counts['examples'], 'example')}, "
-        f"{plural(counts['tokens'], 'token')}, {counts['targets']:,} labelled ({share:.0%})"
+        f"{plural(counts['tokens'], 'token')}, {counts['targets']:,} {labelled}"
     )
 
 

@@ -138,6 +138,8 @@ def _exact(store: Store) -> None:
 def _near(store: Store) -> None:
     least = st.slider("Least share of three-token runs in common", 0.5, 1.0, 0.8, 0.05)
     pairs, seen = remembered(lambda: queries.near_duplicates(store, least), "near", least)
+    if store.task == "speech":
+        show(note("Only the tokens are compared, and not the audio."))
     if seen < len(store):
         show(note(f"These are among the first {seen:,} of {len(store):,} examples."))
     with paging(pairs, "near", least, noun="near pairs") as rows:

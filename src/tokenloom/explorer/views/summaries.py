@@ -26,7 +26,8 @@ def overview(store: Store) -> Markup:
         name.title(): counts[name]
         for name in ("records", "rejected", "filtered", "examples", "tokens")
     }
-    figures["Tokens labelled"] = f"{counts['targets'] / max(counts['tokens'], 1):.1%}"
+    every = counts["tokens"] + counts["targets"] * (manifest.objective == "seq2seq")
+    figures["Tokens labelled"] = f"{counts['targets'] / max(every, 1):.1%}"
     bins = length_histogram(lengths)
     quantiles = " · ".join(f"{name} {value:,}" for name, value in length_quantiles(lengths).items())
     found = finding_counts(store).to_pylist()
