@@ -49,7 +49,9 @@ def test_json_lines_and_back(tmp_path):
     assert (tmp_path / "back.conll").read_text() == expected
 
 
-@pytest.mark.parametrize("changes", [{"text": "Bergen"}, {"word": 7}, {"line": 99}, {"file": "b"}])
+@pytest.mark.parametrize(
+    "changes", [{"text": "Bergen"}, {"old": "B-PER"}, {"word": 7}, {"line": 99}, {"file": "b"}]
+)
 def test_a_correction_that_no_longer_fits_writes_nothing(tmp_path, changes):
     with pytest.raises(tokenloom.DataError) as caught:
         correct(tmp_path, UNIVERSAL.format("O"), **changes)

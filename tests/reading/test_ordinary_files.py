@@ -69,7 +69,7 @@ def test_json_in_any_case_and_encoding_with_null_columns(tmp_path, task, encodin
     [
         ("a.CSV", table([[" Prompt ", "COMPLETION"], [], ["", ""], *PAIRS[1:]], ";"), 4),
         ("a.csv", 'Support log, "final, March\r\n\r\n' + table(PAIRS, ";"), 4),
-        ("a.csv", table([["Content"], ["Exported by", "Ann"], *PAIRS]), 4),
+        ("a.csv", table([["Content", ""], ["Exported by", "Ann"], *PAIRS]), 4),
         ("a.csv", "sep=|\n" + table(PAIRS, "|"), 3),
         ("a.csv", table([*PAIRS[:2], PAIRS[0], *PAIRS[2:]]), 2),
         ("a.csv", table([["messages", *PAIRS[0], ""], *(["", *row, ""] for row in PAIRS[1:])]), 2),
@@ -97,6 +97,37 @@ def test_windows_1252_is_read_with_a_warning_wherever_it_first_shows(build, tmp_
         ["guessed-encoding"],
         [],
     )
+
+
+def test_a_line_of_windows_1252_that_is_also_utf8_is_not_garbled(tmp_path):
+    lines = ["Viel Spaß…", "Käse", "café", "thé", "NESCAFÉ® Gold"]
+    with pytest.warns(TokenloomWarning):
+        found = read(tmp_path / "a.txt", "\n".join(lines).encode("cp1252"))
+    assert [record.text for record in found] == lines
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["", "text"], ["0", "hello"], ["1", "Content"]],
+        [["kind", "text"], ["a", "hello"], ["text", "pics, video, sound"]],
+        [["text"], ["A table:\nid,text,label\n1,a,b"], ["We offer video, text, and audio"]],
+    ],
+)
+def test_known_words_among_the_data_are_no_header(tmp_path, rows):
+    assert [each.text for each in read(tmp_path / "a.csv", table(rows))] == [
+        row[-1] for row in rows[1:]
+    ]
+
+
+def test_prose_with_a_tab_is_no_table(tmp_path):
+    assert len(read(tmp_path / "a.txt", "Content\tPage\nIntro\t1\nSome prose.\n")) == 3
+    assert len(read(tmp_path / "a.txt", "Question\tAnswer\na\tb\n", task="text")) == 2
+
+
+def test_neither_one_empty_cell_nor_a_key_in_another_case_changes_the_task(build):
+    assert build([{"instruction": "a", "output": "", "text": "b"}]).task == "chat"
+    assert build([{"text": "a", "Question": "b", "Answer": "c", "ID": 1, "Id": 2}]).task == "text"
 
 
 def test_each_side_of_a_pair_has_its_own_encoding(build, tmp_path):

@@ -55,7 +55,7 @@ def build(
         if totals.counts["rejected"] and settings.on_error == "fail":
             raise DataError.rejecting(totals.summary, totals.findings)
         draft.publish(manifest)
-        return Store(out)
+    return Store(out)
 
 
 def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:

@@ -14,7 +14,7 @@ from tokenloom.scoring.run import Run
 from tokenloom.store.files import write_whole
 from tokenloom.store.store import Store
 
-_READING = "task", "columns", "labels", "tag_scheme", "encoding"
+_READING = "task", "columns", "labels", "tag_scheme", "encoding", "sheet"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,12 @@ class Ledger:
             kept = [each for _, each in sorted(accepted.items()) if each.new != each.old]
             stated = self.store.manifest.options if self.store is not None else {}
             options = {name: stated[name] for name in _READING if stated.get(name) is not None}
-            whole = Corrections(sources=self._sources(), options=options, corrections=kept)
+            whole = Corrections(
+                sources=self._sources(),
+                options=options,
+                ignored_types=list(self.run.manifest.options["ignore_type"]),
+                corrections=kept,
+            )
             write_whole(self.path, whole.encode())
 
     def _sources(self) -> dict[str, str]:

@@ -17,6 +17,7 @@ from tokenloom.building.build import build
 from tokenloom.errors import UsageError
 from tokenloom.explorer.subject import Subject
 from tokenloom.extras import require
+from tokenloom.loader.loss import evaluating
 from tokenloom.scoring.model import Model
 from tokenloom.scoring.score import score
 
@@ -54,7 +55,7 @@ def probed(subject: Subject, model: Model, record: dict[str, Any]) -> Iterator[S
 def activations(model: Model, ids: Array) -> Array:
     """For each token, what every feed-forward neuron of every layer gives to its output."""
     width, caught = model.module.config.hidden_size, []
-    with ExitStack() as hooks, model.evaluating():
+    with ExitStack() as hooks, evaluating(model.module):
         for module in model.module.base_model.modules():
             weight = getattr(module, "weight", None)
             # GPT-2's layers keep their weights the other way round.

@@ -12,7 +12,7 @@ from tokenloom.errors import BadRecord, Finding, quote
 from tokenloom.log import Log
 from tokenloom.records.corrections import Correction, Corrections
 from tokenloom.records.types import Record, Sentence
-from tokenloom.tags import Scheme, first_fault, from_iob2, to_iob2
+from tokenloom.tags import OUTSIDE, Scheme, first_fault, from_iob2, split_tag, to_iob2
 
 _STALE = "stale-correction"
 _ADVICE = "The data has changed since it was scored. Take this correction out of the file."
@@ -23,6 +23,7 @@ class Correcting:
 
     def __init__(self, stated: Corrections, names: Sequence[str], scheme: Scheme) -> None:
         self._scheme, self.applied = scheme, 0
+        self._ignored = stated.ignored_types
         self._waiting: dict[tuple[str, int], list[Correction]] = defaultdict(list)
         for each in stated.corrections:
             file = _among(names, stated.sources.get(each.file, each.file)) or each.file
@@ -38,6 +39,10 @@ class Correcting:
         for each in own:
             if each.word < 0 or record.words[each.word : each.word + 1] != [each.text]:
                 raise BadRecord(_STALE, f"word {each.word + 1} is not {quote(each.text)}", _ADVICE)
+            spellings = {tags[each.word], record.tags[each.word]}
+            spellings |= {OUTSIDE} if split_tag(tags[each.word])[1] in self._ignored else set()
+            if not spellings & {each.old, each.new}:
+                raise BadRecord(_STALE, f"{quote(each.text)} is no longer {each.old}", _ADVICE)
             tags[each.word] = each.new
         self.applied += len(own)
         if (word := first_fault(tags, "iob2")) is not None:
@@ -46,8 +51,8 @@ class Correcting:
             )
             log.add("warning", "ill-formed-tags", record.line, headline)
         # The file's own scheme is kept, and so is every tag that the corrections do not reach.
-        spellings = zip(record.tags, before, from_iob2(tags, self._scheme), strict=True)
-        return replace(record, tags=[was if old == new else new for was, old, new in spellings])
+        versions = zip(record.tags, before, from_iob2(tags, self._scheme), strict=True)
+        return replace(record, tags=[was if old == new else new for was, old, new in versions])
 
     def unapplied(self) -> Iterator[Finding]:
         for file, line in self._waiting:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -32,22 +34,30 @@ def check_packing(model: Any) -> bool:
         torch.arange(3 * _SEGMENT, device=device).view(3, -1) % (_vocabulary_size(model) - 1) + 1
     )
     rows = [torch.cat([first, tokens[2]])[None] for first in (tokens[0], tokens[1].flip(0))]
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
     try:
-        with torch.no_grad():
+        with evaluating(model):
             one, other = (
                 _logits(model(input_ids=row, position_ids=positions, use_cache=False))[0, _SEGMENT:]
                 for row in rows
             )
     except (TypeError, ValueError):  # It takes no positions, so it cannot know of a boundary.
         return False
-    finally:
-        for module, training in modes.items():
-            module.training = training
     # Experts that route tokens in groups round a little differently with other company.
     noise = min(8 * torch.finfo(one.dtype).eps, 1e-3) * one.abs().max()
     return bool((one - other).abs().max() <= noise)
+
+
+@contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    """No dropout and no gradients. Afterwards each module is in the mode that it was in."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        with require("torch", "torch", "Running a model").no_grad():
+            yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
 
 
 def batch_loss(batch: Batch, model: Any) -> Any:

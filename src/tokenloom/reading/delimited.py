@@ -11,6 +11,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import msgspec
@@ -56,12 +57,28 @@ def delimited_chunks(
 
 def has_header(head: bytes, options: Options) -> bool:
     """Whether a text file is a table with tabs, as spreadsheets save one."""
-    first = head.partition(b"\n")[0].decode(errors="replace").strip().split("\t")
-    return len(first) > 1 and strength(first, options) > 0
+    lines = head.decode(errors="replace").split("\n")
+    if len(names := _cells(lines[0], "\t")) < 2 or not strength(names, options):
+        return False
+    if options.task == "text" and not (
+        options.columns or {"text", "content"} & set(map(str.lower, names))
+    ):
+        return False
+    with suppress(csv.Error):
+        rows = list(csv.reader(lines[:ROWS_SEARCHED], delimiter="\t"))
+        whole = rows if len(lines) <= ROWS_SEARCHED and len(head) < 1 << 15 else rows[:-1]
+        return all(len(row) == len(names) for row in whole if any(row))
+    return False
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip().strip('"') for cell in line.split(delimiter)]
+    """Of one line by itself, which may be a title or only part of a row."""
+    with suppress(csv.Error):
+        return [
+            cell.strip()
+            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        ]
+    return [line]
 
 
 def _row_a_line(data: bytes, delimiter: str) -> bool:

@@ -25,6 +25,8 @@ _MARKS = {
 _NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xa1-\xff]{4}")
 # Alone, the last two bytes are more likely damage than letters.
 _HIGH = re.compile(rb"[\x80-\xfd]")
+# A line may be UTF-8 by chance, as `É®` is, but hardly with its accents or curly quotes.
+_USUAL_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80")
 
 
 def as_utf8(
@@ -81,9 +83,9 @@ class _MaybeWestern(io.RawIOBase):
 
     def _decoded(self, data: bytes) -> bytes:
         if self._western is None:
-            odd = (line for line in data.splitlines() if not line.isascii())
-            foreign = _NOT_WESTERN.search(data) or any(map(_is_utf8, odd))
-            self._western = not foreign and bool(_HIGH.search(data))
+            votes = [_is_utf8(line) for line in data.splitlines() if not line.isascii()]
+            against = 2 * sum(votes) >= len(votes) or _NOT_WESTERN.search(data)
+            self._western = not against and bool(_HIGH.search(data))
             if self._western and (first := _HIGH.search(data)):
                 sample = data[max(first.start() - 15, 0) : first.end() + 15].decode("cp1252")
                 message = (
@@ -96,7 +98,8 @@ class _MaybeWestern(io.RawIOBase):
 
 def _from_western(line: bytes) -> bytes:
     try:
-        return line if _is_utf8(line) else line.decode("cp1252").encode()
+        joined_on = _USUAL_UTF8.search(line) and _is_utf8(line)
+        return line if joined_on else line.decode("cp1252").encode()
     except UnicodeDecodeError:
         return line
 

@@ -39,7 +39,7 @@ def folded(row: dict[str, Any], known: tuple[str, ...] = KEYS) -> dict[str, Any]
         ours = key if key not in names or row.get(names[key]) is not None else names[key]
         if renamed.get(ours) is None:
             renamed[ours] = value
-        elif value is not None:
+        elif value is not None and ours != "id":
             advice = f"Say which to read, as in --columns {ours}={key}."
             raise BadRecord("invalid-field", f"two keys could each be {quote(ours)}", advice)
     return renamed
@@ -63,14 +63,18 @@ def strength(cells: Sequence[str], options: Options) -> int:
 def header_among(rows: Sequence[Sequence[str]], options: Options) -> int:
     """Which of a table's first rows is its header. By default, the first that has any cell."""
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    known = [number for number, row in enumerate(rows) if strength(row, options)]
-    if not known:
-        return next((number for number, width in enumerate(widths) if width), 0)
-    # A title may be a known word too, but then the header is wider and has as many.
-    first, *later = known
-    least = strength(rows[first], options)
-    wider = (n for n in later if widths[n] > widths[first] and strength(rows[n], options) >= least)
-    return next(wider, first)
+    first = next((number for number, width in enumerate(widths) if width), 0)
+    # A cell of data may be a known word too, but it is not set apart from the rows above it.
+    known = [
+        n
+        for n, row in enumerate(rows)
+        if (count := strength(row, options))
+        and (n == first or count > 1 or not widths[n - 1] or widths[n] > max(widths[:n]))
+    ]
+    # So may a title, which a spreadsheet pads with empty cells.
+    if known and widths[known[0]] == 1 < len(rows[known[0]]) and rows[known[0]][0]:
+        known = [n for n in known if strength(rows[n], options) > 1] or known
+    return next(iter(known), first)
 
 
 def names_in(cells: Sequence[str]) -> tuple[str, ...]:

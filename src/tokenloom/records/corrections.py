@@ -33,6 +33,8 @@ class Corrections(msgspec.Struct, kw_only=True):
     """Each file of the data set, as the store names it, and where it is."""
     options: dict[str, Any] = {}
     """Those with which the files were read."""
+    ignored_types: list[str] = []
+    """Those that the run read as O."""
     corrections: list[Correction]
 
     @classmethod

@@ -96,25 +96,26 @@ class Decoder:
 
     def _recognise(self, row: Row) -> tuple[Dialect, Row]:
         """A row's dialect, and the row as that dialect should have it."""
-        if added := next(
-            (
-                each
-                for each in self.added
-                if each.matches(row) and self.options.task in (None, each.task)
-            ),
-            None,
-        ):
+        if added := self._first_of(self.added, row):
             return added, row
         known = folded(row)
-        # A table that holds several kinds of record leaves the others' cells empty.
-        if "" in known.values():
-            filled = {key: value for key, value in known.items() if value != ""}
-            if any(
-                each.matches(filled) and self.options.task in (None, each.task) for each in BUILT_IN
-            ):
-                known = filled
+        # Keys that make a record as they are spelled outrank those that would make another kind.
+        if known is not row and (exact := self._first_of(BUILT_IN, row)):
+            respelled = self._first_of(BUILT_IN, known)
+            known = known if respelled and respelled.task == exact.task else row
         dialect = self._dialect_of(known, self.added)
+        # A table that holds several kinds of record leaves all the others' cells empty.
+        if "" in known.values() and dialect.matches({k: v for k, v in known.items() if v == ""}):
+            filled = {key: value for key, value in known.items() if value != ""}
+            if other := self._first_of(BUILT_IN, filled):
+                dialect, known = other, filled
         return dialect, row if dialect.task == "molecules" else known
+
+    def _first_of(self, dialects: Sequence[Dialect], row: Row) -> Dialect | None:
+        task = self.options.task
+        return next(
+            (each for each in dialects if task in (None, each.task) and each.matches(row)), None
+        )
 
     def _parse(self, row: Row) -> Record:
         dialect, row = self._recognise(row)

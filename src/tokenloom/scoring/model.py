@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -67,17 +67,6 @@ class Model:
         for weights in self.module.parameters():
             digest.update(weights.detach().reshape(-1).view(self.torch.uint8).cpu().numpy())
         return digest.hexdigest()
-
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        modes = {module: module.training for module in self.module.modules()}
-        self.module.eval()
-        try:
-            with self.torch.no_grad():
-                yield
-        finally:
-            for module, training in modes.items():
-                module.training = training
 
     def batches(self, rows: Sequence[Array]) -> Iterator[tuple[list[int], dict[str, Any]]]:
         """Rows of similar length, as their numbers and the model's inputs."""

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tokenloom.arrays import Array
 from tokenloom.errors import DataError, UsageError
+from tokenloom.loader.loss import evaluating
 from tokenloom.options import check_names
 from tokenloom.scoring.cloze import ClozeScorer
 from tokenloom.scoring.folder import RunFolder
@@ -60,7 +61,7 @@ def score(
     key = f"{key_of(store.fingerprint, places, loaded.digest(), settings):016x}"
     folder = RunFolder(local_path(out), key)
 
-    with loaded.evaluating(), progress_bar("Scoring", len(store)) as show:
+    with evaluating(loaded.module), progress_bar("Scoring", len(store)) as show:
         # First whatever no other process has taken, then whatever one has left unfinished.
         for wait in (False, True):
             done = 0
