@@ -5,6 +5,9 @@ FULL := .venv/bin
 CORE := .venv-core/bin
 SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
 
+# Compiling only the modules that are used, when they are, saves minutes.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-oldest lint bench programs
 
 demo: .venv/.ready
@@ -12,7 +15,8 @@ demo: .venv/.ready
 	$(FULL)/tokenloom show build/demo.store
 	$(FULL)/python examples/quickstart.py build/demo.store
 
-test: .venv/.ready .venv-core/.ready programs
+test:
+	$(MAKE) -j3 .venv/.ready .venv-core/.ready programs
 	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
 	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not once"
 
@@ -38,11 +42,11 @@ programs:
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(FULL)/pip install -q torch==2.13.0
-	$(FULL)/pip install -q -e '.[dev]'
+	$(FULL)/pip install -q --no-compile torch==2.13.0
+	$(FULL)/pip install -q --no-compile -e '.[dev]'
 	touch $@
 
 .venv-core/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-core
-	$(CORE)/pip install -q -e '.[test]' 'tokenizers>=1'
+	$(CORE)/pip install -q --no-compile -e '.[test]' 'tokenizers>=1'
 	touch $@
