@@ -123,6 +123,7 @@ def _prepare(parent: int, made: Mapping[str, Any]) -> None:
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
     # Records hold no cycles, so the collector would only walk them again and again.
     gc.set_threshold(200_000)
+    gc.freeze()
     os.environ.update(ONE_THREAD)
     _keep_memory()
     import_module("tokenloom.building.job")

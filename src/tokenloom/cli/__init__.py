@@ -1,5 +1,7 @@
 """The command line: one module a command. Each imports what it needs only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -63,6 +65,8 @@ def _options(
 
 def main() -> None:
     if sys.argv[1:2] in (["build"], ["check"]):
+        gc.set_threshold(200_000)  # Imports and a vocabulary make many objects, and no garbage.
+        atexit.register(gc.freeze)
         # These libraries would each start idle threads, and then workers could not be forked.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -140,6 +140,9 @@ class _Grid:
 
     def place(self, values: Array, padding: int, grid: Array | None = None) -> Array:
         grid = np.empty(self.shape + values.shape[1:], values.dtype) if grid is None else grid
+        if values.size == grid.size:
+            grid[...] = values.reshape(grid.shape)
+            return grid
         for row, (start, stop) in zip(grid, self._spans, strict=True):
             row[: stop - start] = values[start:stop]
             row[stop - start :] = padding

@@ -20,6 +20,7 @@ from tokenloom.tokenizers import digits
 from tokenloom.tokenizers.base import Engine
 from tokenloom.tokenizers.byte_level import ALPHABET
 
+_NAME = f"fastokens {version('fastokens')}"
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 _REST = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 PATTERNS = {
@@ -33,7 +34,7 @@ class FastEngine:
     def __init__(
         self, definition: dict[str, Any], reference: Callable[[], Engine], *, cut_digits: bool
     ) -> None:
-        self.name = f"fastokens {version('fastokens')}"
+        self.name = _NAME
         self._reference = reference
         self._cut_digits = cut_digits
         model = definition["model"]

@@ -27,11 +27,14 @@ _MOST_SHAPES = 4096
 
 @dataclass(frozen=True, slots=True)
 class _Pattern:
-    """One example's text as parts. The odd ones are `slots`, and `cuts` end at a reply's edge."""
+    """One example's text as parts. The odd ones are `slots`.
+
+    Each of `cuts` is a reply's edge, as the slots and the literal characters before it.
+    """
 
     parts: list[str]
     slots: list[int]
-    cuts: list[int]
+    cuts: list[tuple[int, int]]
 
     @classmethod
     def of(cls, text: str, edges: list[int]) -> _Pattern:
@@ -44,7 +47,7 @@ class _Pattern:
                 parts += [literal, ""]
             # Value -1 is always empty, and keeps literals and slots in turn across an edge.
             slots += [*numbers, -1]
-            cuts.append(len(parts) - 1)
+            cuts.append((len(slots), sum(map(len, parts))))
         return cls(parts, slots, cuts[:-1])
 
 
@@ -68,8 +71,8 @@ class _Skeleton:
             parts[1::2] = filled = [values[slot] for slot in pattern.slots]
             if forbidden and forbidden("".join(filled)):
                 return None
-            ends = list(accumulate(map(len, parts)))
-            texts.append(("".join(parts), [ends[cut] for cut in pattern.cuts]))
+            ends = list(accumulate(map(len, filled), initial=0))
+            texts.append(("".join(parts), [ends[slot] + fixed for slot, fixed in pattern.cuts]))
         return Labelled(texts, self.remarks)
 
 
