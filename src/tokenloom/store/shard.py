@@ -6,9 +6,10 @@ installed, which costs every worker a third of a second.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -86,6 +87,24 @@ class ShardData:
         if (struct := self.columns.get("context")) is None:
             return {}
         return {field.name: struct.field(field.name) for field in struct.type}
+
+    def clips(self, row: int) -> list[dict[str, Any]]:
+        offsets, readers = self._clip_readers
+        own = range(offsets.item(row), offsets.item(row + 1))
+        return [{name: read(number) for name, read in readers.items()} for number in own]
+
+    @cached_property
+    def _clip_readers(self) -> tuple[Array, dict[str, Callable[[int], Any]]]:
+        """Arrow's own conversion of a struct takes a tenth of the time to serve a short clip."""
+
+        def reader(values: pa.Array) -> Callable[[int], Any]:
+            if pa.types.is_integer(values.type) and not values.null_count:
+                return to_numpy(values).item
+            return lambda number: values[number].as_py()
+
+        clips = self.columns["clips"]
+        fields = {field.name: clips.values.field(field.name) for field in clips.values.type}
+        return to_numpy(clips.offsets), {name: reader(values) for name, values in fields.items()}
 
     def mask(self, row: int) -> Array:
         start, stop = self.offsets[row : row + 2].tolist()

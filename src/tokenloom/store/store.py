@@ -266,7 +266,7 @@ class Store:
         if self.task != "speech":
             return []
         number, row = self._locate_one(index)
-        return list(self.shards[number].columns["clips"][row].as_py())
+        return self.shards[number].clips(row)
 
     def token_places(self, examples: Array) -> tuple[Array, Array]:
         """The shard of each example, and the place of its first token there."""
