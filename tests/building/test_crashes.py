@@ -29,7 +29,7 @@ def test_with_no_room_the_old_store_stays_and_the_next_build_goes_on(build, tmp_
     write_lines(source, [*conversations(30), chat("a", "b" * 40_000)])
     flags = "--tokenizer", small, "--out", tmp_path / "out", "--shard-bytes", 500, "--workers", 1
     done = python(
-        *("-m", "tokenloom", "build", source, *flags),
+        *("-B", "-m", "tokenloom", "build", source, *flags),  # Bytecode would be cut short too.
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000)),
     )
     assert (done.returncode, "no room" in done.stderr, "Traceback" in done.stderr) == (
