@@ -8,7 +8,7 @@ SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
 # Compiling only the modules that are used, when they are, saves minutes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint bench programs
+.PHONY: demo test test-quick test-oldest lint bench programs
 
 demo: .venv/.ready
 	$(FULL)/tokenloom build examples/weaving.jsonl --tokenizer $(SMOLLM2) --out build/demo.store
@@ -19,6 +19,9 @@ test:
 	$(MAKE) -j3 .venv/.ready .venv-core/.ready programs
 	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
 	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not once"
+
+test-quick: .venv/.ready
+	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not slow" -r fE
 
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest

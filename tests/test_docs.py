@@ -1,6 +1,7 @@
 """The manual against the code."""
 
 import dataclasses
+import functools
 import re
 import shlex
 import shutil
@@ -83,8 +84,12 @@ def write_inputs(folder):
 
 
 @pytest.mark.filterwarnings("ignore::tokenloom.TokenloomWarning")
+@pytest.mark.slow
 def test_every_command_and_program_in_the_manual_runs(tmp_path, monkeypatch):
-    pytest.importorskip("transformers")
+    loading = pytest.importorskip("transformers").AutoModelForCausalLM
+    # The real weights of two layers. All of them, in bfloat16, would take a CPU minutes.
+    shallow = functools.partial(loading.from_pretrained, num_hidden_layers=2, dtype="float32")
+    monkeypatch.setattr(loading, "from_pretrained", lambda name, **more: shallow(name, **more))
     write_inputs(tmp_path)
     monkeypatch.chdir(tmp_path)
     first, names, ran = _ORDER.split(), {}, 0

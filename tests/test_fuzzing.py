@@ -5,13 +5,22 @@ Each case is a sound input with a few seeded changes. `FUZZ_ROUNDS=5000` looks f
 
 import contextlib
 import copy
+import gzip
+import io
 import json
+import lzma
 import os
 import random
+import re
 import shutil
+import zipfile
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
+from pyarrow import feather
 
 import tokenloom
 from tests.support import ROOT, assistant, call, chat, result, tool, user, write_lines
@@ -54,12 +63,40 @@ VALUES = [
     [{}],
     {"a": 1},
 ]
+
+
+def table_file(write):
+    write(pa.Table.from_pylist([chat("a", "b"), chat("c", "d")]), file := io.BytesIO())
+    return file.getvalue()
+
+
+def workbook():
+    """Stored, and without its times, so that the same bytes are changed on every run."""
+    (book := openpyxl.Workbook()).active.append(["text"])
+    book.active.append(["a"])
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as parts, zipfile.ZipFile(file := io.BytesIO(), "w") as plain:
+        for name in sorted(parts.namelist()):
+            plain.writestr(
+                zipfile.ZipInfo(name),
+                re.sub(rb"20[-\dT:]{17}Z", b"2020-01-01T00:00:00Z", parts.read(name)),
+            )
+    return file.getvalue()
+
+
 FILES = {
     "a.conll": b"# sent_id = 1\n1\tOslo\tB-LOC\t-\n2\tis\tO\t-\n\n1\t#a\tB-X\t-\n",
     "b.conll": b"-DOCSTART- -X- O\n\nOslo NNP B-LOC\nis VBZ O\n",
     "a.smi": b"smiles n\nClc1cc[nH]c1 1\nC%12CC%12.[Na+] 2,5\n",
     "a.csv": b'title\nsmiles,n\n"C[C@H](N)O",1.5\nBrC#N,NA\n',
     "b.csv": b'prompt;completion\r\n"a\r\nb";"c ""d"""\r\ne;f\r\n',
+    "a.tsv": b'prompt\tcompletion\na\t"b\nc\td"\n',
+    "a.txt": "text\tid\r\nå\t1\r\n".encode("utf-16"),
+    "a.jsonl.gz": gzip.compress(b'{"text": "a"}\n', mtime=0),
+    "a.jsonl.xz": lzma.compress(b'{"text": "a"}\n'),
+    "a.parquet": table_file(pq.write_table),
+    "a.arrow": table_file(lambda table, file: feather.write_feather(table, file, "uncompressed")),
+    "a.xlsx": workbook(),
     "a.json": b'[\n {"text": "a\\u00e9"},\n {"text": "b"}\n]',
 }
 ROWS = [
@@ -127,6 +164,11 @@ def with_other_bytes(data, rng):
     return data
 
 
+def with_a_flipped_bit(data, rng):
+    at = rng.randrange(len(data))
+    return data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]
+
+
 def with_other_values(value, rng):
     places, waiting = [], [value := copy.deepcopy(value)]
     for holder in waiting:
@@ -158,12 +200,14 @@ def adds_up(source, small, molecules):
 
 @pytest.mark.once
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_files(tmp_path, small, name):
     def attempt(data):
         (tmp_path / name).write_bytes(data)
         adds_up(tmp_path / name, small, b"smiles" in FILES[name])
 
     survives(with_other_bytes, FILES[name], attempt)
+    survives(with_a_flipped_bit, FILES[name], attempt)
 
 
 @pytest.mark.parametrize("row", ROWS)
@@ -186,6 +230,7 @@ def test_patterns():
 @pytest.mark.once
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("change", [with_other_values, with_other_bytes])
+@pytest.mark.slow
 def test_recipes(tmp_path, small, recipe, change, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     shutil.copytree(small, tmp_path / "T")

@@ -16,6 +16,7 @@ resource = pytest.importorskip("resource")
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_line_that_unpacks_to_four_gigabytes_in_any_container(tmp_path, small):
     for name in (names := ["a.jsonl", "b.json", "c.txt", "d.csv", "e.conll", "f.smi"]):
         opening = b'[{"text": "' if name == "b.json" else b'{"text": "a"}\n' * (name == "a.jsonl")

@@ -163,3 +163,19 @@ def test_what_cannot_work_is_refused(store, build):
     one, other = (build([{"smiles": "C", "k": k}], tokenizer="smiles", context="k") for k in "ab")
     with pytest.raises(tokenloom.UsageError, match="different meanings"):
         Loader([one, other])
+
+
+@pytest.mark.parametrize(
+    ("changed", "name"),
+    [
+        ({"context_dropout": 0.5}, "context_dropout"),
+        ({"context_keys": ["score"]}, "context_keys"),
+        ({"transform": Fragments(lambda smiles: None)}, "transforms"),
+    ],
+)
+def test_resuming_with_other_conditions_is_refused_by_name(store, changed, name):
+    built, options = store(), {"transform": Fragments("span")}
+    state = json.loads(json.dumps(Loader(built, **options).state_dict()))
+    Loader(built, **options).load_state_dict(state)
+    with pytest.raises(tokenloom.UsageError, match=name):
+        Loader(built, **options | changed).load_state_dict(state)

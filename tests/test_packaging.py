@@ -30,6 +30,7 @@ _NEEDING = {
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_git_url_and_a_wheel_each_run_the_main_job(tmp_path):
     clone, work, programs = tmp_path / "clone", tmp_path / "work", tmp_path / "venv" / "bin"
 

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from tokenloom.integrations.export import export as export
     from tokenloom.loader.batch import Batch as Batch
     from tokenloom.loader.loader import Loader as Loader
-    from tokenloom.loader.loss import check_packing as check_packing
     from tokenloom.recipes.loading import from_recipe as from_recipe
     from tokenloom.records.dialects import register_dialect as register_dialect
     from tokenloom.records.stream import read as read
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
     from tokenloom.store.verifying import prune as prune
     from tokenloom.store.verifying import verify as verify
     from tokenloom.tasks import register_task as register_task
+    from tokenloom.training.trials import check_packing as check_packing
 
 # Imported on first use, so that `tokenloom --help` does not wait for NumPy and Arrow.
 _EXPORTS = {
@@ -56,7 +56,6 @@ _EXPORTS = {
     "integrations.export": ["export"],
     "loader.batch": ["Batch"],
     "loader.loader": ["Loader"],
-    "loader.loss": ["check_packing"],
     "recipes.loading": ["from_recipe"],
     "records.dialects": ["register_dialect"],
     "records.stream": ["read"],
@@ -75,6 +74,7 @@ _EXPORTS = {
     "store.store": ["Store", "open"],
     "store.verifying": ["prune", "verify"],
     "tasks": ["register_task"],
+    "training.trials": ["check_packing"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)

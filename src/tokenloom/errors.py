@@ -44,6 +44,10 @@ class UsageError(TokenloomError, ValueError):
     """An argument cannot work, whatever the data. The command exits with 2."""
 
 
+class StorageError(TokenloomError, OSError):
+    """A file system will not do what is needed. The command exits with 1."""
+
+
 class DataError(TokenloomError, ValueError):
     """The data or a store is bad; `findings` says where and why. The command exits with 1."""
 
@@ -69,6 +73,11 @@ class DataError(TokenloomError, ValueError):
             "written. Mend what is listed, or pass --on-error skip to leave it out."
         )
         return cls(summary, findings, counts)
+
+    @classmethod
+    def incomplete(cls, counts: dict[str, Any], findings: Iterable[Finding]) -> DataError:
+        """The error of a command that could not read all of its input."""
+        return cls("Part of the input could not be read, so nothing was written.", findings, counts)
 
     @cached_property
     def findings(self) -> list[Finding]:

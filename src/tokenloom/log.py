@@ -9,6 +9,9 @@ from dataclasses import dataclass, field, replace
 from tokenloom.arrays import Array
 from tokenloom.errors import BadRecord, Filtered, Finding, Level
 
+UNREAD_FILES = "unread files"
+"""The count of inputs that could not be read to their end."""
+
 
 @dataclass
 class Log:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tokenloom import chemistry
 from tokenloom.errors import UsageError, quote
+from tokenloom.loader.transforms import name_of
 from tokenloom.options import check_names
 
 __all__ = ["Fragments", "Randomize"]
@@ -25,6 +26,7 @@ class Fragments:
 
     def __init__(self, kind: str | Callable[..., str | Sequence[str] | None] = "brics") -> None:
         self.kind = kind
+        self.__name__ = f"Fragments({name_of(kind) if callable(kind) else kind})"
         if callable(kind):
             self._wants_generator = _takes_two(kind)
         else:

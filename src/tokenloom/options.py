@@ -7,14 +7,36 @@ import datetime
 import difflib
 import json
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from tokenloom.errors import UsageError, quote
+from tokenloom.errors import TokenloomWarning, UsageError, quote
 
 Stage = Literal["read", "encode", "run"]
+
+
+_ALSO_FOR_READING = {
+    "on_error",
+    "skip_damaged_files",
+    "shard_bytes",
+    "labels",
+    "tag_scheme",
+    "prompts",
+    "seed",
+}
+_CHANGING_RECORDS = {
+    "limit",
+    "dedupe",
+    "max_length",
+    "only_last",
+    "drop_missing",
+    "drop_mixtures",
+    "validate",
+    "canonical",
+}
 
 
 def option(stage: Stage, help: str, default: Any = None, *, metavar: str | None = None) -> Any:
@@ -42,6 +64,9 @@ class Options:
         "run", "Fail after listing every bad record, or build the rest.", "fail"
     )
 
+    skip_damaged_files: bool = option(
+        "run", "Leave out, whole, any file that is damaged. Each is then read twice.", False
+    )
     chat_template: str | None = option(
         "encode",
         "A Jinja file, one of the tokenizer's named templates, or a built-in one: "
@@ -153,6 +178,23 @@ class Options:
         if "labels" in given:
             given["labels"] = _label_names(given["labels"])
         return cls(**given)
+
+    def require_reading_only(self, command: str) -> None:
+        """For a command that reads records and makes no examples of them."""
+        given = [
+            entry.name
+            for entry in dataclasses.fields(self)
+            if entry.metadata["stage"] != "read"
+            and entry.name not in _ALSO_FOR_READING
+            and getattr(self, entry.name) != entry.default
+        ]
+        if refused := [name for name in given if name in _CHANGING_RECORDS]:
+            raise UsageError(f"{refused[0]} is for build. {command} gives every record as it is.")
+        if given:
+            message = (
+                f"These are options of build, which {command} does not use: {', '.join(given)}."
+            )
+            warnings.warn(message, TokenloomWarning, stacklevel=3)
 
     def shaping(self) -> dict[str, Any]:
         """The options that decide what a shard holds."""

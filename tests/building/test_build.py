@@ -136,3 +136,25 @@ def test_a_folder_that_is_not_a_store_is_never_written_into(build, tmp_path):
 def test_options_that_cannot_work_are_usage_errors(build, options, message):
     with pytest.raises(tokenloom.UsageError, match=message):
         build([chat("a", "b")], **options)
+
+
+def test_after_a_bad_last_line_the_rerun_reuses_the_finished_shards(build, refusal, tmp_path):
+    source = write_lines(tmp_path / "data/a.jsonl", [*conversations(30), "{"]).parent
+    options = {"out": source / "out", "shard_bytes": 500}
+    assert codes(refusal(source, **options)) == ["invalid-json"]
+    finished = {path: path.stat().st_ino for path in options["out"].glob("*.arrow")}
+    assert len(build(source, on_error="skip", **options)) == 30
+    assert len(finished) > 5
+    assert {path: path.stat().st_ino for path in options["out"].glob("*.arrow")} == finished
+
+
+def test_a_registered_task_cannot_return_a_key_that_would_be_lost(build, monkeypatch):
+    monkeypatch.setattr("tokenloom.tasks.registered", {})
+    monkeypatch.setattr("tokenloom.records.dialects.registered", {})
+    example = {"input_ids": [4, 5], "labels": [-100, 5], "attention_mask": [1, 1]}
+    tokenloom.register_task("own", lambda record, tokenizer: example)
+    tokenloom.register_dialect("own", task="own", matches=bool, parse=lambda _: tokenloom.Record())
+    assert len(build([{"a": 1}])) == 1
+    example["advantage"] = 0.5
+    with pytest.raises(tokenloom.UsageError, match="advantage"):
+        build([{"a": 1}])

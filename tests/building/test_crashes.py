@@ -16,6 +16,7 @@ resource = pytest.importorskip("resource")
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_fifty_kills_never_leave_a_partial_store_and_always_end_in_the_right_one(tmp_path, small):
     done = python("-m", "tests.support.killing", small, tmp_path, cwd=ROOT)
     assert done.returncode == 0, done.stderr

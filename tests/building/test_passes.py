@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import chat, write_lines
+from tokenloom.building.passes import Passes
 
 KINDS = {
     "text": lambda n: {"text": f"n{n}"},
@@ -32,3 +33,22 @@ def test_dedupe_keeps_the_first_of_equal_records_across_shards(build):
     store = build(({"text": each} for each in "abacbad"), dedupe=True, shard_bytes=20, workers=1)
     assert [each["line"] for each in store] == [1, 2, 4, 7]
     assert (store.report["filtered"], store.findings[0].count) == (3, 3)
+
+
+@pytest.mark.parametrize("options", [{"dedupe": True}, {"limit": 20}])
+@pytest.mark.parametrize("lines", [0, 5, 10, 40])
+def test_a_file_that_changes_between_passes_is_named(
+    refusal, tmp_path, monkeypatch, options, lines
+):
+    files = [
+        write_lines(tmp_path / f"{name}.txt", [f"{name}{n}" for n in range(10)]) for name in "abc"
+    ]
+    mark = Passes._mark
+
+    def mark_and_change(*arguments):
+        mark(*arguments)
+        write_lines(files[1], [f"x{n}" for n in range(lines)])
+
+    monkeypatch.setattr(Passes, "_mark", mark_and_change)
+    (error,) = refusal(files, shard_bytes=12, workers=1, on_error="skip", **options)
+    assert (error.code, error.file) == ("changed-input", str(files[1]))

@@ -152,3 +152,13 @@ def test_help_imports_nothing_heavy():
     imported = python("-X", "importtime", "-m", "tokenloom", "--help").stderr
     assert "typer" in imported
     assert not any(name in imported for name in ("numpy", "pyarrow", "jinja2", "rich.console"))
+
+
+def test_of_very_many_bad_records_the_first_few_of_each_code_are_listed(tmp_path, small):
+    source = write_lines(tmp_path / "a.jsonl", [chat("a", "b"), *["{"] * 2000, chat("a")])
+    flags = "--tokenizer", small, "--out", tmp_path / "out"
+    done = run("build", source, *flags)
+    assert (done.exit_code, len(done.stderr.splitlines()) < 30) == (1, True)
+    assert "1,990 more (invalid-json). --json lists them all" in done.stderr
+    assert "a.jsonl:2002: error" in done.stderr
+    assert len(json.loads(run("build", source, *flags, "--json").stdout)["findings"]) == 2001

@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from tests.support.stores import conversations, tiny_model
-from tokenloom import Loader, UsageError
+from tests.support.training import use_attention
+from tokenloom import Loader, TokenloomWarning, UsageError
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -77,3 +78,53 @@ def test_accumulation_that_disagrees_is_refused(build, tmp_path):
     )
     with pytest.raises(UsageError, match="accumulate=1"):
         run.train()
+
+
+def test_label_smoothing_is_the_trainers_own(build, tmp_path):
+    store = build(conversations(4))
+    run = trainer(tmp_path, Loader(store, 512), label_smoothing_factor=0.2)
+    (padded,) = Loader(store, batching="pad", batch_size=4, tensors="torch")
+    expected = run.label_smoother(run.model(**padded), padded["labels"], shift_labels=True)
+    torch.testing.assert_close(run.compute_loss(run.model, next(iter(run.train_dataset))), expected)
+
+
+def test_under_flash_attention_it_trains_as_a_plain_loop_does(build, tmp_path, monkeypatch):
+    store = build(conversations(20))
+    run = trainer(tmp_path, Loader(store, 128, 4), max_steps=2)
+    use_attention(run.model, "flash_attention_2", monkeypatch)
+    run.train()
+    torch.testing.assert_close(run.model.state_dict(), by_hand(store, 2))
+
+
+def test_settings_that_would_have_no_effect_are_refused_or_warned_of(build, tmp_path):
+    loader = Loader(build(conversations(4)), 128, 2)
+    with pytest.raises(UsageError, match="per_device_train_batch_size=4"):
+        trainer(tmp_path, loader, per_device_train_batch_size=4).train()
+    with pytest.raises(UsageError, match="per_device_eval_batch_size=4"):
+        trainer(tmp_path, loader, loader, per_device_eval_batch_size=4).evaluate()
+    run = trainer(tmp_path, loader, per_device_train_batch_size=2, data_seed=1)
+    with pytest.warns(TokenloomWarning, match="data_seed"):
+        run.get_train_dataloader()
+    run.compute_loss_func = lambda *_, **__: 0
+    with pytest.raises(UsageError, match="compute_loss_func"):
+        run.train()
+
+
+def test_under_tensor_parallelism_the_loader_has_the_data_parallel_size(
+    build, tmp_path, monkeypatch
+):
+    store = build(conversations(4))
+    run = trainer(tmp_path, Loader(store, 128))
+    monkeypatch.setattr(type(run.args), "world_size", 2)
+    monkeypatch.setattr(run.model, "_tp_size", 2, raising=False)
+    assert run.get_train_dataloader() is run.train_dataset
+    run.train_dataset = Loader(store, 128, rank=0, world_size=2)
+    with pytest.raises(UsageError, match="1 data-parallel rank"):
+        run.get_train_dataloader()
+
+
+def test_the_plain_trainer_is_told_which_to_use(build, tmp_path):
+    arguments = transformers.TrainingArguments(tmp_path, use_cpu=True, disable_tqdm=True)
+    loader = Loader(build(conversations(4)), 128, tensors="torch")
+    with pytest.raises(UsageError, match="LoaderTrainer"):
+        transformers.Trainer(tiny_model(), arguments, train_dataset=loader).train()

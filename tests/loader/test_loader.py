@@ -351,3 +351,25 @@ def test_a_view_goes_wherever_a_store_does(chats):
         assert sorted(served) == list(enumerate(tokens(view)))
     with pytest.raises(tokenloom.UsageError, match="stores was"):
         Loader(train, 128).load_state_dict(Loader(validation, 128).state_dict())
+
+
+def test_stores_with_different_chat_templates_are_warned_of(build, recwarn):
+    chatml, text = build(conversations(2)), build(documents([5]))
+    Loader({chatml: 1, text: 1, build(conversations(3)): 1}, 256)
+    assert not recwarn
+    with pytest.warns(tokenloom.TokenloomWarning, match="different chat templates"):
+        Loader({chatml: 1, build(conversations(2), chat_template="plain"): 1}, 256)
+
+
+def test_verify_checks_each_shard_when_it_is_first_used(build):
+    path = build(documents([900] * 6), shard_bytes=1500).path
+    last = sorted(path.glob("*.arrow"))[-1]
+    data = last.read_bytes()
+    start = data.index(tokenloom.open(path)[5]["input_ids"].astype("<u2").tobytes())
+    last.write_bytes(data[:start] + bytes(100) + data[start + 100 :])
+    options = {"batching": "pad", "shuffle": False, "prefetch": 0}
+    assert len(list(Loader(path, **options))) == 6
+    batches = iter(Loader(path, **options, verify=True))
+    assert [next(batches).examples for _ in range(4)] == [[(0, n)] for n in range(4)]
+    with pytest.raises(tokenloom.DataError, match=f"{last.name} does not match its checksum"):
+        next(batches)

@@ -2,6 +2,8 @@ import random
 import threading
 import time
 
+from tests.support import python
+from tests.support.stores import documents
 from tokenloom.loader.prefetch import prefetched
 
 
@@ -27,3 +29,16 @@ def test_the_order_holds_however_the_loops_pace_changes():
         seen.append(item)
         time.sleep(rng.choice([0, 0, 0, 0.002]))
     assert seen == list(range(200))
+
+
+def test_an_iterator_that_is_left_unfinished_at_exit_is_silent(build):
+    program = """if True:
+        import sys, time, tokenloom
+        from concurrent.futures import thread
+
+        # Held by a module, so that it is closed only once other modules have been taken apart.
+        thread.kept = sys.kept = batches = iter(tokenloom.Loader(sys.argv[1], 8))
+        next(batches), time.sleep(0.01), next(batches)
+    """
+    done = python("-c", program, build(documents([8] * 20)).path)
+    assert (done.returncode, done.stderr) == (0, "")

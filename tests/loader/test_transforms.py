@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 
@@ -46,3 +48,27 @@ def test_changing_ids_needs_padding_and_leaves_step_targets_unknown(build):
     assert (batch["input_ids"].shape, batch.step_targets) == ((1, 6), None)
     with pytest.raises(tokenloom.UsageError, match='batching="pad"'):
         Loader(store, 8, transform=doubled)
+
+
+def test_a_transform_cannot_make_an_example_longer_than_seq_len(build):
+    def lengthen(example, generator):
+        return {key: np.append(example[key], [5] * 4) for key in ("input_ids", "labels")}
+
+    store = build(documents([4]))
+    assert next(iter(Loader(store, 8, batching="pad", transform=lengthen)))["labels"].shape == (
+        1,
+        8,
+    )
+    with pytest.raises(tokenloom.UsageError, match="8 tokens long, past seq_len=7"):
+        next(iter(Loader(store, 7, batching="pad", transform=lengthen)))
+
+
+def test_resuming_with_another_transform_is_refused_by_name(build):
+    def quiet(example, generator):
+        return example
+
+    store = build(documents([4, 4]))
+    state = Loader(store, 8, transform=noisy).state_dict()
+    Loader(store, 8, transform=[functools.partial(noisy)]).load_state_dict(state)
+    with pytest.raises(tokenloom.UsageError, match=r"transforms was \['noisy'\].*\['quiet'\]"):
+        Loader(store, 8, transform=quiet).load_state_dict(state)

@@ -7,7 +7,7 @@ import string
 import pytest
 
 import tokenloom
-from tests.support import GPT2, real_data
+from tests.support import GPT2, real_data, vocabularies
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -57,6 +57,7 @@ def shallow(name, kind=transformers.AutoModelForMaskedLM, **layers):
 
 @torch.no_grad()
 @pytest.mark.parametrize("name", [BERT, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])
+@pytest.mark.slow
 def test_both_methods_agree_with_a_plain_loop(build, tmp_path, name):
     lines = real_data("cloze/winogrande_dev.jsonl").read_bytes().splitlines()[:400:50]
     rows = map(json.loads, lines)
@@ -110,3 +111,31 @@ def test_a_causal_model_scores_the_filled_in_text(build, tmp_path):
     assert run.metrics["interval"] == pytest.approx(
         list(binomtest(right, 4).proportion_ci(method="wilson"))
     )
+
+
+def tiny_masked(kind):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 261, "hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+    if kind == "Bart":
+        sizes |= {"decoder_layers": 1, "decoder_attention_heads": 2}
+    config = getattr(transformers, f"{'Bert' if kind.islower() else kind}Config")(**sizes)
+    model = transformers.AutoModelForMaskedLM.from_config(config).eval()
+    if kind == "lora":
+        peft = pytest.importorskip("peft")
+        return peft.get_peft_model(model, peft.LoraConfig(init_lora_weights=False)).eval()
+    return torch.compile(model, backend="eager") if kind == "compiled" else model
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("kind", ["lora", "compiled", "Bart", "XLM"])
+def test_a_masked_model_is_known_by_what_it_does(build, tmp_path, kind):
+    content = vocabularies.definition(("<mask>", "<spare>"))
+    tokenizer, model = vocabularies.save(tmp_path / "t", content), tiny_masked(kind)
+    store = build(records([("a _ b", ["c", "d"], 0)]), tokenizer=tokenizer)
+    run = tokenloom.score(store, model, tmp_path / "run")
+    logits = model(input_ids=torch.tensor(store[0]["input_ids"])[None]).logits[0, 2]
+    expected = logits.log_softmax(-1)[[ord("c") + 3, ord("d") + 3]].tolist()
+    assert run.metrics["method"] == "pll"
+    assert run.examples()["scores"][0].as_py() == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(tokenloom.UsageError, match="both sides"):
+        tokenloom.score(build([{"text": "ab"}], tokenizer=tokenizer), model, tmp_path / "text")

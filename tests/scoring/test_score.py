@@ -51,6 +51,7 @@ def test_past_the_models_limit_a_document_is_cut_and_a_conversation_reported(bui
     assert (run.metrics["perplexity"], codes(run.findings)) == (None, ["not-scored"])
 
 
+@pytest.mark.slow
 def test_results_depend_on_neither_the_batch_size_nor_the_ranks(build, tmp_path):
     store = build(conversations(400), shard_bytes=20_000)
     tiny_model().save_pretrained(model := tmp_path / "model")

@@ -15,6 +15,7 @@ transformers = pytest.importorskip("transformers")
 NER = "dslim/bert-base-NER"
 
 
+@pytest.mark.slow
 def test_a_real_tagger_agrees_with_a_plain_loop_and_seqeval(build, tmp_path):
     from seqeval.metrics import f1_score
     from seqeval.scheme import IOB2

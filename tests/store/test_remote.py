@@ -22,7 +22,7 @@ from tests.support.stores import contents, conversations
 
 pytest.importorskip("s3fs")
 psutil = pytest.importorskip("psutil")
-pytestmark = pytest.mark.xdist_group("s3")
+pytestmark = [pytest.mark.xdist_group("s3"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,9 @@
+import itertools
 import json
 import random
+import shutil
+from functools import partial
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -10,11 +14,14 @@ from tests.support.stores import contents, conversations
 from tokenloom.cli import app
 
 
-def test_any_flipped_byte_is_named_and_a_rebuild_mends_it(build, tmp_path):
-    source = write_lines(tmp_path / "a.jsonl", conversations(8))
+def test_any_flipped_byte_is_named_and_a_rebuild_mends_it(build, small, tmp_path, monkeypatch):
+    # The manifest names its source and tokenizer, so with relative paths its bytes never vary.
+    monkeypatch.chdir(tmp_path)
+    source = write_lines(Path("a.jsonl"), conversations(8))
+    build = partial(build, tokenizer=shutil.copytree(small, "tokenizer"))
     out, rng = build(source, shard_bytes=500).path, random.Random(0)
     right = contents(out)
-    for path in (path for path in out.rglob("*") if path.is_file() and path.stat().st_size):
+    for path in (path for path in sorted(out.rglob("*")) if path.is_file() and path.stat().st_size):
         whole = path.read_bytes()
         for place in (
             range(len(whole)) if path.name == "manifest.json" else rng.sample(range(len(whole)), 3)
@@ -25,6 +32,15 @@ def test_any_flipped_byte_is_named_and_a_rebuild_mends_it(build, tmp_path):
             with pytest.raises(tokenloom.DataError, match=path.name):
                 tokenloom.verify(out)
         assert contents(build(source, shard_bytes=500, out=out).path) == right
+
+
+def test_every_flip_in_the_seals_own_key_is_named(build):
+    manifest = build(conversations(1)).path / "manifest.json"
+    whole = manifest.read_bytes()
+    for place, bit in itertools.product(range(at := whole.index(b'"seal"'), at + 6), range(8)):
+        manifest.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :])
+        with pytest.raises(tokenloom.DataError, match="manifest"):
+            tokenloom.verify(manifest.parent)
 
 
 def test_the_command_names_every_missing_shard_and_exits_with_1(build):

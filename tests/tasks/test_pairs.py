@@ -110,6 +110,7 @@ def test_a_long_target_must_fit_too(build, files):
         tokenloom.Loader(build(source, target=target, layout="seq2seq"), 8)
 
 
+@pytest.mark.slow
 def test_newstest_is_t5s_own_encoding_and_t5_trains_on_it(build, files):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
     paths = real_data("pairs/newstest2019-src.eng.txt"), real_data("pairs/newstest2019-ref.deu.txt")

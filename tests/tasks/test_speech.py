@@ -307,7 +307,7 @@ def test_mixed_with_text_the_rank_and_resume_properties_hold(build, sound, manif
             yield batch.examples
 
     whole = list(served(Loader(stores, **options, sample_rate=RATE), 20))
-    running = Loader(stores, **options)
+    running = Loader(stores, **options, sample_rate=RATE)
     for done, _ in enumerate(itertools.islice(running, 6), 1):
         for rank in range(2):
             resumed = Loader(stores, **options, sample_rate=RATE, rank=rank, world_size=2)
@@ -337,3 +337,28 @@ def test_prompts_are_left_padded_with_their_clips_and_answers(build, sound, mani
         [info[f"{part}_length"] for part in ("context", "answer", "total")] for info in batch.info
     ]
     assert lengths == [[21, 4, 25], [31, 0, 31]]
+
+
+def test_clips_of_one_name_in_two_folders_are_no_duplicates(build, small, sound, manifest):
+    names = "spk1/yes.wav", "spk2/yes.wav", "spk1/yes.wav"
+    for name in names:
+        sound(name, 0.1)
+    source = manifest(*({"audio_filepath": name, "text": "yes"} for name in names))
+    assert [each["line"] for each in build(source, dedupe=True, **AUDIO)] == [1, 2]
+    findings = tokenloom.check(source, tokenizer=small, **AUDIO).findings
+    assert [(each.code, each.line) for each in findings] == [("duplicate", 3)]
+
+
+def test_a_manifest_whose_text_has_another_name_is_still_speech(build, sound, manifest):
+    sound("a.wav", 0.1)
+    source = manifest({"audio_filepath": "a.wav", "answer": "yes", "speaker": 4})
+    store = build(source, columns={"text": "answer"}, **AUDIO)
+    assert (store.task, "⟦yes" in marked(store)[0]) == ("speech", True)
+    assert "'speaker' in 1 record" in store.findings[0].message
+
+
+def test_resuming_at_another_sample_rate_is_refused_by_name(build, sound, manifest):
+    sound("a.wav", 0.1)
+    store = build(manifest({"audio_filepath": "a.wav", "text": "yes"}), **AUDIO)
+    with pytest.raises(tokenloom.UsageError, match="sample_rate was 16000"):
+        Loader(store, sample_rate=RATE).load_state_dict(Loader(store).state_dict())

@@ -23,6 +23,7 @@ def named(store):
     "name",
     [BERT, GPT2, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "google-t5/t5-small"],
 )
+@pytest.mark.slow
 def test_ids_and_word_ids_are_those_of_transformers(build, name):
     transformers = pytest.importorskip("transformers")
     reference = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)

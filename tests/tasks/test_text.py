@@ -49,3 +49,15 @@ def test_wikipedia_has_the_references_ids(build):
     assert [ids for ids, _ in tokens(build(path, tokenizer=GPT2))] == [
         [*e.ids, 50256] for e in expected
     ]
+
+
+def test_a_document_that_spells_out_its_own_bos_and_eos_has_one_of_each(build):
+    texts = ["Hello", "<s>Hello</s>", "<s>Hello", "Hello</s>"]
+    store = build([{"text": text} for text in texts], tokenizer="FacebookAI/xlm-roberta-base")
+    assert [ids for ids, _ in tokens(store)] == [[0, 35378, 2]] * 4
+
+
+def test_so_has_a_prompt_and_completion_whose_special_tokens_are_parsed(build, templated):
+    options = {"tokenizer": templated(None, post_processor=vocabularies.adding_bos())}
+    store = build([{"prompt": "<s>a", "completion": "b</s>"}], special_tokens="parse", **options)
+    assert marked(store) == ["<s>a⟦b</s>⟧"]

@@ -69,6 +69,7 @@ def test_odd_and_long_texts(name):
 
 
 @every_kind
+@pytest.mark.slow
 def test_every_character(name):
     points = [*range(0xD800), *range(0xE000, 0x33500), *range(0xE0000, 0xE0200)]
     # The two versions of the library themselves order a few of the newest accents differently.

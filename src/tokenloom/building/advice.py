@@ -17,8 +17,6 @@ def warnings_for(record: Record) -> Iterator[tuple[str, str]]:
         return
     declared = {tool["function"]["name"]: tool["function"] for tool in record.tools}
     for number, message in enumerate(record.messages, 1):
-        if message.trained and not (message.content.strip() or message.tool_calls):
-            yield "empty-reply", f"message {number} is an empty reply\nIt teaches silence."
         for call in message.tool_calls:
             calls = f"message {number} calls {quote(call.name)}"
             if call.name not in declared:

@@ -8,14 +8,12 @@ from concurrent.futures import Future
 from typing import Any
 
 import msgspec
-from xxhash import xxh3_128
 
 from tokenloom.building.job import build_shard
 from tokenloom.building.pipeline import Pipeline, home_of, open_pipeline
 from tokenloom.building.workers import done
 from tokenloom.errors import DataError
 from tokenloom.options import Options
-from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Source, resolve
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import folder_at
@@ -52,6 +50,8 @@ def build(
             draft.secure(shards[-1])
         totals = pipeline.totals
         manifest = _manifest(pipeline, shards, checksums)
+        if not totals.complete:
+            raise DataError.incomplete(totals.summary, totals.findings)
         if totals.counts["rejected"] and settings.on_error == "fail":
             raise DataError.rejecting(totals.summary, totals.findings)
         draft.publish(manifest)
@@ -60,17 +60,11 @@ def build(
 
 def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:
     for number, chunk in enumerate(pipeline.chunks):
-        key = _key(pipeline.job.identity, chunk)
+        key = chunk.digest(pipeline.job.identity).hex()
         if receipt := draft.finished(number, key):
             yield done(receipt)
         else:
             yield pipeline.submit(build_shard, chunk, draft.folder, number, key)
-
-
-def _key(identity: str, chunk: Chunk) -> str:
-    digest = xxh3_128(f"{identity} {chunk.describe()}".encode(errors="surrogatepass"))
-    digest.update(chunk.data)
-    return digest.hexdigest()
 
 
 def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str]) -> Manifest:
@@ -94,6 +88,7 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
             len(tokenizer.pieces),
             tokenizer.vocabulary_digest,
             tokenizer.pad_id,
+            tokenizer.files.revision,
         ),
         options=task.options.shaping(),
         counts=pipeline.totals.counts,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,13 @@ from tokenloom.arrays import Array, Ragged, offsets_of
 from tokenloom.building.advice import question_keys, warnings_for
 from tokenloom.building.job import Job, encode_chunk
 from tokenloom.building.pipeline import open_pipeline
+from tokenloom.building.second_opinion import (
+    MOST_EXAMPLES,
+    MOST_TOKENS,
+    Sample,
+    can_differ,
+    compare_with_transformers,
+)
 from tokenloom.building.totals import Outcome
 from tokenloom.errors import Finding
 from tokenloom.log import Log
@@ -30,11 +38,12 @@ class _Inspected:
 
     receipt: Receipt
     lines: Array
-    hashes: Array
+    identities: Array
     questions: Ragged
     too_long: Array
     """The line of each example past `max_length`."""
     examples: int
+    sample: list[Sample]
 
 
 def check(
@@ -50,13 +59,22 @@ def check(
     with open_pipeline(inputs, tokenizer, settings, None) as pipeline:
         totals = pipeline.totals
         totals.findings.extend(unread)
-        futures = (pipeline.submit(_inspect, chunk, bool(held_out)) for chunk in pipeline.chunks)
+        # An object is taken as it is, so only files can be read in two ways.
+        compares = isinstance(tokenizer, str | os.PathLike) and can_differ(pipeline.tokenizer)
+        sample: list[Sample] = []
+        futures = (
+            pipeline.submit(
+                _inspect, chunk, bool(held_out), compares * (MOST_EXAMPLES - len(sample))
+            )
+            for chunk in pipeline.chunks
+        )
         files, lines, hashes = [], [], []
         long, examples, first_long = 0, 0, None
         for part in pipeline.collect("Checking", futures, lambda part: part.receipt):
             files.append(file := part.receipt.shard.source)
             lines.append(part.lines)
-            hashes.append(part.hashes)
+            sample += part.sample[: MOST_EXAMPLES - len(sample)]
+            hashes.append(part.identities)
             totals.findings.extend(_overlaps(file, part, held_out))
             long, examples = long + len(part.too_long), examples + part.examples
             if len(part.too_long):
@@ -68,11 +86,12 @@ def check(
             totals.findings.extend(
                 [Finding("warning", "past-max-length", *first_long, message, long)]
             )
+        totals.findings.extend(compare_with_transformers(pipeline.tokenizer, sample))
         totals.conclude()
-        return Outcome(totals.summary, pipeline.stream.detected, totals.findings)
+        return Outcome(totals.summary, pipeline.stream.detected, totals.findings, totals.complete)
 
 
-def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool) -> _Inspected:
+def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool, sampled: int) -> _Inspected:
     encoded = encode_chunk(job, task, chunk)
     records, limit = encoded.records, task.options.max_length
     for record in records:
@@ -83,12 +102,16 @@ def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool) -> _Inspe
     return _Inspected(
         encoded.fitted(task).receipt(task, Shard("", chunk.file, 0)),
         lines,
-        records.hashes,
+        records.identities,
         Ragged.from_lists(
             [question_keys(record) for record in records if with_questions], np.uint64
         ),
         too_long,
         len(whole),
+        [
+            (chunk.file, int(lines[whole.records[row]]), whole.ids[row][:MOST_TOKENS])
+            for row in range(min(len(whole), sampled))
+        ],
     )
 
 
@@ -109,6 +132,7 @@ def _questions_of(source: Source, options: Options) -> tuple[dict[int, str], lis
     places: dict[int, str] = {}
     unread = []
     for chunk in stream.chunks:
+        chunk.raise_failure()
         for record in stream.decoder.records(chunk, log := Log(chunk.file)):
             for key in question_keys(record):
                 places.setdefault(key, f"{record.file}:{record.line}")

@@ -18,52 +18,63 @@ from tokenloom.tokenizers.files import TokenizerFiles
 T = TypeVar("T")
 
 _RETRIES = 5
-_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @contextmanager
-def on_ray(address: str | None, count: int | None) -> Iterator[Workers]:
-    """A connection that the caller has already made is used, and left open."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+def on_ray(address: str | None, count: int | None) -> Iterator[Workers | None]:
+    """None if no cluster is named or running. A connection of the caller's is used, and left."""
     ray = require("ray", "ray", "--executor ray")
-    if ours := not ray.is_initialized():
-        _connect(ray, address)
-    workers = _Cluster(ray, count)
+    ours = not ray.is_initialized()
+    if ours and not _connect(ray, address):
+        yield None
+        return
+    workers = Cluster(ray, count, {})
     try:
-        yield workers
-    except ray.exceptions.RayError as error:
-        cause = str(error).strip().rpartition("\n")[2]
-        advice = (
-            "Every node needs this tokenloom. Run again: it continues from the finished shards."
-        )
-        raise TokenloomError(f"Ray gave up: {cause}\n{advice}") from error
+        with in_words(ray):
+            yield workers
     finally:
         workers.cancel()
         if ours:
             ray.shutdown()
 
 
-def _connect(ray: Any, address: str | None) -> None:
+@contextmanager
+def in_words(ray: Any) -> Iterator[None]:
     try:
-        ray.init(address or "auto", **_QUIET)
+        yield
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().rpartition("\n")[2]
+        advice = (
+            "Every node needs this tokenloom. Run again: it continues from the finished shards."
+        )
+        raise TokenloomError(f"Ray gave up: {cause}\n{advice}") from error
+
+
+def _connect(ray: Any, address: str | None) -> bool:
+    address = address or os.environ.get("RAY_ADDRESS")
+    if address == "local":  # Ray's word for a new cluster, which is for `own_cluster` to start.
+        return False
+    try:
+        ray.init(address or "auto", **QUIET)
     except (ConnectionError, ValueError, RuntimeError) as error:
-        if address or os.environ.get("RAY_ADDRESS"):
-            raise UsageError(f"Cannot reach Ray at {address or 'RAY_ADDRESS'}: {error}") from None
-        # This is how Ray is told to keep a cluster of one machine on 127.0.0.1.
-        os.environ[ray._private.ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
-        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-        ray.init("local", include_dashboard=False, **_QUIET)
+        if address:
+            raise UsageError(f"Cannot reach Ray at {address}: {error}") from None
+        return False
+    return True
 
 
-class _Cluster(Workers):
-    def __init__(self, ray: Any, count: int | None) -> None:
-        self._ray = ray
+class Cluster(Workers):
+    """`environment` is set in each worker."""
+
+    def __init__(self, ray: Any, count: int | None, environment: dict[str, str]) -> None:
+        self._ray, self._environment = ray, ONE_THREAD | environment
         self._run = ray.remote(_run).options(max_retries=_RETRIES, scheduling_strategy="SPREAD")
         self._running: set[Any] = set()
         self.ahead = 2 * (count or max(int(ray.cluster_resources().get("CPU", 1)), 1))
 
     def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
-        reference, future = self._run.remote(function, *args), Future[T]()
+        reference, future = self._run.remote(self._environment, function, *args), Future[T]()
         self._running.add(reference)
 
         def finish(theirs: Future[tuple[T, Exception | None]]) -> None:
@@ -87,9 +98,11 @@ class _Cluster(Workers):
             self._ray.wait(running, num_returns=len(running), timeout=10) if running else None
 
 
-def _run(function: Callable[..., T], *args: Any) -> tuple[T | None, Exception | None]:
+def _run(
+    environment: dict[str, str], function: Callable[..., T], *args: Any
+) -> tuple[T | None, Exception | None]:
     """An error meant for the user is returned, since Ray would wrap it in a traceback."""
-    os.environ.update(ONE_THREAD)
+    os.environ.update(environment)
     try:
         return function(*args), None
     except (TokenloomError, OSError) as error:

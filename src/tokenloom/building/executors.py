@@ -33,9 +33,7 @@ def start_workers(
 
 def _executor(many: bool, size: int, options: Options) -> AbstractContextManager[Workers]:
     if options.executor == "ray":
-        from tokenloom.building.cluster import on_ray
-
-        return on_ray(options.ray_address, options.workers)
+        return _ray_workers(options)
     if not many or options.workers == 1 or multiprocessing.current_process().daemon:
         return nullcontext(Workers())
 
@@ -46,3 +44,15 @@ def _executor(many: bool, size: int, options: Options) -> AbstractContextManager
     useful = max(2, size // options.shard_bytes) if size else _MOST_BY_DEFAULT
     count = options.workers or min(cpu_count(), _MOST_BY_DEFAULT, useful)
     return in_processes(count) if count > 1 else nullcontext(Workers())
+
+
+@contextmanager
+def _ray_workers(options: Options) -> Iterator[Workers]:
+    from tokenloom.building.cluster import on_ray
+    from tokenloom.building.own_cluster import own_cluster
+
+    with (
+        on_ray(options.ray_address, options.workers) as running,
+        nullcontext(running) if running else own_cluster(options.workers) as workers,
+    ):
+        yield workers

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from tokenloom.arrays import Array
+from tokenloom.building.unknown import count_unknown
 from tokenloom.errors import Filtered
 from tokenloom.examples import Examples
 from tokenloom.fitting import fit
@@ -92,6 +93,7 @@ class Encoded:
         return Encoded(self.records, kept, self.log)
 
     def receipt(self, task: Task, shard: Shard) -> Receipt:
+        count_unknown(task, self.examples, self.records.lines, self.log)
         counts = dict(sorted(self.log.counts.items()))
         counts |= {"examples": len(self.examples), "tokens": len(self.examples.ids.values)}
         counts |= {"targets": int(self.targets.sum())}
@@ -117,10 +119,10 @@ def encode_chunk(job: Job, task: Task, chunk: Chunk) -> Encoded:
 
 
 def kept_records(job: Job, task: Task, chunk: Chunk) -> tuple[int, Array, Array]:
-    """How many sound records a chunk has, which of them give examples, and their hashes."""
+    """How many sound records a chunk has, which of them give examples, and their identities."""
     encoded = encode_chunk(job, task, chunk).fitted(task)
     kept = np.flatnonzero(np.bincount(encoded.examples.records))
-    return len(encoded.records), kept, encoded.records.hashes[kept]
+    return len(encoded.records), kept, encoded.records.identities[kept]
 
 
 def build_shard(

@@ -11,13 +11,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tokenloom.arrays import Array, offsets_of
 from tokenloom.building.workers import Workers
+from tokenloom.errors import DataError
 from tokenloom.log import Log
 from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import Decoder
@@ -29,6 +30,44 @@ from tokenloom.terminal import progress_bar
 T = TypeVar("T")
 
 
+class SameEachPass:
+    """Lets the chunks of a pass through, as long as they are those of the first."""
+
+    def __init__(self) -> None:
+        self._first: list[tuple[str, bytes]] | None = None
+
+    def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        if self._first is None:
+            self._first = []
+            for chunk in chunks:
+                self._first.append(_signature(chunk))
+                yield chunk
+            return
+        left = Counter(file for file, _ in self._first)
+        for expected, found in zip_longest(self._first, chunks):
+            if found is None:
+                raise _changed(expected[0])
+            if expected != _signature(found):
+                found.raise_failure()
+                # Either this file has gained a chunk, or the expected one has lost or changed one.
+                raise _changed(expected[0] if left[found.file] else found.file)
+            left[found.file] -= 1
+            yield found
+
+
+def _signature(chunk: Chunk) -> tuple[str, bytes]:
+    """Which records are repeats is only known after a pass."""
+    return chunk.file, dataclasses.replace(chunk, repeats=()).digest()
+
+
+def _changed(file: str) -> DataError:
+    message = (
+        "the input changed between two passes over it\n"
+        "What the first pass found no longer holds. Run the command again once it is at rest."
+    )
+    return DataError.at(file, "changed-input", message)
+
+
 class Passes:
     """Files are read anew for each pass. What cannot be, such as a pipe, is kept on disk."""
 
@@ -38,14 +77,17 @@ class Passes:
         self.decoder, self.first = stream.decoder, next(chunks)
         self._stream, self._workers, self._files = stream, workers, files
         self._unread: Iterator[Chunk] | None = chain([self.first], chunks)
+        self._same = SameEachPass()
         self._again: Callable[[], Iterator[Chunk]] | None = None
         if all(each.can_reread for each in stream.inputs):
             self._again = self._reread
 
     def chunks(self, *, last: bool = False) -> Iterator[Chunk]:
         unread, self._unread = self._unread, None
-        if unread is not None and (last or self._again):
+        if unread is not None and last:
             return unread
+        if unread is not None and self._again:
+            return self._same(unread)
         if unread is not None:
             self._again = self._spooled(unread)
         assert self._again is not None
@@ -96,16 +138,16 @@ class Passes:
         assert unmarked is not None
 
         def marked() -> Iterator[Chunk]:
-            for chunk, first, last in zip(unmarked(), firsts, firsts[1:], strict=False):
+            for chunk, first, last in zip(unmarked(), firsts[:-1], firsts[1:], strict=True):
                 own: Any = (records[slice(*records.searchsorted([first, last]))] - first).tolist()
                 yield dataclasses.replace(chunk, **{name: tuple(own)})  # type: ignore[arg-type]
 
         self._again = marked
 
     def _reread(self) -> Iterator[Chunk]:
-        return (
-            chunk for each in self._stream.inputs for chunk in each.chunks(self.decoder.options)
-        )
+        # As on the first pass, so that the same bytes are cut in the same way.
+        options = self._stream.given
+        return self._same(chunk for each in self._stream.inputs for chunk in each.chunks(options))
 
     def _spooled(self, chunks: Iterable[Chunk]) -> Callable[[], Iterator[Chunk]]:
         spool = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

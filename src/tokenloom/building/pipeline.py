@@ -17,7 +17,7 @@ from xxhash import xxh3_128_hexdigest
 from tokenloom import tasks
 from tokenloom.building.executors import start_workers
 from tokenloom.building.job import Job, kept_records
-from tokenloom.building.passes import Passes
+from tokenloom.building.passes import Passes, SameEachPass
 from tokenloom.building.totals import Totals
 from tokenloom.building.workers import Workers
 from tokenloom.errors import UsageError
@@ -100,13 +100,14 @@ def open_pipeline(
             ) from None
         job = Job(identity, decoder, kind.factory, kind.read, fetch, len(loaded.pieces))
 
+        same_answers = SameEachPass()
+
         def chunks_of_pass(*, last: bool) -> Iterator[Chunk]:
             if (resolve := kind.resolve) is None:
                 return passes.chunks(last=last)
             # Before the keys are made, so that they cover the files that the records refer to.
-            return workers.in_order(
-                workers.call(decoder.resolve, each, resolve) for each in passes.chunks(last=last)
-            )
+            calls = (workers.call(decoder.resolve, c, resolve) for c in passes.chunks(last=last))
+            return same_answers(workers.in_order(calls))
 
         if options.dedupe:
             kept_ones = (
@@ -114,7 +115,8 @@ def open_pipeline(
             )
             passes.dedupe(passes.with_progress("Finding repeats", workers.in_order(kept_ones)))
         chunks = chunks_of_pass(last=True)
-        yield Pipeline(stream, chunks, workers, job, task, loaded, kept, Totals(stream.task, task))
+        totals = Totals(stream.task, task, loaded.files.remarks)
+        yield Pipeline(stream, chunks, workers, job, task, loaded, kept, totals)
 
 
 def home_of(files: TokenizerFiles) -> str:

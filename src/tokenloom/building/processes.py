@@ -119,14 +119,19 @@ def _keep_memory() -> None:
 
 def _prepare(parent: int, made: Mapping[str, Any]) -> None:
     own_tasks.update(made)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+    follow_parent(parent)
     # Records hold no cycles, so the collector would only walk them again and again.
     gc.set_threshold(200_000)
     gc.freeze()
     os.environ.update(ONE_THREAD)
     _keep_memory()
     import_module("tokenloom.building.job")
+
+
+def follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 
 
 def _exit_after(parent: int) -> None:

@@ -12,8 +12,10 @@ from typing import Any
 
 import msgspec
 
+from tokenloom.building.unknown import with_shares
 from tokenloom.errors import Finding
-from tokenloom.log import sum_tallies
+from tokenloom.log import UNREAD_FILES
+from tokenloom.records.unread import summed
 from tokenloom.store.manifest import Receipt
 from tokenloom.tasks.base import Task
 
@@ -27,10 +29,12 @@ class Outcome:
     summary: dict[str, Any]
     detected: str
     lazy_findings: Iterable[Finding]
+    complete: bool = True
+    """Whether every input could be read to its end."""
 
     @property
     def ok(self) -> bool:
-        return not self.summary["rejected"]
+        return self.complete and not self.summary["rejected"]
 
     @property
     def findings(self) -> list[Finding]:
@@ -60,8 +64,8 @@ class Spool:
 
 
 class Totals:
-    def __init__(self, name: str, task: Task) -> None:
-        self._name, self._task = name, task
+    def __init__(self, name: str, task: Task, remarks: Iterable[Finding]) -> None:
+        self._name, self._task, self._remarks = name, task, remarks
         self._counts: Counter[str] = Counter()
         self._tallies: list[Finding] = []
         self.findings = Spool()
@@ -72,6 +76,10 @@ class Totals:
         self._tallies += receipt.tallies
         self.findings.extend(receipt.findings)
         self.engines.add(receipt.engine)
+
+    @property
+    def complete(self) -> bool:
+        return not self._counts[UNREAD_FILES]
 
     @property
     def records(self) -> int:
@@ -88,6 +96,7 @@ class Totals:
 
     def conclude(self) -> list[Finding]:
         """Add the findings about the whole input, and return them."""
-        found = [self._task.review(tally, self._counts) for tally in sum_tallies(self._tallies)]
+        tallies = (with_shares(each, self._counts) for each in summed(self._tallies, self._name))
+        found = [*self._remarks, *(self._task.review(tally, self._counts) for tally in tallies)]
         self.findings.extend(found)
         return found

@@ -20,7 +20,7 @@ def build(
     start = time.monotonic()
     store = tokenloom.build(sources, tokenizer=tokenizer_of(tokenizer), out=out, **options)
     say(f"Detected {store.task}: {store.manifest.detected}.")
-    list_findings(store.iter_findings(), every_error=False)
+    list_findings(store.iter_findings())
     say(f"Built {out} in {time.monotonic() - start:.1f} s: {describe_counts(store.summary)}.")
     if as_json:
         print_json(store.summary, store.iter_findings())

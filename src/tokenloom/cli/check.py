@@ -1,5 +1,5 @@
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -7,7 +7,7 @@ import typer
 
 import tokenloom
 from tokenloom.cli.flags import AsJson, Sources, Tokenizer, tokenizer_of, with_options
-from tokenloom.cli.output import describe_counts, print_finding, print_json, say
+from tokenloom.cli.output import Sampler, describe_counts, print_finding, print_json, say
 from tokenloom.errors import Finding
 
 _PLACES_SHOWN = 5
@@ -34,27 +34,21 @@ def check(
     else:
         _print_groups(checked.lazy_findings)
         print(f"{describe_counts(checked.summary)}.")
-    if not checked.ok and options["on_error"] == "fail":
+    if not (checked.ok or (checked.complete and options["on_error"] == "skip")):
         raise typer.Exit(1)
 
 
 def _print_groups(findings: Iterable[Finding]) -> None:
-    counts: Counter[tuple[int, str]] = Counter()
-    firsts: dict[tuple[int, str], list[Finding]] = defaultdict(list)
-    # A broken file must not hide behind another that has the same fault many times.
-    files: dict[tuple[int, str], set[str | None]] = defaultdict(set)
-    for finding in findings:
-        counts[group := (_LEVELS.index(finding.level), finding.code)] += 1
-        room = _PLACES_SHOWN * (1 if finding.file in files[group] else 4)
-        if len(firsts[group]) < room:
-            firsts[group].append(finding)
-            files[group].add(finding.file)
-    for group, count in sorted(counts.items()):
-        typer.secho(group[1] + (f" × {count:,}" if count > 1 else ""), bold=True)
-        for number, finding in enumerate(firsts[group]):
+    sampler, firsts = Sampler(_PLACES_SHOWN), defaultdict(list)
+    for finding in filter(sampler.picks, findings):
+        firsts[finding.level, finding.code].append(finding)
+    for kind in sorted(firsts, key=lambda kind: (_LEVELS.index(kind[0]), kind[1])):
+        count = sampler.counts[kind]
+        typer.secho(kind[1] + (f" × {count:,}" if count > 1 else ""), bold=True)
+        for number, finding in enumerate(firsts[kind]):
             print_finding(finding, sys.stdout, brief=number > 0 and finding.level != "error")
-        if more := count - len(firsts[group]):
+        if more := count - len(firsts[kind]):
             print(f"… and {more:,} more. --json lists them all.")
         print()
-    if not counts:
+    if not firsts:
         print("No problems found.")

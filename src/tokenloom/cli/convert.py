@@ -8,7 +8,7 @@ from tokenloom.cli.output import list_findings, print_json, say
 from tokenloom.errors import plural
 
 
-@with_options("read", also=("on_error",))
+@with_options("read", also=("on_error", "skip_damaged_files"))
 def convert(
     to: Annotated[
         Literal["openai", "sharegpt", "mistral", "jsonl", "conll", "nemo-tar"],
@@ -35,7 +35,7 @@ def convert(
     converted = tokenloom.convert(
         sources or None, to=to, out=out, shard_size=shard_size, corrections=corrections, **options
     )
-    list_findings(converted.lazy_findings, every_error=False)
+    list_findings(converted.lazy_findings)
     counts = converted.summary
     mended = f", with {plural(counts['corrected'], 'correction')}" if corrections else ""
     say(f"Wrote {plural(counts['written'], 'record')} of {counts['records']:,} to {out}{mended}.")

@@ -16,7 +16,7 @@ import typer
 from tokenloom.errors import DataError, Finding, TokenloomError, UsageError, plural
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
-_PLACES_SHOWN = 3
+_ERRORS_SHOWN = 10
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -47,18 +47,32 @@ def print_finding(finding: Finding, file: TextIO, *, brief: bool = False) -> Non
     typer.echo(text if os.environ.get("NO_COLOR") else coloured, file)
 
 
-def list_findings(findings: Iterable[Finding], *, every_error: bool) -> None:
-    """On standard error: the first few of each code, or all errors, and a count of the rest."""
-    counts: Counter[str] = Counter()
-    hidden: Counter[str] = Counter()
-    for finding in findings:
-        counts[finding.code] += 1
-        if counts[finding.code] <= _PLACES_SHOWN or (every_error and finding.level == "error"):
-            repeated = counts[finding.code] > 1 and finding.level != "error"
-            print_finding(finding, sys.stderr, brief=repeated)
-        else:
-            hidden[finding.code] += 1
-    for code, count in hidden.items():
+class Sampler:
+    """Picks the first few findings of each code, so that no file hides behind another's faults."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self.shown: Counter[tuple[str, str]] = Counter()
+        self._files: set[tuple[str, str, str | None]] = set()
+
+    def picks(self, finding: Finding) -> bool:
+        self.counts[kind := (finding.level, finding.code)] += 1
+        place = *kind, finding.file
+        if self.shown[kind] >= self._most * (1 if place in self._files else 4):
+            return False
+        self.shown[kind] += 1
+        self._files.add(place)
+        return True
+
+
+def list_findings(findings: Iterable[Finding], most: int = 3) -> None:
+    """On standard error: the first few of each code, and a count of the rest."""
+    sampler = Sampler(most)
+    for finding in filter(sampler.picks, findings):
+        repeated = sampler.shown[finding.level, finding.code] > 1 and finding.level != "error"
+        print_finding(finding, sys.stderr, brief=repeated)
+    for (_, code), count in (sampler.counts - sampler.shown).items():
         say(f"… and {count:,} more ({code}). --json lists them all.")
 
 
@@ -94,7 +108,7 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
                 warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
                 command(**arguments)
         except DataError as error:
-            list_findings(error.lazy_findings, every_error=True)
+            list_findings(error.lazy_findings, _ERRORS_SHOWN)
             if error.summary:
                 say(error.summary)
             if arguments.get("as_json"):

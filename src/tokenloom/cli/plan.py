@@ -57,7 +57,7 @@ def plan(
         for source, cuts in zip(loader.sources, loader.cuts, strict=True):
             if cuts:
                 print(harmless(f"Overflow in each epoch of {source.name}: {cuts}."))
-    list_findings(findings, every_error=True)
+    list_findings(findings, most=20)
 
 
 def _arguments(sources: list[str], tokenizer: object) -> tuple[dict[str, Any], int | None]:

@@ -44,7 +44,7 @@ def score(
     )
     if os.environ.get("RANK", "0") != "0":
         return
-    list_findings(run.findings, every_error=True)
+    list_findings(run.findings, most=20)
     if as_json:
         print_json(run.report)
     else:

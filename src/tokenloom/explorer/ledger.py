@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from tokenloom.explorer.queries.database import sql
 from tokenloom.explorer.queries.sources import find_source
 from tokenloom.records.corrections import Correction, Corrections
 from tokenloom.scoring.run import Run
 from tokenloom.store.files import write_whole
+from tokenloom.store.locks import locked
 from tokenloom.store.store import Store
 
 _READING = "task", "columns", "labels", "tag_scheme", "encoding", "sheet"
@@ -33,7 +32,7 @@ class Ledger:
 
     def record(self, correction: Correction) -> None:
         """One that gives a word its old tag back withdraws the earlier one."""
-        with FileLock(self.path.with_name(f".{self.path.name}.lock")):
+        with locked(self.path.with_name(f".{self.path.name}.lock")):
             accepted = self.read() | {correction.place: correction}
             kept = [each for _, each in sorted(accepted.items()) if each.new != each.old]
             stated = self.store.manifest.options if self.store is not None else {}

@@ -17,9 +17,9 @@ from tokenloom.building.build import build
 from tokenloom.errors import UsageError
 from tokenloom.explorer.subject import Subject
 from tokenloom.extras import require
-from tokenloom.loader.loss import evaluating
 from tokenloom.scoring.model import Model
 from tokenloom.scoring.score import score
+from tokenloom.training.models import evaluating
 
 _WORD = re.compile(r"[^\s.,;:!?()\[\]{}\"“”]+(?:[.,:][^\s.,;:!?()\[\]{}\"“”]+)*|\S")
 _KEPT_OPTIONS = "labels", "template_args", "template_date", "history", "stop_token", "max_length"

@@ -19,12 +19,14 @@ from tokenloom.errors import BadRecord, DataError, UsageError
 from tokenloom.integrations.conll_file import patched_conll, plain_conll
 from tokenloom.integrations.correcting import Correcting
 from tokenloom.integrations.nemo_tar import tar_shards
+from tokenloom.log import UNREAD_FILES
 from tokenloom.options import Options, check_names
 from tokenloom.reading.paths import container_of
 from tokenloom.reading.sources import Source, resolve
 from tokenloom.records.corrections import Corrections
 from tokenloom.records.stream import RecordStream
 from tokenloom.records.types import Record
+from tokenloom.records.unread import summed
 from tokenloom.records.writing import WRITERS, as_row
 from tokenloom.store.files import local_path, replacing
 
@@ -54,6 +56,7 @@ def convert(
         raise UsageError("Name the files to convert, or corrections that name them.")
     given = {name: value for name, value in options.items() if value is not None}
     settings, path = Options.from_keywords(stated.options | given), local_path(out)
+    settings.require_reading_only("convert")
     inputs = resolve(list(stated.sources.values()) if source is None else source)
     names = [each.name for each in inputs]
     guarded = [*names, *(settings.target or ()), *stated.sources.values(), corrections or ""]
@@ -62,7 +65,7 @@ def convert(
     stream = RecordStream.start(inputs, settings)
     correct = Correcting(stated, names, settings.tag_scheme or "iob2")
     counts: Counter[str] = Counter()
-    findings = Spool()
+    findings, tallies = Spool(), []
     with _writer(stream, to, path, shard_size) as write:
         for chunk in stream.chunks:
             if stream.task == "speech":
@@ -75,9 +78,13 @@ def convert(
                     log.reject(record.line, reason)
             counts.update(log.counts)
             findings.extend(log.findings)
+            tallies += log.tallies
+        findings.extend(summed(tallies, stream.task))
         findings.extend(stale := list(correct.unapplied()))
         summary = {name: counts[name] for name in ("records", "rejected", "filtered", "written")}
         summary |= {"corrected": correct.applied} if corrections else {}
+        if counts[UNREAD_FILES]:
+            raise DataError.incomplete(summary, findings)
         if counts["rejected"] and settings.on_error == "fail":
             raise DataError.rejecting(summary, findings)
         if stale and settings.on_error == "fail":

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
+import warnings
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tokenloom.errors import UsageError
+from tokenloom.errors import TokenloomWarning, UsageError, plural
 from tokenloom.extras import require
 from tokenloom.loader.batch import Batch
 from tokenloom.loader.loader import Loader
@@ -23,13 +25,21 @@ else:
     transformers = require("transformers", "torch", "LoaderTrainer")
 
 STATE_FILE = "loader_state.json"
+_DEFAULTS = {each.name: each.default for each in dataclasses.fields(transformers.TrainingArguments)}
+_UNUSED = (
+    "auto_find_batch_size",
+    "data_seed",
+    "dataloader_drop_last",
+    "dataloader_num_workers",
+    "train_sampling_strategy",
+)
 
 
 class LoaderTrainer(transformers.Trainer):
     """A `Trainer` whose `train_dataset`, and `eval_dataset` if any, are loaders.
 
-    The loader has already batched the data and split it across ranks, so the trainer does neither,
-    and its own batch sizes go unused. Checkpoints hold the loader's state.
+    The loader has already batched the data and split it across ranks, so the trainer does neither.
+    Its own settings for that are refused or warned of. Checkpoints hold the loader's state.
     """
 
     loss_is_scaled_for_ga = True
@@ -41,11 +51,14 @@ class LoaderTrainer(transformers.Trainer):
                 f"The loader has accumulate={loader.accumulate}, and the trainer "
                 f"gradient_accumulation_steps={args.gradient_accumulation_steps}. Make them equal."
             )
-        if args.n_gpu > 1 or (args.world_size > 1 and loader.world_size == 1):
-            raise UsageError(
-                "For several devices, start with torchrun, and leave world_size to the loader."
-            )
+        self._check(loader, "per_device_train_batch_size")
+        if unused := self._unused_settings():
+            message = f"The loader makes the batches, so these go unused: {', '.join(unused)}."
+            warnings.warn(message, TokenloomWarning, stacklevel=2)
         return loader
+
+    def get_total_train_batch_size(self, args: Any) -> int:
+        return self._loader.batch_size * self._loader.accumulate * self._loader.world_size
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         own: Any = self.eval_dataset
@@ -54,6 +67,7 @@ class LoaderTrainer(transformers.Trainer):
             raise UsageError(
                 "Evaluation takes a loader that is no mixture, and gives only the loss."
             )
+        self._check(data, "per_device_eval_batch_size", whole_too=True)
         return data
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
@@ -64,7 +78,7 @@ class LoaderTrainer(transformers.Trainer):
         return [batch.to(device) for batch in islice(epoch_iterator, num_batches)], None
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
-        return inputs.loss(model)
+        return inputs.loss(model, label_smoothing=self.args.label_smoothing_factor)
 
     def evaluation_loop(
         self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **_: Any
@@ -77,9 +91,10 @@ class LoaderTrainer(transformers.Trainer):
             labels = int((batch["labels"] != -100).sum())
             batch.step_targets = batch.world_size  # Makes `loss` a plain sum.
             with torch.no_grad(), self.compute_loss_context_manager():
-                loss = batch.loss(self.model_wrapped).item()
+                loss = self.compute_loss(self.model_wrapped, batch).item()
             totals += totals.new_tensor([loss, labels, len(batch.examples)])
         total, labelled, examples = self.accelerator.reduce(totals, "sum").tolist()
+        examples /= self.args.world_size // dataloader.world_size
         metrics = {f"{metric_key_prefix}_loss": total / max(labelled, 1)}
         return transformers.trainer_utils.EvalLoopOutput(np.empty(0), None, metrics, int(examples))
 
@@ -118,6 +133,38 @@ class LoaderTrainer(transformers.Trainer):
 
     def _prepare_input(self, data: Any) -> Any:
         return data if isinstance(data, Batch) else super()._prepare_input(data)
+
+    def _check(self, loader: Loader, batch_size: str, *, whole_too: bool = False) -> None:
+        """Refuse what would train otherwise than it says. `whole_too` admits an unsplit loader."""
+        args = self.args
+        if self.compute_loss_func is not None:
+            raise UsageError(
+                "LoaderTrainer takes its loss from batch.loss, and not from compute_loss_func. "
+                "Override compute_loss instead, and divide by the batch's step_targets."
+            )
+        if (size := getattr(args, batch_size)) not in (_DEFAULTS[batch_size], loader.batch_size):
+            raise UsageError(
+                f"The loader has batch_size={loader.batch_size}, and the trainer "
+                f"{batch_size}={size}. Make them equal, or leave the trainer's out."
+            )
+        if args.n_gpu > 1:
+            raise UsageError("For several devices, start with torchrun.")
+        if self.get_cp_size() > 1 or self.get_sp_size() > 1:
+            raise UsageError("LoaderTrainer takes neither context nor sequence parallelism.")
+        ranks = args.world_size // self.get_tp_size()
+        if loader.world_size != ranks and not (whole_too and loader.world_size == 1):
+            raise UsageError(
+                f"The loader has world_size={loader.world_size}, and the trainer "
+                f"{plural(ranks, 'data-parallel rank')}. Leave rank and world_size to the loader, "
+                "or under tensor parallelism, pass the data-parallel ones."
+            )
+
+    def _unused_settings(self) -> list[str]:
+        unused = [name for name in _UNUSED if getattr(self.args, name) != _DEFAULTS[name]]
+        usual = transformers.default_data_collator, transformers.DataCollatorWithPadding
+        if self.data_collator not in usual and type(self.data_collator) not in usual:
+            unused.append("data_collator")
+        return unused
 
     @property
     def _loader(self) -> Loader:

@@ -11,6 +11,8 @@ import numpy as np
 from tokenloom.errors import UsageError
 from tokenloom.examples import IGNORE, Objective
 from tokenloom.extras import require
+from tokenloom.training.loss import batch_loss
+from tokenloom.training.varlen import varlen_keywords
 
 
 class Flat(NamedTuple):
@@ -81,6 +83,15 @@ class Batch(dict[str, Any]):
     def packed(self) -> bool:
         return "position_ids" in self
 
+    @property
+    def varlen(self) -> dict[str, Any]:
+        """Where packed examples start and end, as the keywords of transformers' flash attention.
+
+        They are `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and `max_length_k`, over all rows
+        end to end. A padded batch has its attention mask instead, and gives none.
+        """
+        return varlen_keywords(self.sizes, self["input_ids"]) if self.packed else {}
+
     def to(self, device: Any, *, non_blocking: bool = True) -> Batch:
         """The same batch, as torch tensors on `device`."""
         torch = require("torch", "torch", "Moving a batch to a device")
@@ -98,15 +109,13 @@ class Batch(dict[str, Any]):
         vars(changed).update(vars(self))
         return changed
 
-    def loss(self, model: Any) -> Any:
+    def loss(self, model: Any, *, label_smoothing: float = 0.0) -> Any:
         """Run the model, and give this batch's share of the optimiser step's mean loss.
 
         Call `backward` on it as it is. Summed over accumulated batches and averaged over ranks,
-        the gradients are those of one big batch. A batch of filler gives 0.
+        the gradients are those of one big batch. A batch of padding alone has a loss of 0.
         """
-        from tokenloom.loader.loss import batch_loss
-
-        return batch_loss(self, model)
+        return batch_loss(self, model, label_smoothing)
 
     def shifted(self) -> Shifted:
         if self.objective != "next-token" or "labels" not in self:

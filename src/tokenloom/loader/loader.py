@@ -25,10 +25,11 @@ from tokenloom.loader.ranks import find_rank
 from tokenloom.loader.schedule import Order, Position, Schedule
 from tokenloom.loader.sound import Sound
 from tokenloom.loader.sources import Describer, Shuffle, Stores, as_sources
-from tokenloom.loader.torch_workers import TorchWorkers, own_share
-from tokenloom.loader.transforms import Chain, Transform, Transforming
+from tokenloom.loader.torch_workers import TorchWorkers, own_share, refuse_plain_trainer
+from tokenloom.loader.transforms import Chain, Transform, Transforming, as_steps, name_of
 from tokenloom.loader.whole_examples import ExampleCollator
 from tokenloom.options import check_names
+from tokenloom.training.varlen import has_flash_kernel
 
 
 class Loader:
@@ -67,6 +68,8 @@ class Loader:
         audio_root: str | os.PathLike[str] | None = None,
         context_keys: Sequence[str] | None = None,
         context_dropout: float | Mapping[str, float] = 0.0,
+        varlen: bool | None = None,
+        verify: bool = False,
     ) -> None:
         seq_len, max_tokens = (
             _optional("seq_len", seq_len, 2),
@@ -81,10 +84,15 @@ class Loader:
         check_names([overflow], get_args(Overflow), "overflow")
         check_names([tensors], ("numpy", "torch"), "tensors")
 
-        self.sources = as_sources(stores, shuffle, seed, tags)
+        self.sources = as_sources(stores, shuffle, seed, tags, verify=verify)
         self.stores = [store for source in self.sources for store in source.stores]
         self.grouping = self._choose_grouping(batching, max_tokens, max_examples)
         self.batching = self.grouping.batching
+        if varlen and self.batching != "pack":
+            raise UsageError("varlen is for packed batches. Padded ones have an attention mask.")
+        self._varlen = self.batching == "pack" and (
+            has_flash_kernel() if varlen is None else varlen
+        )
         option, limit = "seq_len", seq_len
         if max_tokens and max_tokens < (seq_len or max_tokens + 1):
             option, limit = "max_tokens", max_tokens
@@ -120,11 +128,16 @@ class Loader:
         self._worker_epoch: int | None = None
         self._restored = False
 
-        self._collate, self._sound = self._collator(transform, context_keys, context_dropout), None
+        steps = as_steps(transform)
+        self._collate, self._sound = self._collator(steps, context_keys, context_dropout), None
+        if steps:
+            self._fixed["transforms"] = list(map(name_of, steps))
+        self._fixed |= getattr(self._collate, "settings", {})
         self.unknown_tokens: Counter[str] = Counter()
         if any(store.task == "speech" for store in self.stores):
             moved = None if audio_root is None else Moved(os.fspath(audio_root))
             self._sound = Sound(self.stores, _whole("sample_rate", sample_rate, 1), moved)
+            self._fixed["sample_rate"] = self._sound.sample_rate
         self._prefetch, self._to_tensor, self._pin = _whole("prefetch", prefetch, 0), None, False
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')
@@ -140,6 +153,7 @@ class Loader:
         return True
 
     def __iter__(self) -> Iterator[Batch]:
+        refuse_plain_trainer()
         if (place := self._workers.place) is None:
             self._workers.forget()
             return self._serve(self.schedule.orders(self._position, self.rank), self._prefetch)
@@ -219,6 +233,8 @@ class Loader:
         batch = self._collate(order)
         if self._sound:
             self._sound.add_to(batch)
+        if self._varlen:
+            batch.update(batch.varlen)
         batch.describe = Describer(self.sources)
         batch.world_size, batch.accumulate = self.world_size, self.accumulate
         if self._pin and self._workers.place is None:
@@ -227,19 +243,10 @@ class Loader:
 
     def _collator(
         self,
-        transform: Transform | Sequence[Transform] | None,
+        steps: list[Transform],
         keys: Sequence[str] | None,
         dropout: float | Mapping[str, float],
     ) -> Callable[[Order], Batch]:
-        steps: list[Any] = (
-            list(transform)
-            if isinstance(transform, list | tuple)
-            else [transform]
-            if transform
-            else []
-        )
-        if not all(map(callable, steps)):
-            raise UsageError(f"transform is a function or a list of them, not {quote(transform)}.")
         seed, kinds = self.sources[0].seed, {store.task for store in self.stores}
         plain = Collator(self.stores, self.batching, self.batch_size, self.seq_len, None)
         if kinds == {"molecules"} and not self.prompts_only:
@@ -255,7 +262,7 @@ class Loader:
             return ExampleCollator(self.stores, rows, self.prompts_only)
         if not steps:
             return plain
-        transforming = Transforming(Chain(steps), self.stores, seed, self.batching)
+        transforming = Transforming(Chain(steps), self.stores, seed, self.batching, self.seq_len)
         return dataclasses.replace(plain, transforming=transforming)
 
     def _choose_grouping(

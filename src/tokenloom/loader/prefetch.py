@@ -1,6 +1,7 @@
 """Making batches ahead of the training loop, in the background."""
 
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ def prefetched(items: Iterator[T], ahead: int) -> Iterator[T]:
     """The same items, none of them None, made up to `ahead` early by a thread."""
     thread = ThreadPoolExecutor(1, "tokenloom-prefetch")
     waiting: deque[Future[T | None]] = deque()
-    away = math.inf
+    away, finalizing = math.inf, sys.is_finalizing
     try:
         while (item := waiting.popleft().result() if waiting else next(items, None)) is not None:
             while away > _WORTH_A_THREAD_SECONDS and len(waiting) < ahead:
@@ -26,4 +27,6 @@ def prefetched(items: Iterator[T], ahead: int) -> Iterator[T]:
             yield item
             away = time.perf_counter() - left
     finally:
-        thread.shutdown(wait=False, cancel_futures=True)
+        # At exit the thread has been joined, and the modules that this needs may be gone.
+        if not finalizing():
+            thread.shutdown(wait=False, cancel_futures=True)

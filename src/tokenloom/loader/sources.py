@@ -63,7 +63,9 @@ class Describer:
         return found | {"tags": source.tags}
 
 
-def as_sources(stores: Stores, shuffle: Shuffle, seed: Any, tags: Any) -> list[Source]:
+def as_sources(
+    stores: Stores, shuffle: Shuffle, seed: Any, tags: Any, *, verify: bool
+) -> list[Source]:
     weighted = list(stores.items()) if isinstance(stores, Mapping) else [(stores, None)]
     if isinstance(stores, Mapping):
         _check_weights(list(stores.values()))
@@ -80,10 +82,12 @@ def as_sources(stores: Stores, shuffle: Shuffle, seed: Any, tags: Any) -> list[S
     if not all(hasattr(own, "__index__") for own in settings[1]):
         raise UsageError(f"seed must be a whole number, not {quote(seed)}.")
     sources = [
-        Source(_open(part), weight, bool(flag), int(own_seed), own_tags or {})
+        Source(_open(part, verify), weight, bool(flag), int(own_seed), own_tags or {})
         for (part, weight), flag, own_seed, own_tags in zip(weighted, *settings, strict=True)
     ]
-    _check_vocabularies([store for source in sources for store in source.stores])
+    every = [store for source in sources for store in source.stores]
+    _check_vocabularies(every)
+    _warn_of_templates(every)
     return sources
 
 
@@ -99,13 +103,12 @@ def _each(name: str, given: Any, sources: list[Any], default: Any) -> list[Any]:
     return listed
 
 
-def _open(part: object) -> tuple[Store, ...]:
-    if isinstance(part, Store):
-        return (part,)
-    if isinstance(part, str | os.PathLike):
-        return (Store(part),)
+def _open(part: object, verify: bool) -> tuple[Store, ...]:
+    if isinstance(part, Store | str | os.PathLike):
+        store = part if isinstance(part, Store) else Store(part)
+        return (store.verifying() if verify else store,)
     if isinstance(part, Sequence) and part:
-        return tuple(store for each in part for store in _open(each))
+        return tuple(store for each in part for store in _open(each, verify))
     raise UsageError(
         f"A loader takes a store, a path, a list of them, or a dict of weights, not {quote(part)}."
     )
@@ -138,3 +141,14 @@ def _check_vocabularies(stores: list[Store]) -> None:
                 f"{stores[0].name} was built with {first.name} ({first.size:,} tokens), and "
                 f"{store.name} with {other.name} ({other.size:,}). Build both with one tokenizer."
             )
+
+
+def _warn_of_templates(stores: list[Store]) -> None:
+    by_template = {each.manifest.template: each for each in stores if each.manifest.template}
+    if len(by_template) > 1:
+        first, second, *_ = by_template.values()
+        message = (
+            f"{first.name} and {second.name} were built with different chat templates, so the "
+            "model would learn two formats. Build both with one --chat-template."
+        )
+        warnings.warn(message, TokenloomWarning, stacklevel=4)

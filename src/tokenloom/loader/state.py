@@ -12,6 +12,7 @@ from tokenloom.errors import UsageError
 from tokenloom.loader.schedule import Position, Schedule
 
 VERSION = 1
+_ALWAYS_SAVED = {"stores", "mixture", "seq_len", "batching", "shuffle", "seed"}
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Size = Annotated[int, msgspec.Meta(ge=1)]
@@ -56,14 +57,17 @@ def restore(saved: Mapping[str, Any], schedule: Schedule, fixed: dict[str, Any])
         state = msgspec.convert(saved, _State)
     except msgspec.ValidationError as error:
         raise UsageError(f"This is not a loader's state: {error}.") from None
+    if not state.fixed.keys() >= _ALWAYS_SAVED:
+        raise UsageError("This is not a loader's state: it does not say what it was loading.")
+    # A state from before a setting was recorded cannot disagree about it.
     changes = [
-        f"{name} was {state.fixed.get(name)!r}, and is now {value!r}"
+        f"{name} was {state.fixed[name]!r}, and is now {value!r}"
         for name, value in fixed.items()
-        if state.fixed.get(name) != value
+        if state.fixed.get(name, value) != value
     ]
     if changes:
         raise UsageError(
-            f"Cannot resume, since the rows would not be the same: {'; '.join(changes)}.\n"
+            f"Cannot resume, since the batches would not be the same: {'; '.join(changes)}.\n"
             "Only batch_size, world_size, accumulate and the weights may change."
         )
     if not len(state.cursors) == len(state.drawn) == len(schedule.lanes):

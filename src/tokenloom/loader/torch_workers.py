@@ -10,12 +10,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from itertools import islice
+from types import FrameType
 from typing import Any
 
 from tokenloom.errors import UsageError
 from tokenloom.loader.schedule import Order
 
 _MOST_WORKERS = 128
+_FRAMES_TO_FETCHER = 5
 
 
 class TorchWorkers:
@@ -53,6 +55,23 @@ class TorchWorkers:
     def forget(self) -> None:
         if self._next_epochs is not None and self.place is None:
             self._next_epochs.zero_()
+
+
+def refuse_plain_trainer() -> None:
+    """transformers' own `Trainer` would take each batch for one example, and batch those again.
+
+    It calls nothing of ours that could tell, so this looks at the fetcher that torch is making.
+    """
+    frame: FrameType | None = sys._getframe()
+    for _ in range(_FRAMES_TO_FETCHER):
+        if frame and frame.f_globals.get("__name__") == "torch.utils.data._utils.fetch":
+            collator = frame.f_locals.get("collate_fn")
+            if getattr(collator, "__module__", "").startswith("transformers."):
+                raise UsageError(
+                    "The loader's batches are already whole, and this Trainer would batch them "
+                    "again. Use tokenloom.integrations.trainer.LoaderTrainer in its place."
+                )
+        frame = frame and frame.f_back
 
 
 def own_share(orders: Iterator[Order], workers: int, worker: int) -> Iterator[Order]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tokenloom.arrays import Array, offsets_of
-from tokenloom.errors import UsageError
+from tokenloom.errors import UsageError, quote
 from tokenloom.examples import IGNORE
 from tokenloom.loader.lane import EXAMPLE, LENGTH, START, STORE
 from tokenloom.loader.plans import Batching
@@ -19,6 +20,22 @@ Example = dict[str, Any]
 Transform = Callable[[Example, np.random.Generator], Mapping[str, Any]]
 
 _TRIALS = 32
+
+
+def as_steps(transform: Transform | Sequence[Transform] | None) -> list[Transform]:
+    if transform is None:
+        return []
+    steps: list[Any] = list(transform) if isinstance(transform, list | tuple) else [transform]
+    if not all(map(callable, steps)):
+        raise UsageError(f"transform is a function or a list of them, not {quote(transform)}.")
+    return steps
+
+
+def name_of(step: Callable[..., Any]) -> str:
+    """What a saved state knows a transform by. Its module is left out, which may be `__main__`."""
+    if isinstance(step, partial):
+        return name_of(step.func)
+    return str(getattr(step, "__name__", type(step).__name__))
 
 
 def generator_for(seed: int, epoch: int, *place: int) -> np.random.Generator:
@@ -58,9 +75,15 @@ class Transforming:
     """Tries the function on a few examples first, so that all ranks agree on what it does."""
 
     def __init__(
-        self, function: Transform, stores: Sequence[Store], seed: int, batching: Batching
+        self,
+        function: Transform,
+        stores: Sequence[Store],
+        seed: int,
+        batching: Batching,
+        seq_len: int | None,
     ) -> None:
         self._function, self._stores, self._seed, self._batching = function, stores, seed, batching
+        self._seq_len = seq_len
         trials = [
             self._run(store[example], (number, example, 0), 0)
             for number, store in enumerate(stores)
@@ -86,6 +109,12 @@ class Transforming:
                 "labels": labels[own],
             }
             result, differs = self._run(example, place, epochs[piece])
+            if self._seq_len and (length := len(result["input_ids"])) > self._seq_len:
+                raise UsageError(
+                    f"The transform makes {example['file']}:{example['line']} {length:,} tokens "
+                    f"long, past seq_len={self._seq_len}. Have it cut what it makes, or build the "
+                    "store with a --max-length that leaves room."
+                )
             made.append(result)
             changed |= differs
         if changed and not self._changes:

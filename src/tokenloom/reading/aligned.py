@@ -8,34 +8,33 @@ from itertools import zip_longest
 
 import msgspec
 
-from tokenloom.errors import BadRecord, DataError, Finding, TokenloomError, UsageError, plural
+from tokenloom.errors import BadRecord, DataError, Finding, UsageError, plural
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk, Entry, gather, with_remarks
 from tokenloom.reading.encodings import as_utf8
+from tokenloom.reading.failures import Unreadable
 from tokenloom.reading.rows import decode_text
-from tokenloom.reading.streams import lines_in, open_stream
+from tokenloom.reading.streams import can_reread, lines_in, open_stream
+from tokenloom.reading.whole_files import WholeInput
 from tokenloom.shuffling import key_of
 
 
 @dataclass
-class AlignedInput:
-    name: str
+class AlignedInput(WholeInput):
     target: str
-    size: int
-    consumed: int = 0
-    format: str = "aligned text files"
-    can_reread: bool = False
 
-    def chunks(self, options: Options) -> Iterator[Chunk]:
+    @property
+    def can_reread(self) -> bool:
+        return all(map(can_reread, (self.name, self.target)))
+
+    def _read(self, options: Options) -> Iterator[Chunk]:
+        self.format = "aligned text files"
         remarks: list[Finding] = []
         entries = self._entries(options, remarks.append)
         try:
             yield from with_remarks(gather(self.name, entries, options.shard_bytes), remarks)
-        except TokenloomError:
-            raise
-        except Exception as error:  # Every codec has errors of its own.
-            message = f"it, or {self.target}, cannot be read to its end\n{str(error).rstrip('.')}."
-            raise DataError.at(self.name, "unreadable-file", message) from None
+        except Unreadable as failure:
+            raise type(failure)(f"In it or in {self.target}: {failure}", failure.advice) from None
 
     def _entries(self, options: Options, tell: Callable[[Finding], None]) -> Iterator[Entry]:
         counts, questions, seed = [0, 0], _questions(options, tell), options.seed
@@ -80,7 +79,7 @@ def _questions(options: Options, tell: Callable[[Finding], None]) -> list[str]:
         with open_stream(path) as stream:
             reader = as_utf8(path, stream.reader, options.encoding, tell)
             lines = [decode_text(line).strip() for line in lines_in(reader)]
-    except (OSError, ValueError, BadRecord) as error:
+    except (Unreadable, BadRecord) as error:
         raise UsageError(f"Cannot read the questions in {path}: {error}") from None
     if not any(lines):
         raise UsageError(f"There is no question in {path}.")

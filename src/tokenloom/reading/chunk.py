@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
+from xxhash import xxh3_128
 
 from tokenloom import limits
-from tokenloom.errors import BadRecord, Finding
-from tokenloom.log import Log
+from tokenloom.errors import BadRecord, DataError, Finding
+from tokenloom.log import UNREAD_FILES, Log
 from tokenloom.reading.streams import skip_line
 
 Kind = Literal["json", "text", "delimited", "table", "prepared"]
@@ -55,12 +56,26 @@ class Chunk:
     remarks: tuple[Finding, ...] = ()
     """About how its file is being read."""
 
-    def log(self) -> Log:
-        return Log(self.file, list(self.remarks))
+    failure: Finding | None = None
+    """Why its file cannot be read beyond here. Then it holds no record."""
 
-    def describe(self) -> str:
-        """All that it is, but for its data."""
-        return repr(dataclasses.replace(self, data=b""))
+    def log(self) -> Log:
+        log = Log(self.file, list(self.remarks))
+        if self.failure:
+            log.findings.append(self.failure)
+            log.counts[UNREAD_FILES] += 1
+        return log
+
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise DataError("", [self.failure])
+
+    def digest(self, prefix: str = "") -> bytes:
+        """A hash of all that it is."""
+        described = f"{prefix} {dataclasses.replace(self, data=b'')!r}"
+        digest = xxh3_128(described.encode(errors="surrogatepass"))
+        digest.update(self.data)
+        return digest.digest()
 
 
 def too_large() -> BadRecord:

@@ -27,7 +27,7 @@ def with_companions(inputs: list[Input], options: Options) -> list[Input]:
                 f"There are {plural(len(files), 'source file')} and {len(targets)} target."
             )
         return [
-            AlignedInput(f.name, target, f.size) for f, target in zip(files, targets, strict=True)
+            AlignedInput(f.name, f.size, target) for f, target in zip(files, targets, strict=True)
         ]
     tars = _tars_of([each.name for each in files], options.audio_tars or ())
     return [dataclasses.replace(file, tar=tar) for file, tar in zip(files, tars, strict=True)]

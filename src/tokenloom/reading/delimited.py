@@ -21,6 +21,7 @@ from tokenloom import limits
 from tokenloom.errors import BadRecord, Finding
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk, Entry, Header, count_lines, gather
+from tokenloom.reading.failures import Damaged
 from tokenloom.reading.headings import ROWS_SEARCHED, header_among, names_in, strength, title_note
 from tokenloom.reading.rows import named_cells, not_utf8
 from tokenloom.reading.streams import whole_line
@@ -45,7 +46,16 @@ def delimited_chunks(
         tell(title_note(file, above + 1, titles))
     delimiter = max(delimiters, key=first.count)
     spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ")
-    splitter, size = _Splitter(reader, delimiter, spaced), options.shard_bytes
+
+    def warn(line: int, last: int) -> None:
+        message = (
+            f"a quote opens here and closes on line {last}, though each line is a whole row\n"
+            "The lines are read as rows, and the quotes as text. If they are one cell, "
+            "save the table as CSV."
+        )
+        tell(Finding("warning", "stray-quotes", file, line, message))
+
+    splitter, size = _Splitter(reader, delimiter, spaced, warn), options.shard_bytes
     header = Header(splitter.names(above), delimiter)
     while data := splitter.block(size):
         if not spaced and _row_a_line(data, delimiter):
@@ -55,17 +65,17 @@ def delimited_chunks(
             yield from gather(file, _entries(header, splitter.rows(data)), size)
 
 
-def has_header(head: bytes, options: Options) -> bool:
-    """Whether a text file is a table with tabs, as spreadsheets save one."""
+def has_header(head: bytes, delimiter: str, options: Options) -> bool:
+    """Whether a file whose name does not say so is a table."""
     lines = head.decode(errors="replace").split("\n")
-    if len(names := _cells(lines[0], "\t")) < 2 or not strength(names, options):
+    if len(names := _cells(lines[0], delimiter)) < 2 or not strength(names, options):
         return False
     if options.task == "text" and not (
         options.columns or {"text", "content"} & set(map(str.lower, names))
     ):
         return False
     with suppress(csv.Error):
-        rows = list(csv.reader(lines[:ROWS_SEARCHED], delimiter="\t"))
+        rows = list(csv.reader(lines[:ROWS_SEARCHED], delimiter=delimiter))
         whole = rows if len(lines) <= ROWS_SEARCHED and len(head) < 1 << 15 else rows[:-1]
         return all(len(row) == len(names) for row in whole if any(row))
     return False
@@ -110,7 +120,10 @@ def _entries(header: Header, rows: Iterator[tuple[int, list[str] | BadRecord]]) 
 class _Splitter:
     """After a row whose quotes do not pair up, reading resumes on the line after its start."""
 
-    def __init__(self, reader: IO[bytes], delimiter: str, spaced: bool) -> None:
+    def __init__(
+        self, reader: IO[bytes], delimiter: str, spaced: bool, warn: Callable[[int, int], None]
+    ) -> None:
+        self._warn, self._width = warn, 0
         csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
         self._reader, self._delimiter, self._spaced = reader, delimiter, spaced
         self._waiting: deque[bytes] = deque()
@@ -123,8 +136,9 @@ class _Splitter:
         self.line += above
         while row := self._next_row():
             if isinstance(cells := row[1], BadRecord):
-                raise csv.Error("The quotes in its header do not pair up")
+                raise Damaged("The quotes in its header do not pair up")
             if any(names := names_in(cells)):
+                self._width = len(names)
                 return names
         return ()
 
@@ -142,6 +156,12 @@ class _Splitter:
         while self.line < stop and (row := self._next_row()):
             yield row
 
+    def _are_rows(self, lines: list[bytes]) -> bool:
+        """Whether the lines of a TSV are each a row. A true cell of several lines has no tabs."""
+        filled = [line for line in lines if line.strip()]
+        whole = all(line.count(b"\t") + 1 == self._width for line in filled)
+        return self._delimiter == "\t" and self._width > 1 and whole
+
     def _next_row(self) -> tuple[int, list[str] | BadRecord] | None:
         taken: list[bytes] = []
 
@@ -157,6 +177,9 @@ class _Splitter:
         try:
             form = {"delimiter": self._delimiter, "skipinitialspace": self._spaced}
             cells = next(csv.reader(feed(), strict=True, **form))  # type: ignore[arg-type]
+            if len(taken) > 1 and self._are_rows(taken):
+                self._warn(self.line, self.line + len(taken) - 1)
+                raise csv.Error("Its quotes are text")
         except StopIteration:
             return None
         except csv.Error as error:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tokenloom import limits
 from tokenloom.errors import Finding, quote
+from tokenloom.reading.failures import CHECK_ENCODING, each_as_damage
 from tokenloom.reading.streams import buffered, pulled
 
 _MARKS = {
@@ -42,7 +43,8 @@ def as_utf8(
         reader = buffered(_MaybeWestern(file, reader, tell))
     elif not other.startswith("utf-8"):
         texts = codecs.iterdecode(iter(partial(reader.read, 1 << 16), b""), other)
-        reader = pulled(lambda _: next(texts, "").encode())
+        encoded = each_as_damage(map(str.encode, texts), UnicodeError, advice=CHECK_ENCODING)
+        reader = pulled(lambda _: next(encoded, b""))
     if b"\n" in (head := reader.peek()) or b"\r" not in head[:-1]:
         return reader
     return pulled(lambda size: reader.read(size).replace(b"\r", b"\n"))

@@ -8,6 +8,7 @@ from typing import Any
 
 from tokenloom.errors import BadRecord, Finding, plural, quote
 from tokenloom.options import Options
+from tokenloom.reading.failures import CHECK_ENCODING, Damaged
 
 KEYS = (
     *("messages", "interactions", "conversations", "system", "system_prompt", "only_last", "mask"),
@@ -16,11 +17,13 @@ KEYS = (
     *("chosen", "rejected", "label", "kto_tag", "text", "content", "id"),
     *("source_text", "target_text", "audio_filepath", "duration", "offset"),
     *("tokens", "ner_tags", "tags", "labels", "sentence", "options", "smiles"),
+    *("chat_template_kwargs", "documents"),
     *(f"option{number}" for number in range(1, 10)),
 )
 
 INNER_KEYS = (
     *("role", "from", "content", "value", "text", "type", "name", "id", "weight", "loss_weight"),
+    *("loss", "train"),
     *("tool_calls", "tool_call_id", "function_call", "function", "arguments"),
     *("reasoning_content", "reasoning", "thinking", "duration", "offset"),
 )
@@ -80,9 +83,9 @@ def header_among(rows: Sequence[Sequence[str]], options: Options) -> int:
 def names_in(cells: Sequence[str]) -> tuple[str, ...]:
     names = [cell.strip() for cell in cells]
     if any("\udc80" <= letter <= "\udcff" for name in names for letter in name):
-        raise UnicodeError("Its header is not UTF-8")
+        raise Damaged("Its header is not UTF-8", CHECK_ENCODING)
     if twice := [name for name in names if name and names.count(name) > 1]:
-        raise ValueError(f"Two columns are named {quote(twice[0])}")
+        raise Damaged(f"Two columns are named {quote(twice[0])}", "Rename one.")
     return tuple(names)
 
 

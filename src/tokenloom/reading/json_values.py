@@ -11,10 +11,12 @@ from typing import IO
 from tokenloom import limits
 from tokenloom.errors import BadRecord
 from tokenloom.reading.chunk import Entry, too_large
+from tokenloom.reading.failures import Damaged
 from tokenloom.reading.rows import too_deep
 
 _BLOCK = 1 << 20
 _LONGEST_INDENT = 256
+_CLOSED = re.compile(r"\n[ \t]*\][\s}]*$")
 _NEXT_MARK = re.compile(r"[^ \t\r\n,]")
 # Only the extent of each value matters here, so numbers are left unconverted.
 _scan = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
@@ -48,10 +50,19 @@ def json_values(reader: IO[bytes], *, one_array: bool = False) -> Iterator[Entry
             cursor.move_to(cursor.position + 1)
             continue
         number = number + 1 if in_array else cursor.line
-        yield number, cursor.take_value()
-    if in_array and not cursor.ended_in_error:
-        cause = "The file ends before the array's closing bracket, so records may be missing."
-        yield number + 1, BadRecord("invalid-json", "the JSON array is cut short", cause)
+        yield number, (value := cursor.take_value())
+        if cursor.lost_its_way and in_array and cursor.took_last_of_array:
+            return
+        if cursor.lost_its_way and in_array:
+            cause = str(value).replace("\n", ". ")
+            raise Damaged(
+                f"Nothing can be found after record {number:,}, where {cause}", code="invalid-json"
+            )
+    if in_array:
+        raise Damaged(
+            "The JSON array is cut short: the file ends before its closing bracket",
+            code="invalid-json",
+        )
 
 
 class _Cursor:
@@ -64,7 +75,10 @@ class _Cursor:
         self.text = ""
         self.position = 0
         self.line = 1
-        self.ended_in_error = False
+        self.lost_its_way = False
+        """No record could be found after a broken one."""
+        self.took_last_of_array = False
+        """That one had lines of its own, and only the closing bracket came after them."""
 
     def move_to(self, position: int) -> None:
         self.line += self.text.count("\n", self.position, position)
@@ -98,7 +112,6 @@ class _Cursor:
                 continue
             value = self.text[self.position : end]
             self.move_to(end)
-            self.ended_in_error = False
             return value.encode(errors="surrogateescape").replace(b"\n", b" ")
 
     def _may_be_cut(self, error: json.JSONDecodeError) -> bool:
@@ -112,12 +125,14 @@ class _Cursor:
         before = self.text[max(0, self.position - _LONGEST_INDENT) : self.position]
         indent = len(before.rpartition("\n")[2])
         next_record = re.compile(rf'\n[ \t]{{0,{indent}}}(?:\}},[ \t]*(?=\{{)|(?=[^\s"}}\]]))')
-        self.ended_in_error = True
+        own_lines = "\n" in before and not before.rpartition("\n")[2].strip()
         while not (found := next_record.search(self.text, self.position)):
             self.move_to(max(self.position, len(self.text) - 2 * _LONGEST_INDENT))
             if not self._read_more():
+                self.lost_its_way = True
+                self.took_last_of_array = own_lines and bool(_CLOSED.search(self.text))
                 self.move_to(len(self.text))
-                return BadRecord(reason.code, reason.message, "No record after it could be found.")
+                return reason
         self.move_to(found.end())
         return reason
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from tokenloom.errors import TokenloomWarning, UsageError
 from tokenloom.reading.patterns import expand
+from tokenloom.reading.raw import STDIN
 from tokenloom.reading.remote import filesystem_of, is_url, patiently
 
 Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll", "smi", "xlsx"]
@@ -31,7 +32,8 @@ CONTAINERS: dict[str, Container] = {
     **dict.fromkeys((".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes"), "conll"),
 }
 _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}
-_OUR_OUTPUT = re.compile(r"receipts/[0-9a-f]{32}\.json|tokens/000000\.parquet")
+# What shows a folder to be a store, even an unfinished one.
+_IN_A_STORE = re.compile(r"receipts/[0-9a-f]{32}\.json|tokenizer-[0-9a-f]{16}/.+")
 # What `datasets` and its hub keep beside the data.
 _NOT_DATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 
@@ -44,6 +46,8 @@ def container_of(path: str) -> Container | None:
 
 def find_files(source: str) -> list[str]:
     """The files of one source, in order. A path that exists is never a pattern."""
+    if source == "-":
+        return [STDIN]
     if is_url(source):
         return patiently(source, lambda: _find(source))
     return _find(source if os.path.exists(source) else os.path.expanduser(source))
@@ -92,15 +96,17 @@ def _existing(path: str) -> list[str] | None:
 def _data_among(names: list[str]) -> list[str]:
     """Leave out hidden files, metadata, and the stores and runs in this folder."""
     paths = {PurePosixPath(name.replace(os.sep, "/")) for name in names}
-    ours = (path for path in paths if _OUR_OUTPUT.fullmatch("/".join(path.parts[-2:])))
-    stores = {path.parent.parent for path in ours if path.parent.parent / "manifest.json" in paths}
+    ends = {path: "/".join(path.parts[-2:]) for path in paths}
+    stores = {path.parent.parent for path, end in ends.items() if _IN_A_STORE.fullmatch(end)}
+    runs = {path.parent.parent for path, end in ends.items() if end == "tokens/000000.parquet"}
+    ours = stores | {folder for folder in runs if folder / "manifest.json" in paths}
     return sorted(
         str(path)
         for path in paths
         if container_of(path.name)
         and path.name not in _NOT_DATA
         and not any(part.startswith((".", "~$")) for part in path.parts)
-        and stores.isdisjoint(path.parents)
+        and ours.isdisjoint(path.parents)
     )
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tokenloom.errors import UsageError
+from tokenloom.errors import StorageError, TokenloomError, UsageError
 from tokenloom.extras import require
 
 T = TypeVar("T")
@@ -63,11 +63,13 @@ def patiently(url: str, action: Callable[[], T]) -> T:
     while True:
         try:
             return action()
-        except (FileNotFoundError, UsageError):
+        except (FileNotFoundError, TokenloomError):
             raise
         except Exception as error:  # Every driver has errors of its own.
             final = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
             if final or (pause := next(pauses, None)) is None:
                 advice = "Check the address, the network and the keys."
-                raise OSError(f"Cannot use {url}: {str(error).rstrip('.')}.\n{advice}") from error
+                raise StorageError(
+                    f"Cannot use {url}: {str(error).rstrip('.')}.\n{advice}"
+                ) from error
             time.sleep(pause * random.uniform(0.5, 1.5))

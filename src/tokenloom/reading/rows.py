@@ -11,7 +11,7 @@ import msgspec
 
 from tokenloom import limits
 from tokenloom.errors import BadRecord, quote
-from tokenloom.reading.chunk import Chunk, Header
+from tokenloom.reading.chunk import Chunk, Header, too_large
 
 Row: TypeAlias = dict[str, Any]
 
@@ -28,12 +28,23 @@ def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row | BadRecord]]:
     while start < len(data):
         if (end := data.find(b"\n", start)) < 0:
             end = len(data)
-        if (line := data[start:end]) and not line.isspace():
+        if end - start > limits.RECORD_BYTES:
+            yield number, too_large()
+        elif (line := data[start:end]) and not line.isspace():
             if header is None:
                 yield number, line
             elif (row := row_of(header, line)) is not None:
                 yield number, row
         start, number = end + 1, number + 1
+
+
+def passed_over_columns(chunk: Chunk) -> list[str]:
+    """Those of a table that are in none of its rows."""
+    if chunk.kind != "table":
+        return []
+    from tokenloom.reading.tables import schema_of, time_columns
+
+    return time_columns(schema_of(chunk.data))
 
 
 def row_of(header: Header, line: bytes) -> Row | BadRecord | None:

@@ -5,6 +5,8 @@ from typing import IO
 
 from tokenloom.reading.chunk import Chunk, Header, cut_lines
 
+UNHEADED = "smiles", "name"
+"""The columns of a file with no header."""
 _SMILES_HEADINGS = "smiles", "canonical_smiles", "isosmiles"
 
 
@@ -20,5 +22,5 @@ def smi_chunks(file: str, reader: IO[bytes], head: bytes, size: int) -> Iterator
             return cut_lines(file, "delimited", reader, size, number + 1, header)
         if line.strip() and not line.startswith("#"):
             break
-    header = Header(("smiles", "name"), None, quoted=False)
+    header = Header(UNHEADED, None, quoted=False)
     return cut_lines(file, "delimited", reader, size, 1, header)

@@ -20,13 +20,14 @@ from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather, with_remark
 from tokenloom.reading.conll import find_layout, looks_like_conll, sentences
 from tokenloom.reading.delimited import delimited_chunks, has_header
 from tokenloom.reading.encodings import as_utf8
+from tokenloom.reading.failures import Damaged
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.json_values import is_json_lines, json_values
 from tokenloom.reading.paths import Container, container_of, find_files
-from tokenloom.reading.remote import is_url
 from tokenloom.reading.smi import smi_chunks
-from tokenloom.reading.streams import file_size, open_stream
+from tokenloom.reading.streams import can_reread, file_size, open_stream
 from tokenloom.reading.text_units import paragraphs, whole_file
+from tokenloom.reading.whole_files import WholeInput
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
 
@@ -36,44 +37,19 @@ _WRAPPER = re.compile(rb'(?<!\\)"%b"\s*:\s*(?=\[)' % _WRAPPER_KEY.encode(), re.I
 
 
 @dataclass
-class FileInput:
-    name: str
-    size: int
-    consumed: int = 0
-    format: str = ""
+class FileInput(WholeInput):
     tar: str | None = None
 
     @property
     def can_reread(self) -> bool:
-        return is_url(self.name) or os.path.isfile(self.name)
+        return can_reread(self.name)
 
-    def chunks(self, options: Options) -> Iterator[Chunk]:
-        """A file that cannot be read to its end closes with one unreadable record."""
-        last = Chunk(self.name, "json", 1, b"")
-        try:
-            with open_stream(self.name) as stream:
-                remarks: list[Finding] = []
-                cut = self._cut(stream.reader, options, remarks.append)
-                for last in with_remarks(cut, remarks):
-                    self.consumed = stream.consumed()
-                    yield dataclasses.replace(last, tar=self.tar)
-        except UsageError:
-            raise
-        except Exception as error:  # Every codec and table reader has errors of its own.
-            reason = BadRecord(
-                "unreadable-file",
-                "the file cannot be read to its end",
-                f"{str(error).strip().rstrip('.')}.",
-                "Records from about this line on are lost. Check the file"
-                + (
-                    ", and --encoding."
-                    if isinstance(error, UnicodeError)
-                    else ", or copy it again."
-                ),
-            )
-            line = last.first_line + (last.data.count(b"\n") if last.kind != "table" else 0)
-            yield Chunk(self.name, "json", line, b"", ((line, reason),))
-        self.consumed = self.size
+    def _read(self, options: Options) -> Iterator[Chunk]:
+        with open_stream(self.name) as stream:
+            remarks: list[Finding] = []
+            for chunk in with_remarks(self._cut(stream.reader, options, remarks.append), remarks):
+                self.consumed = stream.consumed()
+                yield dataclasses.replace(chunk, tar=self.tar)
 
     def _cut(
         self, reader: io.BufferedReader[Any], options: Options, tell: Callable[[Finding], None]
@@ -95,8 +71,8 @@ class FileInput:
 
         reader = as_utf8(self.name, reader, options.encoding, tell)
         head = reader.peek()
-        if container is None and options.text_unit == "line" and has_header(head, options):
-            container = "tsv"
+        if container is None and options.text_unit == "line":
+            container = _table_in(self.name, head, options)
         is_json = container == "json" or (container is None and _looks_like_json(head, options))
         if container == "smi" or (not (container or is_json) and options.task == "molecules"):
             self.format = "a SMILES file"
@@ -120,9 +96,7 @@ class FileInput:
             self.format, entries = "JSON", json_values(reader, one_array=bool(wrapper))
         else:
             if b"\0" in head[:1024]:
-                raise ValueError(
-                    "It is neither text, Parquet, Arrow nor .xlsx, plain or compressed"
-                )
+                raise Damaged("It is neither text, Parquet, Arrow nor .xlsx, plain or compressed")
             self.format = f"text, one document a {options.text_unit}"
             if options.text_unit == "line":
                 return cut_lines(self.name, "text", reader, size)
@@ -197,6 +171,16 @@ def _sniff(name: str, head: bytes) -> Container | None:
     if head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
         return "arrow"
     return None if (named := container_of(name)) == "text" else named
+
+
+def _table_in(name: str, head: bytes, options: Options) -> Container | None:
+    """A `.txt` file is a table only with tabs. A pipe has no name to say that it is text."""
+    if has_header(head, "\t", options):
+        return "tsv"
+    unnamed = container_of(name) is None and not _looks_like_json(head, options)
+    if unnamed and any(has_header(head, mark, options) for mark in ",;"):
+        return "csv"
+    return None
 
 
 def _is_conll(head: bytes, options: Options) -> bool:

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import io
+import lzma
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 from tokenloom import limits
+from tokenloom.reading.failures import Damaged, as_damage
+from tokenloom.reading.raw import STDIN, open_raw
 from tokenloom.reading.remote import filesystem_of, is_url, patiently
 
-_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd": "zstd", rb"BZh\d1AY&SY": "bz2"}
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # Or a skippable frame, as pzstd writes.
+    rb"BZh\d1AY&SY": "bz2",
+}
 _BUFFER = 1 << 16
 
 
@@ -24,41 +32,44 @@ class Stream:
     """How many bytes of the file itself have been read."""
 
 
+def can_reread(path: str) -> bool:
+    """A pipe cannot be read twice, nor on some systems can `/dev/stdin`, though it is a file."""
+    return is_url(path) or (os.path.isfile(path) and not path.startswith(("/dev/fd/", "/dev/std")))
+
+
 def file_size(path: str) -> int:
     if is_url(path):
         filesystem, inner = filesystem_of(path)
         return int(patiently(path, lambda: filesystem.size(inner)) or 0)
-    return os.path.getsize(path)
+    return 0 if path == STDIN else os.path.getsize(path)
 
 
 @contextmanager
 def open_stream(path: str) -> Iterator[Stream]:
     """Compression is told by a file's first bytes, whatever its name."""
     with ExitStack() as stack:
-        if is_url(path):
-            filesystem, inner = filesystem_of(path)
-            file = stack.enter_context(filesystem.open(inner, "rb"))
-        else:
-            file = stack.enter_context(open(path, "rb", buffering=0))
-        reader = io.BufferedReader(file, _BUFFER)
-        consumed = file.tell if file.seekable() else lambda: 0
-        if unpacked := _decompressed(reader):
-            reader = pulled(stack.enter_context(unpacked).read)
-        yield Stream(reader, consumed)
+        file = stack.enter_context(open_raw(path))
+        reader = buffered(file)
+        if decompress := _decompressor(reader.peek(10)):
+            unpacked = stack.enter_context(decompress(reader))
+            reader = pulled(partial(_unpack, unpacked))
+        yield Stream(reader, file.tell)
 
 
-def _decompressed(reader: io.BufferedReader[Any]) -> Any:
-    head = reader.peek(10)
+def _decompressor(head: bytes) -> Callable[[Any], Any] | None:
     if head.startswith(b"\xfd7zXZ\0"):
-        import lzma
-
-        return lzma.open(reader)
+        return lzma.open
     for magic, compression in _COMPRESSIONS.items():
         if re.match(magic, head):
             import pyarrow as pa
 
-            return pa.CompressedInputStream(reader, compression)
+            return partial(pa.CompressedInputStream, compression=compression)
     return None
+
+
+def _unpack(unpacked: IO[bytes], size: int) -> bytes:
+    with as_damage(OSError, EOFError, lzma.LZMAError):
+        return unpacked.read(size)
 
 
 def lines_in(reader: IO[bytes]) -> Iterator[bytes]:
@@ -68,7 +79,7 @@ def lines_in(reader: IO[bytes]) -> Iterator[bytes]:
 
 def whole_line(reader: IO[bytes]) -> bytes:
     if len(line := reader.readline(limits.RECORD_BYTES + 1)) > limits.RECORD_BYTES:
-        raise ValueError(f"A line is longer than {limits.RECORD_BYTES >> 20} MiB")
+        raise Damaged(f"A line is longer than {limits.RECORD_BYTES >> 20} MiB")
     return line
 
 
@@ -76,7 +87,7 @@ def skip_line(reader: IO[bytes]) -> None:
     for _ in range((limits.LINE_BYTES - limits.RECORD_BYTES) // _BUFFER):
         if not (rest := reader.readline(_BUFFER)) or rest.endswith(b"\n"):
             return
-    raise ValueError(f"A line is longer than {limits.LINE_BYTES >> 20} MiB")
+    raise Damaged(f"A line is longer than {limits.LINE_BYTES >> 20} MiB")
 
 
 def pulled(pull: Callable[..., bytes]) -> io.BufferedReader[Any]:

@@ -6,16 +6,33 @@ import io
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from tokenloom.reading.chunk import Chunk
+from tokenloom import limits
+from tokenloom.errors import BadRecord
+from tokenloom.reading.chunk import Chunk, too_large
+from tokenloom.reading.failures import Damaged, each_as_damage
+from tokenloom.reading.headings import names_in
 
+_ARROW_ERRORS = OSError, UnicodeError, pa.ArrowException
+# Such as a time past the year 9999, deep in a struct, or a field whose name is not UTF-8.
+_NOT_FOR_PYTHON = ValueError, OverflowError, pa.ArrowException
 _FEW_ROWS, _MANY_ROWS = 256, 16_384
 _BYTES_AT_ONCE = 1 << 19
+
+
+class _Info(msgspec.Struct):
+    features: dict[str, Any] = {}
+
+
+class _Notes(msgspec.Struct):
+    """What `datasets` keeps in a schema's metadata."""
+
+    info: _Info = msgspec.field(default_factory=_Info)
 
 
 def table_chunks(file: str, reader: io.BufferedReader[Any], size: int) -> Iterator[Chunk]:
@@ -26,19 +43,33 @@ def table_chunks(file: str, reader: io.BufferedReader[Any], size: int) -> Iterat
             # These formats keep their index at the end, which a compressed stream cannot reach.
             source = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(reader, source)
-        if magic.startswith(b"PAR1"):
-            import pyarrow.parquet as pq
-
-            parquet = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-            batches = parquet.iter_batches(
-                _rows_at_once(_row_bytes(parquet), size), use_threads=False
-            )
-        elif magic.startswith(b"ARROW1"):
-            arrow = pa.ipc.open_file(source)
-            batches = map(arrow.get_batch, range(arrow.num_record_batches))
-        else:
-            batches = pa.ipc.open_stream(source)
+        batches = each_as_damage(_batches(source, magic, size), *_ARROW_ERRORS)
         yield from cut_batches(file, batches, size)
+
+
+def _batches(source: Any, magic: bytes, size: int) -> Iterator[pa.RecordBatch]:
+    if magic.startswith(b"PAR1"):
+        import pyarrow.parquet as pq
+
+        parquet = pq.ParquetFile(
+            source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
+        batches = parquet.iter_batches(_rows_at_once(_row_bytes(parquet), size), use_threads=False)
+        stated = parquet.metadata.num_rows
+    elif magic.startswith(b"ARROW1"):
+        arrow = pa.ipc.open_file(source)
+        batches, stated = map(arrow.get_batch, range(arrow.num_record_batches)), None
+    else:
+        batches, stated = pa.ipc.open_stream(source), None
+    rows = 0
+    for batch in batches:
+        batch.validate(full=True)  # Arrow trusts a file's offsets, and would crash on bad ones.
+        if len(set(names := batch.schema.names)) < len(names):
+            names_in(names)
+        rows += len(batch)
+        yield batch
+    if stated not in (None, rows):
+        raise Damaged(f"It states {stated:,} rows, and gives {rows:,}")
 
 
 def _row_bytes(parquet: Any) -> float:
@@ -76,25 +107,67 @@ def _chunk(file: str, line: int, batches: list[pa.RecordBatch]) -> Chunk:
     return Chunk(file, "table", line, sink.getvalue())
 
 
-def table_rows(data: bytes) -> Iterator[dict[str, Any]]:
+def table_rows(data: bytes) -> Iterator[dict[str, Any] | BadRecord]:
     for batch in pa.ipc.open_stream(data):
         classes = _class_names(batch.schema)
-        # No dialect reads a time, and Python cannot hold every one that Arrow can.
-        wanted = [n for n, field in enumerate(batch.schema) if not pa.types.is_temporal(field.type)]
-        row_type = pa.struct(batch.schema.field(number) for number in wanted)
-        for values in batch.select(wanted).to_pylist():
-            row = _as_written(values, row_type)
-            for key, names in classes.items():
-                if key in row:
-                    row[key] = [names.get(number, number) for number in row[key]]
-            yield row
+        batch = batch.drop_columns(time_columns(batch.schema))
+        row_type = pa.struct(batch.schema)
+        for values in _values(batch):
+            yield values if isinstance(values, BadRecord) else _row(values, row_type, classes)
+
+
+def schema_of(data: bytes) -> pa.Schema:
+    return pa.ipc.open_stream(data).schema
+
+
+def time_columns(schema: pa.Schema) -> list[str]:
+    """No dialect reads a time, and Python cannot hold every one that Arrow can."""
+    return [field.name for field in schema if pa.types.is_temporal(field.type)]
+
+
+def _values(batch: pa.RecordBatch) -> list[dict[str, Any] | BadRecord]:
+    if batch.nbytes <= limits.RECORD_BYTES:
+        with suppress(*_NOT_FOR_PYTHON):
+            return list(batch.to_pylist())
+    return [_values_of_one(batch.slice(number, 1)) for number in range(len(batch))]
+
+
+def _values_of_one(row: pa.RecordBatch) -> dict[str, Any] | BadRecord:
+    if _own_bytes(row) > limits.RECORD_BYTES:
+        return too_large()
+    try:
+        return dict(row.to_pylist()[0])
+    except _NOT_FOR_PYTHON as error:
+        return BadRecord("invalid-row", "the row holds a value that cannot be read", f"{error}.")
+
+
+def _own_bytes(row: pa.RecordBatch) -> int:
+    """Without the other rows' entries in a dictionary."""
+    columns = (c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in row.columns)
+    return sum(column.nbytes for column in columns)
+
+
+def _row(
+    values: dict[str, Any], kind: pa.DataType, classes: dict[str, dict[int, str]]
+) -> dict[str, Any] | BadRecord:
+    try:
+        row: dict[str, Any] = _as_written(values, kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        return BadRecord("invalid-json", "a column of JSON holds something else", f"{error}.")
+    for key, names in classes.items():
+        if isinstance(row.get(key), list):
+            row[key] = [names.get(number, number) for number in row[key]]
+    return row
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
     """The columns that `datasets` has noted as lists of `ClassLabel`, with each number's name."""
-    notes = msgspec.json.decode((schema.metadata or {}).get(b"huggingface", b"{}"))
+    try:
+        notes = msgspec.json.decode((schema.metadata or {}).get(b"huggingface", b"{}"), type=_Notes)
+    except (msgspec.DecodeError, UnicodeError):
+        return {}  # Tags that stay numbers are then reported.
     found = {}
-    for key, feature in notes.get("info", {}).get("features", {}).items():
+    for key, feature in notes.info.features.items():
         match feature:
             case {"feature": {"names": list(names)}} | [{"names": list(names)}]:
                 found[key] = dict(enumerate(names))

@@ -18,7 +18,11 @@ from tokenloom import limits
 from tokenloom.errors import Finding, UsageError
 from tokenloom.options import Options, check_names
 from tokenloom.reading.chunk import Entry
+from tokenloom.reading.failures import Damaged, as_damage, each_as_damage
 from tokenloom.reading.headings import ROWS_SEARCHED, header_among, names_in, strength, title_note
+
+# openpyxl has no error of its own: it lets through whatever a bad archive or bad XML leads to.
+_THEIR_ERRORS = (Exception,)
 
 
 def workbook_rows(
@@ -39,17 +43,20 @@ def workbook_rows(
 
 def _open(reader: io.BufferedReader[Any]) -> Any:
     source = reader if reader.seekable() else io.BytesIO(reader.read(limits.WORKBOOK_BYTES))
-    members = zipfile.ZipFile(source).infolist()
+    with as_damage(*_THEIR_ERRORS):
+        members = zipfile.ZipFile(source).infolist()
     if not any(member.filename.startswith("xl/") for member in members):
-        raise ValueError("It is a zip archive, and not a workbook. Unpack it first")
+        raise Damaged("It is a zip archive, and not a workbook", "Unpack it first.")
     if sum(member.file_size for member in members) > limits.WORKBOOK_BYTES:
-        raise ValueError(f"It unpacks to over {limits.WORKBOOK_BYTES >> 30} GiB. Save it as CSV")
-    with warnings.catch_warnings(action="ignore"):  # They are about styles.
+        raise Damaged(f"It unpacks to over {limits.WORKBOOK_BYTES >> 30} GiB", "Save it as CSV.")
+    # Its warnings are about styles.
+    with warnings.catch_warnings(action="ignore"), as_damage(*_THEIR_ERRORS):
         return openpyxl.load_workbook(source, read_only=True, data_only=True)
 
 
 def _sheet_of(file: str, workbook: Any, options: Options) -> Any:
-    sheets = {sheet.title: sheet for sheet in workbook.worksheets}
+    if not (sheets := {sheet.title: sheet for sheet in workbook.worksheets}):
+        raise Damaged("It has no sheet of cells")
     if options.sheet:
         check_names([options.sheet], sheets, "sheet")
         return sheets[options.sheet]
@@ -63,7 +70,8 @@ def _sheet_of(file: str, workbook: Any, options: Options) -> Any:
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some programs state them wrongly.
-    return (list(map(_text, row)) for row in sheet.iter_rows(values_only=True))
+    rows = each_as_damage(sheet.iter_rows(values_only=True), *_THEIR_ERRORS)
+    return (list(map(_text, row)) for row in rows)
 
 
 def _text(cell: object) -> str:

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 import msgspec
 import yaml
-from filelock import FileLock
 
 from tokenloom.building.build import build
 from tokenloom.errors import UsageError
@@ -21,6 +20,7 @@ from tokenloom.recipes import mistral_finetune, native, nemo
 from tokenloom.recipes.parsing import read_yaml
 from tokenloom.recipes.recipe import Ingredient, Recipe
 from tokenloom.shuffling import key_of
+from tokenloom.store.locks import locked
 from tokenloom.store.store import Store
 from tokenloom.tokenizers.files import fetch
 
@@ -119,7 +119,7 @@ def _store_of(ingredient: Ingredient, cache: Path) -> Store:
     stamp = out.with_suffix(".checked")
     cache.mkdir(parents=True, exist_ok=True)
     before = _read(stamp)
-    with FileLock(out.with_suffix(".lock")):
+    with locked(out.with_suffix(".lock")):
         # A new stamp means that another rank has done the work while this one waited.
         if _read(stamp) != before:
             return Store(out)

@@ -1,5 +1,8 @@
 """What every chat dialect shares: roles, weights, whole replies, results paired with calls."""
 
+from contextlib import suppress
+from typing import Any
+
 from msgspec.structs import replace
 
 from tokenloom.errors import BadRecord, quote
@@ -37,32 +40,62 @@ def parse_role(speaker: object) -> Role:
 
 
 def parse_weight(message: Row) -> int:
-    weight = fields.first(message, "weight", "loss_weight")
-    if weight is None:
-        return 1
-    if weight not in (0, 1):
+    """0 if any of the keys that can says that the reply is not to be trained."""
+    weight = fields.take(message, "weight", "loss_weight")
+    if weight is not None and weight not in (0, 1):
         raise BadRecord(
             "invalid-weight",
             f"a reply's weight is {quote(weight)}",
             "Use 1 to train the reply, or 0 to keep it as context.",
         )
-    return int(weight)
+    trained = weight != 0
+    for key in "loss", "train":
+        if key in message and (stated := fields.verdict(message[key])) is not None:
+            del message[key]
+            trained &= stated
+    return int(trained)
+
+
+def pass_over_weight(message: Row) -> None:
+    """Only replies are trained, so on another message, a key that says not to is honoured."""
+    for key in "weight", "loss_weight", "loss", "train":
+        if fields.verdict(message.get(key)) is False:
+            del message[key]
 
 
 def assemble(row: Row, messages: list[Message], *, two_field: bool = False) -> Conversation:
-    """Make a conversation of `messages` and of the row's system prompt, tools and `only_last`."""
+    """Make a conversation of `messages` and of what the row says about all of them."""
     if not messages:
-        raise BadRecord("no-messages", "the conversation has no messages")
+        raise no_messages()
     messages = _join_replies(_pair_results(messages))
+    if not row:
+        return Conversation(messages, (), two_field)
     system = fields.text(row, "system", "system_prompt")
     if system and (messages[0].role, messages[0].content) != ("system", system):
         messages.insert(0, Message("system", system))
-    only_last = row.get("only_last")
+    only_last = row.pop("only_last", None)
     if only_last not in (None, "") and fields.expect(fields.flag(only_last), bool, "'only_last'"):
         messages = train_only_last(messages)
     keys = "tools", "available_tools", "functions", "function_description"
-    tools = parse_tools(next(filter(None, map(row.get, keys)), None))
-    return Conversation(messages, tools, two_field)
+    tools = parse_tools(next((row.pop(key) for key in keys if row.get(key)), None))
+    return Conversation(messages, tools, two_field, _template_args(row))
+
+
+def no_messages() -> BadRecord:
+    return BadRecord("no-messages", "the conversation has no messages")
+
+
+def _template_args(row: Row) -> dict[str, Any] | None:
+    if not fields.has(row, "chat_template_kwargs", "documents"):
+        return None
+    what = "'chat_template_kwargs'"
+    stated = fields.embedded(row.pop("chat_template_kwargs", None), what)
+    variables = dict(fields.expect(stated or {}, dict, what))
+    with suppress(BadRecord):  # Text that is not a list stays unread.
+        if isinstance(documents := fields.embedded(row.get("documents"), "'documents'"), list):
+            del row["documents"]
+            variables |= {"documents": documents} if documents else {}
+    return variables or None
 
 
 def train_only_last(messages: list[Message]) -> list[Message]:

@@ -12,11 +12,13 @@ from tokenloom.log import Log
 from tokenloom.options import Options
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.headings import folded
-from tokenloom.reading.rows import Row, decode_row, raw_rows
+from tokenloom.reading.rows import Row, decode_row, passed_over_columns, raw_rows
+from tokenloom.records.conversation import no_messages
 from tokenloom.records.dialects import BUILT_IN, UNANSWERED, Dialect, tagging
 from tokenloom.records.preference import choose_reply
 from tokenloom.records.shortcuts import SHORTCUTS
-from tokenloom.records.types import Record
+from tokenloom.records.types import Conversation, Record
+from tokenloom.records.unread import Unread, WatchedRow
 
 Resolver = Callable[[Sequence[Any], Chunk, Options], Sequence[Record | BadRecord]]
 
@@ -39,16 +41,25 @@ class Decoder:
         options = self.options
         plain = not (options.columns or self.added)
         shortcut = SHORTCUTS.get((chunk.kind, options.task)) if plain else None
+        unread = Unread(options.task)
+        # Molecules are read by the column, and their own reader names the others.
+        times = () if options.task == "molecules" else passed_over_columns(chunk)
+        passed_over = dict.fromkeys(times, True)
         for line, raw in raw_rows(chunk):
             log.counts["records"] += 1
-            record = shortcut(raw) if shortcut and isinstance(raw, bytes) else None
+            decoded = shortcut(raw) if shortcut and isinstance(raw, bytes) else None
             try:
-                record = record or self._parse(self._renamed(decode_row(raw, chunk)))
+                record, left = decoded or self._parse(decode_row(raw, chunk))
+                record.file, record.line = chunk.file, line
+                if passed_over:
+                    left = passed_over | (left or {})
+                if left:
+                    unread.add(record, left)
             except BadRecord as reason:
                 log.reject(line, reason)
             else:
-                record.file, record.line = chunk.file, line
                 yield record
+        unread.report_to(log)
 
     def resolved(self, chunk: Chunk, log: Log) -> Iterator[Record]:
         """The same, within the chunk's sample, and with what the files that they name have said."""
@@ -72,14 +83,15 @@ class Decoder:
         """The dialect of the chunk's first row that has one."""
         for _, raw in raw_rows(chunk):
             try:
-                return self._recognise(self._renamed(decode_row(raw, chunk)))[0]
+                return self._recognise(self._renamed(decode_row(raw, chunk))[0])[0]
             except BadRecord:
                 continue
         return None
 
-    def _renamed(self, row: Row) -> Row:
+    def _renamed(self, row: Row) -> tuple[Row, Row]:
+        """The row under `--columns`, and the keys whose places others have taken."""
         if not (columns := self.options.columns):
-            return row
+            return row, {}
         row = folded(row, tuple(map(str, columns.values())))
         # A CoNLL file's columns are numbers, which its reader has already applied.
         named = {
@@ -87,12 +99,10 @@ class Decoder:
             for ours, theirs in columns.items()
             if theirs in row or not str(theirs).isdecimal()
         }
-        kept = {
-            key: value
-            for key, value in row.items()
-            if key not in named.values() and key.casefold() not in named
-        }
-        return kept | {ours: row[theirs] for ours, theirs in named.items() if theirs in row}
+        others = {key: value for key, value in row.items() if key not in named.values()}
+        displaced = {key: others.pop(key) for key in list(others) if key.casefold() in named}
+        moved = {ours: row[theirs] for ours, theirs in named.items() if theirs in row}
+        return others | moved, {f"{key} (replaced)": value for key, value in displaced.items()}
 
     def _recognise(self, row: Row) -> tuple[Dialect, Row]:
         """A row's dialect, and the row as that dialect should have it."""
@@ -117,19 +127,25 @@ class Decoder:
             (each for each in dialects if task in (None, each.task) and each.matches(row)), None
         )
 
-    def _parse(self, row: Row) -> Record:
+    def _parse(self, row: Row) -> tuple[Record, Row]:
+        """The record, and what is left of the row."""
+        row, left = self._renamed(row)
         dialect, row = self._recognise(row)
         if dialect in self.added:
-            if isinstance(parsed := dialect.parse(row), Record):
-                return parsed
-            row, dialect = parsed, self._dialect_of(parsed, ())
+            parsed = dialect.parse(watched := WatchedRow(row))
+            if isinstance(parsed, Conversation) and not parsed.messages:
+                raise no_messages()
+            if isinstance(parsed, Record):
+                return parsed, left | watched.left
+            row = {key: parsed[key] for key in parsed}
+            dialect, left = self._dialect_of(row, ()), left | watched.left
         if dialect.task == "chat" and (chosen := choose_reply(row, self.options.reply)) is not row:
             row, dialect = chosen, self._dialect_of(chosen, ())
         if dialect.task == "tagging" and self.options.labels:
             row = tagging.name_numbers(row, self.options.labels)
         record = dialect.parse(row)
         assert isinstance(record, Record)
-        return record
+        return record, left | row if left else row
 
     def _dialect_of(self, row: Row, added: Sequence[Dialect]) -> Dialect:
         task, other = self.options.task, None
@@ -139,7 +155,7 @@ class Decoder:
         if columns := self.options.columns:
             # What the user has named comes before whatever else the row has.
             named = {key: row.get(key) for key in columns}
-            dialects.sort(key=lambda dialect: dialect not in added and not dialect.matches(named))
+            dialects.sort(key=lambda each: each not in added and not each.suits(named, row))
         for dialect in dialects:
             if dialect.matches(row):
                 if task in (None, dialect.task):

@@ -1,4 +1,7 @@
-"""Typed access to the fields of a raw row. A null field is an absent field."""
+"""Typed access to the fields of a raw row. A null field is an absent field.
+
+`take`, `text` and `name` remove what they read, which is how unread keys are known.
+"""
 
 from typing import Any, TypeVar
 
@@ -26,6 +29,21 @@ def first(row: Row, *keys: str) -> Any:
     return None
 
 
+def take(row: Row, *keys: str) -> Any:
+    """`first`, taken out of the row."""
+    for key in keys:
+        if (value := row.pop(key, None)) is not None:
+            return value
+    return None
+
+
+def leave(rest: Row, row: Row, prefix: str) -> None:
+    """Put what remains of an inner object into its row, to be reported as unread."""
+    for key, value in rest.items():
+        if value or value == 0:
+            row[f"{prefix}.{key}"] = value
+
+
 def expect(value: object, kind: type[T], what: str) -> T:
     if not isinstance(value, kind):
         found = "missing" if value is None else quote(value)
@@ -35,7 +53,7 @@ def expect(value: object, kind: type[T], what: str) -> T:
 
 def text(row: Row, *keys: str) -> str:
     """The first of `keys` as text, and empty where there is none."""
-    value = first(row, *keys)
+    value = take(row, *keys)
     if type(value) is int:  # A numeric answer or id has only one spelling.
         return str(value)
     return "" if value is None else expect(value, str, f"{keys[0]!r}")
@@ -60,8 +78,8 @@ def objects(value: object, what: str) -> list[Row]:
 
 
 def keyed(value: object, what: str) -> Row:
-    """A turn, a typed part or a call, with its keys in lower case."""
-    return folded(expect(value, dict, what), INNER_KEYS)
+    """A copy of a turn, a typed part or a call, with its keys in lower case."""
+    return folded(expect(value, dict, what), INNER_KEYS).copy()
 
 
 def flag(value: object) -> bool | None:
@@ -71,6 +89,13 @@ def flag(value: object) -> bool | None:
     return value if isinstance(value, bool) else None
 
 
+def verdict(value: object) -> bool | None:
+    """A boolean, or 1 or 0, also as a table spells them. None for anything else."""
+    if isinstance(value, str):
+        return {"1": True, "1.0": True, "0": False, "0.0": False}.get(value.strip(), flag(value))
+    return bool(value) if isinstance(value, int | float) and value in (0, 1) else None
+
+
 def name(row: Row, *keys: str) -> str | None:
     """A record's own id, as text whatever its type."""
-    return None if (value := first(row, *keys)) is None else str(value)
+    return None if (value := take(row, *keys)) is None else str(value)

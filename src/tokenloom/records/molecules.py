@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,9 +19,11 @@ from tokenloom.log import Log
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.columns import column_names, read_columns
 from tokenloom.reading.rows import row_of
+from tokenloom.reading.smi import UNHEADED
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.dialects.molecule import find_key
 from tokenloom.records.types import Molecule, Record
+from tokenloom.records.unread import Unread
 from tokenloom.smiles import Lexed, fault_in, lex
 
 _CONTEXT, _ABSENT = "context ", "absent "
@@ -59,6 +61,10 @@ class Molecules:
         strings = spelled.to_numpy(zero_copy_only=False)
         return np.fromiter(map(xxh3_64_intdigest, strings), np.uint64, len(self))
 
+    @property
+    def identities(self) -> Array:
+        return self.hashes
+
     def keep(self, chosen: Array) -> Molecules:
         if chosen.all():
             return self
@@ -87,8 +93,22 @@ def read_molecules(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
     if chunk.earlier:
         log.join(chunk.earlier)
         return _from_prepared(chunk)
-    every = skim_molecules(decoder, chunk)
-    return _from_rows(decoder, chunk, log) if every is None else _sound(every, chunk, log)
+    unread, every = Unread("molecules"), skim_molecules(decoder, chunk)
+    if every is None:
+        molecules = _from_rows(decoder, chunk, log, unread)
+    else:
+        molecules = _sound(every, chunk, log)
+    if len(molecules) and (names := column_names(chunk)) and names != UNHEADED:
+        renamed = decoder.options.columns or {}
+        wanted = (renamed.get(name, name) for name in ("smiles", *(decoder.options.context or ())))
+        unread.add_columns(_other_keys(names, wanted), int(molecules.lines[0]), len(molecules))
+    unread.report_to(log)
+    return molecules
+
+
+def _other_keys(keys: Collection[str], wanted: Iterable[str]) -> list[str]:
+    read = {find_key(name, keys) for name in wanted}
+    return [key for key in keys if key not in read]
 
 
 def skim_molecules(decoder: Decoder, chunk: Chunk) -> Molecules | None:
@@ -174,8 +194,11 @@ def _tidy(column: pa.Array) -> pa.Array | None:
     return pc.if_else(empty, None, text) if empty.true_count else text
 
 
-def _from_rows(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
+def _from_rows(decoder: Decoder, chunk: Chunk, log: Log, unread: Unread) -> Molecules:
     records: list[Any] = list(decoder.records(chunk, log))
+    for record in () if column_names(chunk) else records:
+        others = _other_keys(record.properties, decoder.options.context or ())
+        unread.add(record, {key: record.properties[key] for key in others})
     context, absent = {}, {}
     for name in decoder.options.context or ():
         keys = [find_key(name, record.properties) for record in records]

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from tokenloom.errors import BadRecord, Filtered
+from tokenloom.errors import BadRecord, Filtered, quote
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields
 from tokenloom.records.conversation import ROLES
@@ -17,13 +17,15 @@ def is_pair(row: Row) -> bool:
 def choose_reply(row: Row, reply: str | None) -> Row:
     """The row with its good answer alone, or as it is if it is not preference data."""
     verdict = "kto_tag" if fields.has(row, "kto_tag") else "label"
-    good = fields.flag(row.get(verdict))
-    if verdict == "kto_tag" and row[verdict] in (0, 1):
-        good = bool(row[verdict])
+    # Beside a pair, a number is more likely the place of the better answer than a verdict.
+    judge = fields.flag if is_pair(row) and verdict == "label" else fields.verdict
+    good = judge(row.get(verdict))
     if good is None and not is_pair(row):
         return row
     if reply is None:
-        marks = "'chosen' and 'rejected'" if good is None else f"a boolean {verdict!r}"
+        marks = (
+            "'chosen' and 'rejected'" if good is None else f"a {verdict!r} of {quote(row[verdict])}"
+        )
         raise BadRecord(
             "preference-data",
             f"this is preference data: it has {marks}",
@@ -33,20 +35,21 @@ def choose_reply(row: Row, reply: str | None) -> Row:
     if good is False:
         raise Filtered("rejected-answer", "left out by --reply chosen: its answer is marked bad")
     if good:  # The verdict is on the last reply, or on a whole completion.
-        return row if fields.has(row, "completion") else {**row, "only_last": True}
-    return _with_chosen(row)
+        rest = {key: value for key, value in row.items() if key != verdict}
+        return rest if fields.has(row, "completion") else {**rest, "only_last": True}
+    return _with_chosen(row.copy())
 
 
 def _with_chosen(row: Row) -> Row:
-    turns = _as_turns(row["chosen"], "assistant", "'chosen'")
+    turns, rejected = _as_turns(row.pop("chosen"), "assistant", "'chosen'"), row.pop("rejected")
     if fields.has(row, "instruction") and len(turns) == 1:
         return {**row, "output": fields.first(turns[0], "content", "value"), "only_last": True}
     if turns and not _is_reply(turns[0]):
         # The list holds its own prompt: all that it shares with the rejected one.
-        pairs = zip(turns[:-1], _as_turns(row["rejected"], "assistant", "'rejected'"), strict=False)
+        pairs = zip(turns[:-1], _as_turns(rejected, "assistant", "'rejected'"), strict=False)
         shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
         prompt, turns = turns[:shared], turns[shared:]
-    elif (stated := fields.first(row, *_HISTORY_KEYS, "prompt", "question", "input")) is not None:
+    elif (stated := fields.take(row, *_HISTORY_KEYS, "prompt", "question", "input")) is not None:
         prompt = _as_turns(stated, "user", "the prompt")
         prompt = prompt[:-1] if prompt and _is_reply(prompt[-1]) else prompt
     else:

@@ -1,4 +1,7 @@
-"""The commonest records, decoded with no dict in between. None sends a line the ordinary way."""
+"""The commonest records, decoded with less work. None sends a line the ordinary way.
+
+Each gives the record, and what it left unread.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -6,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from tokenloom.reading.rows import Row
 from tokenloom.records.types import Conversation, Document, Message, Record
 
 
@@ -18,45 +22,47 @@ class _PlainChat(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """Any other key rules it out."""
 
     messages: list[_PlainTurn]
-    id: msgspec.Raw = msgspec.Raw()
-    source: msgspec.Raw = msgspec.Raw()
+    id: str | int | None = None
+    source: str | int | None = None
 
 
-class _PlainText(msgspec.Struct, gc=False):
-    text: str
-
-
+Decoded = tuple[Record, Row | None]
 _decode_plain_chat = msgspec.json.Decoder(_PlainChat).decode
-_decode_plain_text = msgspec.json.Decoder(_PlainText).decode
+_decode_object = msgspec.json.Decoder(dict).decode
 
 
-def _plain_chat(line: bytes) -> Record | None:
+def _plain_chat(line: bytes) -> Decoded | None:
     try:
-        turns = _decode_plain_chat(line).messages
+        chat = _decode_plain_chat(line)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
+    turns = chat.messages
     for before, after in pairwise(turns):
         if before.role == after.role:
             return None
-    return Conversation([Message(turn.role, turn.content) for turn in turns]) if turns else None
+    if not turns:
+        return None
+    left = None if chat.id is chat.source is None else {"id": chat.id, "source": chat.source}
+    return Conversation([Message(turn.role, turn.content) for turn in turns]), left
 
 
-def _plain_text(line: bytes) -> Record | None:
+def _plain_text(line: bytes) -> Decoded | None:
     try:
-        text = _decode_plain_text(line).text
+        row = _decode_object(line)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
-    return Document(text) if text else None
+    text = row.pop("text", None)
+    return (Document(text), row) if text and type(text) is str else None
 
 
-def _text_line(line: bytes) -> Record | None:
+def _text_line(line: bytes) -> Decoded | None:
     try:
-        return Document(line.removesuffix(b"\r").decode())
+        return Document(line.removesuffix(b"\r").decode()), None
     except UnicodeDecodeError:
         return None
 
 
-SHORTCUTS: dict[tuple[str, str | None], Callable[[bytes], Record | None]] = {
+SHORTCUTS: dict[tuple[str, str | None], Callable[[bytes], Decoded | None]] = {
     ("json", "chat"): _plain_chat,
     ("json", "text"): _plain_text,
     ("text", "text"): _text_line,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -20,6 +20,7 @@ from tokenloom.reading.sources import Input, Source, resolve
 from tokenloom.records import dialects
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.types import Record
+from tokenloom.records.unread import summed
 
 _DETECTION_BYTES = 32 << 20
 
@@ -32,6 +33,8 @@ class RecordStream:
     task: str
     detected: str
     """The dialect and container of the first record, in words."""
+    given: Options
+    """The options before the task was detected, with which the files are read."""
 
     @classmethod
     def start(cls, inputs: list[Input], options: Options) -> RecordStream:
@@ -47,8 +50,8 @@ class RecordStream:
         for chunk, source in chunks:
             seen.append(chunk)
             if dialect := decoder.detect(chunk):
-                options = dataclasses.replace(options, task=dialect.task)
-                decoder = dataclasses.replace(decoder, options=options)
+                detected = dataclasses.replace(options, task=dialect.task)
+                decoder = dataclasses.replace(decoder, options=detected)
                 rest = chain(seen, (later for later, _ in chunks))
                 return cls(
                     inputs,
@@ -56,6 +59,7 @@ class RecordStream:
                     decoder,
                     dialect.task,
                     f"{dialect.name} records in {source.format}",
+                    options,
                 )
             if (held := held + len(chunk.data)) > _DETECTION_BYTES:
                 break
@@ -68,17 +72,20 @@ class RecordStream:
 def read(source: Source, **options: Any) -> Iterator[Record]:
     """Yield the typed records of a source, lazily and in order.
 
-    A bad record raises `DataError` when it is reached, unless `on_error="skip"`. The other
-    options are those of `build` that concern reading.
+    A bad record raises `DataError` when it is reached, unless `on_error="skip"`. So does a file
+    that cannot be read to its end, whatever `on_error` says. The other options are those of `build`
+    that concern reading.
     """
-    return _records(resolve(source), Options.from_keywords({"shard_bytes": 1 << 20, **options}))
+    settings = Options.from_keywords({"shard_bytes": 1 << 20, **options})
+    settings.require_reading_only("read")
+    return _records(resolve(source), settings)
 
 
 def _records(inputs: list[Input], options: Options) -> Iterator[Record]:
-    stream = RecordStream.start(inputs, options)
+    stream, tallies = RecordStream.start(inputs, options), []
     for chunk in stream.chunks:
-        for remark in (each for each in chunk.remarks if each.level == "warning"):
-            warnings.warn(str(remark), TokenloomWarning, stacklevel=2)
+        chunk.raise_failure()
+        _warn_of(chunk.remarks)
         log = Log(chunk.file)
         for record in chain(stream.decoder.records(chunk, log), [None]):
             if log.counts["rejected"] and options.on_error == "fail":
@@ -88,13 +95,21 @@ def _records(inputs: list[Input], options: Options) -> Iterator[Record]:
                     raise DataError("", [first])
             if record is not None:
                 yield record
+        tallies += log.tallies
+    _warn_of(summed(tallies, stream.task))
+
+
+def _warn_of(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        if finding.level == "warning":
+            warnings.warn(str(finding), TokenloomWarning, stacklevel=3)
 
 
 def _nothing_known(inputs: list[Input], chunks: list[Chunk], decoder: Decoder) -> DataError:
     findings: list[Finding] = []
     told = set()
     for chunk in chunks:
-        log = Log(chunk.file)
+        log = chunk.log()
         for _ in decoder.records(chunk, log):
             pass
         for finding in log.findings:
@@ -105,4 +120,7 @@ def _nothing_known(inputs: list[Input], chunks: list[Chunk], decoder: Decoder) -
                     told.add(finding.file)
     if not findings:
         return DataError.at(inputs[0].name, "no-records", "there are no records to read")
-    return DataError("No record is in a known format.", findings)
+    unread = not any(chunk.data or chunk.unreadable for chunk in chunks)
+    return DataError(
+        "No record could be read." if unread else "No record is in a known format.", findings
+    )

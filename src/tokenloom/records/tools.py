@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from tokenloom.errors import BadRecord, quote
 from tokenloom.reading.headings import folded
+from tokenloom.reading.rows import Row
 from tokenloom.records import fields
 from tokenloom.records.types import Message, ToolCall
 
@@ -46,31 +47,41 @@ def _parse_tool(value: object) -> dict[str, Any]:
     return tool
 
 
-def parse_calls(value: object) -> tuple[ToolCall, ...]:
-    """One call or a list of them, as objects or as JSON, wrapped in `function` or bare."""
+def parse_calls(value: object, turn: Row) -> tuple[ToolCall, ...]:
+    """One call or a list of them, as objects or as JSON, wrapped in `function` or bare.
+
+    `turn` gets what is left of them.
+    """
     if isinstance(value, str) and (quoted := _QUOTED_ARGUMENTS.fullmatch(value)):
         value = quoted[1] + quoted[2].replace("\\'", "'") + quoted[3]
     calls = fields.embedded(value, "a tool call")
     if calls is None:
         return ()
-    return tuple(map(_parse_call, calls if isinstance(calls, list) else [calls]))
+    return tuple(
+        [_parse_call(call, turn) for call in (calls if isinstance(calls, list) else [calls])]
+    )
 
 
-def _parse_call(value: object) -> ToolCall:
-    call = fields.keyed(fields.embedded(value, "a tool call"), "a tool call")
-    function = fields.keyed(call.get("function") or call, "a call's function")
-    name = fields.expect(function.get("name") or None, str, "a call's name")
-    what = f"the arguments of {quote(name)}"
+def _parse_call(value: object, turn: Row) -> ToolCall:
+    call = function = fields.keyed(fields.embedded(value, "a tool call"), "a tool call")
+    if inner := call.pop("function", None):
+        function = fields.keyed(inner, "a call's function")
+    name = fields.expect(function.pop("name", None) or None, str, "a call's name")
+    stated = fields.take(function, "arguments", "parameters", "args", "input")
     try:
-        arguments = fields.embedded(
-            fields.first(function, "arguments", "parameters", "args", "input"), what
-        )
+        arguments = fields.embedded(stated, "the arguments")
     except BadRecord as reason:
-        cause = reason.message.rpartition("\n")[2]
-        raise BadRecord("invalid-arguments", f"{what} are not JSON", cause) from None
+        headline, cause = f"the arguments of {quote(name)} are not JSON", reason.message
+        raise BadRecord("invalid-arguments", headline, cause.rpartition("\n")[2]) from None
     if not isinstance(arguments, dict | None):
-        raise BadRecord("invalid-arguments", f"{what} must be an object, not {quote(arguments)}")
-    return ToolCall(name, arguments or {}, fields.text(call, "id"))
+        headline = f"the arguments of {quote(name)} must be an object, not {quote(arguments)}"
+        raise BadRecord("invalid-arguments", headline)
+    made = ToolCall(name, arguments or {}, fields.text(call, "id"))
+    call.pop("type", None)
+    call.pop("index", None)
+    if call or function:
+        fields.leave(call | function, turn, "tool_calls[]")
+    return made
 
 
 def short_id(seed: str) -> str:

@@ -22,16 +22,28 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     line: int = 0
 
     def content(self) -> Any:
-        """What two records must share to be duplicates."""
+        """What keeps records on one side of a split."""
         return msgspec.structs.astuple(self)[:-2]
 
     def hash(self) -> int:
         """64 bits that depend on the content alone. Splits rest on it, so it must never change."""
-        content = self.content()
-        try:
-            return xxh3_64_intdigest(_pack(content))
-        except OverflowError:  # MessagePack has no integers past 64 bits.
-            return xxh3_64_intdigest(msgspec.json.encode(content))
+        return _hash_of(self.content())
+
+    def particulars(self) -> Any:
+        """What `content` leaves out, and two records must share too to be duplicates."""
+        return None
+
+    def identity(self) -> int:
+        """64 bits that duplicates share."""
+        particulars = self.particulars()
+        return self.hash() if particulars is None else _hash_of((self.hash(), particulars))
+
+
+def _hash_of(value: Any) -> int:
+    try:
+        return xxh3_64_intdigest(_pack(value))
+    except OverflowError:  # MessagePack has no integers past 64 bits.
+        return xxh3_64_intdigest(msgspec.json.encode(value))
 
 
 class Document(Record):
@@ -68,11 +80,18 @@ def _without_ids(message: Message) -> Message:
 
 
 class Conversation(Record):
-    """`tools` are in OpenAI's shape. A `two_field` record can be encoded without a template."""
+    """`tools` are in OpenAI's shape. A `two_field` record can be encoded without a template.
+
+    `template_args` are variables for the chat template, such as `documents`, for this record alone.
+    """
 
     messages: list[Message]
     tools: tuple[dict[str, Any], ...] = ()
     two_field: bool = False
+    template_args: dict[str, Any] | None = None
+
+    def particulars(self) -> Any:
+        return sorted(self.template_args.items()) if self.template_args else None
 
     def content(self) -> Any:
         # Call ids are arbitrary, and two copies of a conversation often have different ones.
@@ -158,6 +177,9 @@ class Spoken(Record):
     id: str | None = None
     untrained: tuple[int, ...] = ()
     """The numbers, from 0, of the replies with weight 0."""
+
+    def particulars(self) -> Any:
+        return [said.path for _, said in self.turns if isinstance(said, Clip)], self.untrained
 
     def content(self) -> Any:
         # A clip's folder is left out, so that moving the audio moves nothing between splits.

@@ -47,11 +47,20 @@ def _openai_call(call: ToolCall) -> Row:
 
 def _openai(record: Conversation) -> Row:
     row: Row = {"messages": [openai_message(message) for message in record.messages]}
-    return row | {"tools": record.tools} if record.tools else row
+    return row | ({"tools": record.tools} if record.tools else {}) | _template_keys(record)
+
+
+def _template_keys(record: Conversation) -> Row:
+    variables = dict(record.template_args or {})
+    keys = {"documents": variables.pop("documents", None), "chat_template_kwargs": variables}
+    return {key: value for key, value in keys.items() if value}
 
 
 def _mistral(record: Conversation) -> Row:
     """OpenAI's shape, within what mistral-finetune accepts."""
+    if record.template_args:
+        headline = "mistral-finetune cannot hold a template's variables"
+        raise BadRecord("unsupported-message", headline, "Use --to openai.")
     for message in record.messages:
         if message.reasoning or (message.content and message.tool_calls):
             what = "reasoning" if message.reasoning else "text and a tool call in one message"
@@ -90,7 +99,7 @@ def _sharegpt(record: Conversation) -> Row:
         if message.reasoning:
             said[0]["reasoning_content"] = message.reasoning
         turns += said if message.weight else [{**each, "weight": 0} for each in said]
-    row: Row = {"conversations": turns}
+    row: Row = {"conversations": turns, **_template_keys(record)}
     if (
         turns[0].keys() == {"from", "value"}
         and turns[0]["from"] == "system"

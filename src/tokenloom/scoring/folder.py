@@ -9,17 +9,17 @@ from __future__ import annotations
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
 from tokenloom.errors import DataError, UsageError
 from tokenloom.scoring.run import MANIFEST, TABLES, Run, RunManifest, table_file
 from tokenloom.store.files import replacing, write_whole
+from tokenloom.store.locks import locked
 
 _WORK = ".tokenloom-run"
 _LOCKS = 1024
@@ -47,13 +47,8 @@ class RunFolder:
     @contextmanager
     def claim(self, part: int, *, wait: bool) -> Iterator[bool]:
         """Whether this process is to score the part now."""
-        lock = FileLock(self._work / f"{part % _LOCKS}.lock")
-        with suppress(Timeout):
-            lock.acquire(timeout=-1 if wait else 0)
-        try:
-            yield lock.is_locked and not self.has(part) and not self.finished
-        finally:
-            lock.release()
+        with locked(self._work / f"{part % _LOCKS}.lock", wait=wait) as held:
+            yield held and not self.has(part) and not self.finished
 
     def save(self, part: int, *tables: pa.Table) -> None:
         for name, table in zip(TABLES, tables, strict=True):
@@ -63,7 +58,7 @@ class RunFolder:
     @contextmanager
     def finishing(self) -> Iterator[bool]:
         """Whether this process is to gather the parts."""
-        with FileLock(self._work / "finish.lock"):
+        with locked(self._work / "finish.lock"):
             if mine := not self.finished:
                 for name in (MANIFEST, _ACCURACY):
                     (self.path / name).unlink(missing_ok=True)

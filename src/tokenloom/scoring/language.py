@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenloom.arrays import Array
+from tokenloom.errors import UsageError
 from tokenloom.examples import IGNORE
 from tokenloom.fitting import fit
 from tokenloom.scoring.model import Model
@@ -38,6 +39,11 @@ class LanguageScorer(Scorer):
 
     def __init__(self, store: Store, model: Model, settings: Settings) -> None:
         super().__init__(store, model, settings)
+        if model.is_masked:
+            raise UsageError(
+                f"{model.name} sees the tokens on both sides, so its loss on the next token would "
+                f"mean nothing. Score {store.task} with a causal language model."
+            )
         self._files: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
         self._unscored = 0
 

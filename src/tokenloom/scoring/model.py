@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from tokenloom.errors import UsageError
 from tokenloom.extras import require
 from tokenloom.store.store import Store
 from tokenloom.tokenizers.loading import load_tokenizer
+from tokenloom.training.models import learnt_positions, unwrapped
+from tokenloom.training.trials import is_causal
 
 _MOST_LOGITS = 1 << 24
 # Models round their embedding tables up, past the tokenizer's last id.
@@ -38,6 +41,7 @@ class Model:
             model = _load(os.fspath(model), store, on_cpu=device == "cpu")
         elif not isinstance(model, self.torch.nn.Module):
             raise UsageError("A model is a hub name, a folder, or a transformers model.")
+        model = unwrapped(model)  # A compiled model would not run the hooks that scoring needs.
         try:
             self.module = model.to(device) if device else model
         except (RuntimeError, AssertionError) as error:
@@ -52,15 +56,13 @@ class Model:
     @property
     def limit(self) -> int | None:
         """The most tokens in a row."""
-        positions = getattr(self.module.config, "max_position_embeddings", None)
-        # RoBERTa's positions start after its padding id.
-        embeddings = getattr(self.module.base_model, "embeddings", None)
-        reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
-        return positions - (0 if reserved is None else reserved + 1) if positions else None
+        stated = getattr(self.module.config, "max_position_embeddings", None)
+        return learnt_positions(self.module) or stated
 
-    @property
+    @cached_property
     def is_masked(self) -> bool:
-        return type(self.module).__name__.endswith("ForMaskedLM")
+        """Whether it sees the tokens on both sides."""
+        return not is_causal(self.module)
 
     def digest(self) -> str:
         digest = xxh3_128(str(getattr(self.module.config, "id2label", "")).encode())
@@ -99,16 +101,12 @@ class Model:
         for own, inputs in self.batches(rows):
             numbers = np.concatenate([np.arange(firsts[row], firsts[row + 1]) for row in own])
             at = np.repeat(np.arange(len(own)), [len(places[row]) for row in own])
-            index = self.tensor(at), self.tensor(np.concatenate([places[row] for row in own]))
+            # Counted from the end, since prompt tuning puts positions of its own first.
+            columns = np.concatenate([places[row] for row in own]) - inputs["input_ids"].shape[1]
+            index = self.tensor(at), self.tensor(columns)
             states: list[Any] = []
             for start in range(0, len(numbers), step):
-
-                def narrow(
-                    _: Any, given: Any, start: int = start, states: Any = states, index: Any = index
-                ) -> Any:
-                    states[:] = states or [given[0][index]]
-                    return states[0][None, start : start + step]
-
+                narrow = partial(_narrow, states, index, slice(start, start + step))
                 with head.register_forward_pre_hook(narrow):
                     logits = self.module(**inputs).logits
                 if not states:
@@ -142,6 +140,12 @@ class Model:
             )
 
 
+def _narrow(states: list[Any], index: Any, part: slice, _: Any, given: Any) -> Any:
+    """An output layer's input: `part` of the states at `index`, which the first call keeps."""
+    states[:] = states or [given[0][index]]
+    return states[0][None, part]
+
+
 def _load(name: str, store: Store, *, on_cpu: bool) -> Any:
     transformers = require("transformers", "torch", "score")
     kind = "CausalLM" if store.manifest.objective == "next-token" else "MaskedLM"
@@ -149,6 +153,9 @@ def _load(name: str, store: Store, *, on_cpu: bool) -> Any:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
+        # Alone, the decoder of such a model would load as a causal one, and be nonsense.
+        if kind == "CausalLM" and transformers.AutoConfig.from_pretrained(name).is_encoder_decoder:
+            raise ValueError("It has an encoder and a decoder, and is no causal language model.")
         model, loading = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
             name, dtype="float32" if on_cpu else "auto", output_loading_info=True
         )

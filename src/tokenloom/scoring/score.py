@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from tokenloom.arrays import Array
 from tokenloom.errors import DataError, UsageError
-from tokenloom.loader.loss import evaluating
 from tokenloom.options import check_names
 from tokenloom.scoring.cloze import ClozeScorer
 from tokenloom.scoring.folder import RunFolder
@@ -25,6 +24,7 @@ from tokenloom.shuffling import key_of
 from tokenloom.store.files import local_path
 from tokenloom.store.store import Store
 from tokenloom.terminal import progress_bar
+from tokenloom.training.models import evaluating
 
 _SCORERS: dict[str, type[Scorer]] = {"tagging": TaggingScorer, "cloze": ClozeScorer}
 

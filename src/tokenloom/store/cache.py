@@ -11,11 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from tokenloom.errors import UsageError
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import LocalFolder
+from tokenloom.store.locks import locked
 
 _GIGABYTES = 20
 _checked: set[tuple[Path, int]] = set()
@@ -41,12 +40,12 @@ class Cache:
         if (data := self._held(name)) is not None:
             return data
         (locks := self.path.with_name("locks")).mkdir(parents=True, exist_ok=True)
-        with FileLock(locks / name[:2]):
+        with locked(locks / name[:2]):
             if (data := self._held(name)) is not None:
                 return data
             if len(data := fetch()) <= self.limit:
                 # A full disk costs only the saving.
-                with FileLock(locks / "room"), suppress(OSError):
+                with locked(locks / "room"), suppress(OSError):
                     self._make_room(len(data))
                     LocalFolder("", self.path).write(name, data)
             return self._held(name) or data

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import uuid
@@ -53,6 +54,15 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def fsync(descriptor: int) -> None:
+    """Wait for the disk, on a file system that has such a thing."""
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP):
+            raise
+
+
 def write_whole(path: Path, data: bytes | memoryview, *, durable: bool = True) -> None:
     """Write a file, unless it already holds just that. `durable` waits for the disk."""
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == bytes(data):
@@ -61,4 +71,4 @@ def write_whole(path: Path, data: bytes | memoryview, *, durable: bool = True) -
         file.write(data)
         if durable:
             file.flush()
-            os.fsync(file.fileno())
+            fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 from contextlib import suppress
@@ -11,8 +12,9 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from tokenloom.errors import StorageError
 from tokenloom.reading.remote import filesystem_of, is_url, patiently, settings_for
-from tokenloom.store.files import write_whole
+from tokenloom.store.files import fsync, write_whole
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,18 @@ class LocalFolder:
 
     def read(self, name: str) -> memoryview:
         """Mapped, so that it costs no copy and outlives the file's removal."""
-        with pa.memory_map(os.fsencode(self.path / name)) as file:
-            return memoryview(file.read_buffer() if file.size() else b"").cast("B")
+        try:
+            with pa.memory_map(os.fsencode(self.path / name)) as file:
+                return memoryview(file.read_buffer() if file.size() else b"").cast("B")
+        except OSError as error:
+            # Arrow gives the cause of a failed mapping only in words.
+            if error.errno != errno.ENOMEM and os.strerror(errno.ENOMEM) not in str(error):
+                raise
+            raise StorageError(
+                f"Cannot map {self.name}/{name} into memory: this process has too many memory maps "
+                "or too little address space.\nRaise vm.max_map_count or `ulimit -v`, or build "
+                "with a larger --shard-bytes, for fewer shards."
+            ) from error
 
     def write(self, name: str, data: bytes | memoryview) -> None:
         write_whole(self.path / name, data, durable=False)
@@ -48,7 +60,7 @@ class LocalFolder:
         if name or os.name != "nt":
             descriptor = os.open(self.path / name, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
             try:
-                os.fsync(descriptor)
+                fsync(descriptor)
             finally:
                 os.close(descriptor)
 

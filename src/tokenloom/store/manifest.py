@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import msgspec
 
-from tokenloom.errors import DataError, Finding, quote
+from tokenloom.errors import DataError, Finding, StorageError, quote
 from tokenloom.examples import Objective
 from tokenloom.fitting import FitRule
 from tokenloom.store.files import checksum
@@ -43,12 +44,14 @@ class Receipt(msgspec.Struct, frozen=True):
     findings: list[Finding]
 
 
-class Vocabulary(msgspec.Struct, frozen=True):
+class Vocabulary(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     folder: str
     size: int
     digest: str
     pad_id: int
+    revision: str | None = None
+    """The commit that the hub gave."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,6 +92,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def tokenizer_files(self) -> list[str]:
         return [name for name in self.checksums if name.startswith(f"{self.tokenizer.folder}/")]
 
+    @property
+    def template(self) -> str | None:
+        """The checksum of the chat template, if one rendered the examples."""
+        rendered = self.task in ("chat", "pairs", "speech") or self.options.get("as_reply")
+        if not rendered or self.objective != "next-token":
+            return None
+        return self.checksums.get(f"{self.tokenizer.folder}/chat_template.jinja", "none")
+
     def encode(self) -> bytes:
         def text(seal: str) -> bytes:
             sealed = msgspec.structs.replace(self, seal=seal)
@@ -123,10 +134,20 @@ def stored_version(folder: Folder) -> int | None:
 def manifest_text(folder: Folder) -> bytes:
     try:
         return bytes(folder.read(MANIFEST))
-    except OSError as error:
-        if isinstance(folder, RemoteFolder) and not isinstance(error, FileNotFoundError):
-            raise
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return b""
+    except OSError as error:
+        if isinstance(error, StorageError) or isinstance(folder, RemoteFolder):
+            raise
+        if error.errno is None:  # Arrow's way to say that it is a folder.
+            return b""
+        raise cannot_read(folder, MANIFEST, error) from error
+
+
+def cannot_read(folder: Folder, name: str, error: OSError) -> StorageError:
+    """For a failure that is the machine's, and says nothing of the store."""
+    cause = os.strerror(error.errno) if error.errno else error
+    return StorageError(f"Cannot read {folder.name}/{name}: {cause}.")
 
 
 def _version_in(text: bytes) -> int | None:

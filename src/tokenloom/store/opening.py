@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, cast
 
 import pyarrow as pa
 
 from tokenloom.arrays import Array, offsets_of
-from tokenloom.errors import DataError
+from tokenloom.errors import DataError, StorageError
 from tokenloom.store.cache import Cache
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import Folder, RemoteFolder
-from tokenloom.store.manifest import Manifest, Shard, damaged, read_manifest
+from tokenloom.store.manifest import Manifest, Shard, cannot_read, damaged, read_manifest
 from tokenloom.store.shard import ShardData, index_size, read_index
 
 _THREADS = 16
@@ -30,8 +31,17 @@ def open_files(folder: Folder) -> LocalFiles | RemoteFiles:
             )
         except DataError:
             # A build may have replaced the store since its manifest was read.
-            if manifest == (manifest := read_manifest(folder)):
+            before, manifest = manifest, read_manifest(folder)
+            if manifest == before:
                 raise
+
+
+def _missing(folder: Folder, manifest: Manifest, name: str) -> DataError:
+    with suppress(DataError):
+        if read_manifest(folder) != manifest:
+            message = "the store was rebuilt: open it again\nThe files of this version are gone."
+            return DataError.at(folder.name, "rebuilt-store", message)
+    return damaged(folder, f"{name} is missing.")
 
 
 class LocalFiles:
@@ -46,14 +56,15 @@ class LocalFiles:
     def read(self, name: str) -> memoryview:
         try:
             return self._mapped[name] if name in self._mapped else self.folder.read(name)
+        except FileNotFoundError:
+            raise _missing(self.folder, self.manifest, name) from None
+        except StorageError:
+            raise
         except OSError as error:
-            cause = (
-                "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read: {error}"
-            )
-            raise damaged(self.folder, f"{name} {cause}.") from None
+            raise cannot_read(self.folder, name, error) from error
 
     def load_indexes(self) -> None:
-        """They are in the shards."""
+        """Does nothing: a local store's indexes are already memory-mapped."""
 
     def _shard(self, shard: Shard) -> ShardData:
         if len(data := self.read(str(shard.file))) != shard.bytes:
@@ -76,6 +87,34 @@ class LocalFiles:
                 self.folder, f"{shard.file} has not the {shard.examples:,} examples stated."
             )
         return opened
+
+
+class VerifyingFiles:
+    """A local store's files, with each shard checked against the manifest when first used."""
+
+    def __init__(self, files: LocalFiles) -> None:
+        self.folder, self.manifest = files.folder, files.manifest
+        self.read, self.load_indexes = files.read, files.load_indexes
+        entries = [shard for shard in self.manifest.shards if shard.file]
+        self._unchecked = {
+            entry.file: data for entry, data in zip(entries, files.shards, strict=True)
+        }
+        self._checked: dict[str | None, ShardData] = {}
+        self.shards = cast(list[ShardData], [_LazyShard(self, entry) for entry in entries])
+
+    def index_of(self, shard: Shard) -> tuple[Array, ...]:
+        data = self._unchecked[shard.file]
+        start, expected = shard.index or (0, None)
+        if checksum(data.bytes[start : start + index_size(shard.examples)]) != expected:
+            self.data_of(shard)
+        return data.lengths, data.targets, data.hashes, data.lines
+
+    def data_of(self, shard: Shard) -> ShardData:
+        if shard.file not in self._checked:
+            if checksum((data := self._unchecked[shard.file]).bytes) != shard.checksum:
+                raise damaged(self.folder, f"{shard.file} does not match its checksum.")
+            self._checked[shard.file] = data
+        return self._checked[shard.file]
 
 
 class RemoteFiles:
@@ -129,7 +168,7 @@ class RemoteFiles:
                 try:
                     data = self.folder.read(name, *span)
                 except FileNotFoundError:
-                    raise damaged(self.folder, f"{name} is missing.") from None
+                    raise _missing(self.folder, self.manifest, name) from None
                 if checksum(data) == expected:
                     return data
             raise damaged(self.folder, f"{name} does not match its checksum.")
@@ -142,7 +181,7 @@ class RemoteFiles:
 class _LazyShard:
     """Stands for a `ShardData`. What planning needs of it comes without the tokens."""
 
-    def __init__(self, files: RemoteFiles, entry: Shard) -> None:
+    def __init__(self, files: RemoteFiles | VerifyingFiles, entry: Shard) -> None:
         self._files, self.entry = files, entry
 
     @cached_property

@@ -67,6 +67,7 @@ class ShardData:
     """A shard's columns, as views of its bytes."""
 
     def __init__(self, data: memoryview) -> None:
+        self.bytes = data
         batch = pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()
         tokens = batch["input_ids"]
         self.ids = to_numpy(tokens.values)

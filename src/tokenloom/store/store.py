@@ -25,7 +25,7 @@ from tokenloom.store.example import Example
 from tokenloom.store.folders import LocalFolder, folder_at
 from tokenloom.store.groups import scaffold_keys, whole_groups
 from tokenloom.store.manifest import Receipt, damaged, receipt_file
-from tokenloom.store.opening import open_files
+from tokenloom.store.opening import LocalFiles, RemoteFiles, VerifyingFiles, open_files
 from tokenloom.store.shard import ShardData, to_numpy
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Store:
             Path(self.folder.name) if isinstance(self.folder, LocalFolder) else self.folder.name
         )
         """A `Path`, or the URL of a remote store."""
-        self._files = open_files(self.folder)
+        self._files: LocalFiles | VerifyingFiles | RemoteFiles = open_files(self.folder)
         self.manifest, self.shards = self._files.manifest, self._files.shards
         self._entries = [shard for shard in self.manifest.shards if shard.file]
         self._firsts = offsets_of([shard.examples for shard in self._entries])
@@ -96,7 +96,8 @@ class Store:
         return f"<Store {self.name}: {len(self):,} {self.task} examples>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.location, self._rows, self._view, self.fingerprint)
+        verifying = isinstance(self._files, VerifyingFiles)
+        return _reopen, (self.location, self._rows, self._view, self.fingerprint, verifying)
 
     @property
     def name(self) -> str:
@@ -216,9 +217,22 @@ class Store:
             return np.asarray(self.column("scaffold"), np.uint64)
         return scaffold_keys(self.column("smiles"))
 
+    def verifying(self) -> Store:
+        """The same store, with each shard checked against its checksum when it is first used."""
+        if not isinstance(self._files, LocalFiles):  # Whatever is fetched is always checked.
+            return self
+        twin = self._copy()
+        twin._files = VerifyingFiles(self._files)
+        twin.shards = twin._files.shards
+        return twin
+
+    def _copy(self) -> Store:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
+
     def _select(self, chosen: Array, name: str) -> Store:
-        view = object.__new__(type(self))
-        vars(view).update(vars(self))
+        view = self._copy()
         view._rows = np.flatnonzero(chosen) if self._rows is None else self._rows[chosen]
         view._view = f"{self._view} ({name})"
         return view
@@ -303,9 +317,11 @@ def _value(cell: pa.Scalar) -> Any:
     return cell.as_py()
 
 
-def _reopen(path: str, rows: Array | None, view: str, fingerprint: str) -> Store:
+def _reopen(
+    path: str, rows: Array | None, view: str, fingerprint: str, verifying: bool = False
+) -> Store:
     store = Store(path)
     store._rows, store._view = rows, view
     if store.fingerprint != fingerprint:
         raise UsageError(f"The store {path} was rebuilt after it was opened. Open it again.")
-    return store
+    return store.verifying() if verifying else store

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -45,7 +46,9 @@ def prune(store: Store | str | os.PathLike[str]) -> int:
 
 def _is_sealed(text: bytes, manifest: Manifest) -> bool:
     if not manifest.seal:  # It is from before seals, unless the seal's own key is what is damaged.
-        return set(msgspec.json.decode(text)) <= set(Manifest.__struct_fields__) - {"seal"}
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return set(msgspec.json.decode(text)) <= set(Manifest.__struct_fields__) - {"seal"}
+        return False
     return checksum(text.replace(manifest.seal.encode(), b"")) == manifest.seal
 
 

@@ -15,11 +15,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import msgspec
-from filelock import FileLock
 
-from tokenloom.errors import DataError, UsageError
+from tokenloom.errors import DataError, StorageError, UsageError
 from tokenloom.store.files import checksum, write_whole
 from tokenloom.store.folders import Folder, RemoteFolder
+from tokenloom.store.locks import locked
 from tokenloom.store.manifest import (
     MANIFEST,
     RECEIPTS,
@@ -51,12 +51,17 @@ def claim(folder: Folder) -> Iterator[Draft]:
         with _holding(folder), ThreadPoolExecutor(1, "tokenloom-sync") as syncer:
             yield Draft(folder, syncer)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise OSError(
-            f"There is no room to write {folder.name}: {error.strerror}.\n"
-            "Make some, and run the command again: it continues from the finished shards."
-        ) from error
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise StorageError(
+                f"There is no room to write {folder.name}: {error.strerror}.\n"
+                "Make some, and run the command again: it continues from the finished shards."
+            ) from error
+        if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+            raise StorageError(
+                f"Cannot write {folder.name}: {error.strerror} ({error.filename}).\n"
+                "Give --out a folder that is not read-only, and that you may write to."
+            ) from error
+        raise
 
 
 def _check_is_ours(folder: Folder) -> None:
@@ -79,12 +84,14 @@ def _holding(folder: Folder) -> Iterator[None]:
         return
     created = not folder.exists()
     folder.path.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.path / LOCK):
+    with locked(folder.path / LOCK):
         before = own_files(folder)
         try:
             yield
         except (DataError, UsageError):
-            # After a crash the finished shards are worth keeping. After a refusal they are not.
+            # The next try reuses finished shards. Without several, leave no trace instead.
+            if sum(name.endswith(".arrow") for name in own_files(folder) - before) > 1:
+                raise
             _keep_only(folder, before)
             if not (before or MANIFEST in folder.names()):
                 folder.remove(RECEIPTS)

@@ -20,7 +20,7 @@ from tokenloom.records.decoding import Decoder
 from tokenloom.records.types import Record
 from tokenloom.tokenizers.base import Tokenizer
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raise this when any input would get other ids, labels or findings, so that shards are redone."""
 
 
@@ -35,6 +35,9 @@ class Records(Protocol):
 
     @property
     def hashes(self) -> Array: ...
+
+    @property
+    def identities(self) -> Array: ...
 
     def __len__(self) -> int: ...
 
@@ -53,6 +56,10 @@ class RecordList(list[Record]):
     @cached_property
     def hashes(self) -> Array:
         return np.array([record.hash() for record in self], np.uint64)
+
+    @cached_property
+    def identities(self) -> Array:
+        return np.array([record.identity() for record in self], np.uint64)
 
 
 class Passes(Protocol):
@@ -77,6 +84,8 @@ class Task(ABC):
     """The columns kept as conditions, each with the names of its codes unless it holds numbers."""
     fit: FitRule = "whole"
     batching = "pad"
+    names_unknown_tokens = False
+    """Whether it reports, by itself, what the vocabulary lacks."""
 
     def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
         self.tokenizer = tokenizer

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tokenloom.arrays import Array
-from tokenloom.errors import BadRecord, UsageError
+from tokenloom.errors import BadRecord, UsageError, quote
 from tokenloom.examples import IGNORE, Examples
 from tokenloom.log import Log
 from tokenloom.options import Options
@@ -41,6 +41,14 @@ class CustomTask(Task):
         return Examples.from_lists(ids, masks, owners)
 
     def _check(self, example: Mapping[str, Any]) -> tuple[Array, Array]:
+        keys = set(example) - (
+            {"attention_mask"} if np.all(example.get("attention_mask")) else set()
+        )
+        if keys != {"input_ids", "labels"}:
+            raise UsageError(
+                f"The task {self.options.task} gave an example with {quote(sorted(keys), 200)}. "
+                "It must have input_ids and labels, and a store would keep nothing else."
+            )
         ids, labels = np.asarray(example["input_ids"]), np.asarray(example["labels"])
         if ids.shape != labels.shape or not ((labels == ids) | (labels == IGNORE)).all():
             raise UsageError(

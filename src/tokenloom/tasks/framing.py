@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.arrays import Array, Ragged
+from tokenloom.arrays import Array, Ragged, ranges
 
 
 def frame(rows: Ragged, before: list[int], after: list[int]) -> Ragged:
@@ -24,6 +24,24 @@ def frame(rows: Ragged, before: list[int], after: list[int]) -> Ragged:
         framed.values[at], inner[at] = number, False
     framed.values[inner] = rows.values
     return framed
+
+
+def unframed(rows: Ragged, before: list[int], after: list[int]) -> Ragged:
+    """The rows without `before` and `after`, where their text already spelled those out."""
+    starts, stops = rows.starts.copy(), rows.offsets[1:].copy()
+    starts[_holds(rows.values, starts, stops, before)] += len(before)
+    ends = np.maximum(stops - len(after), starts)
+    stops[_holds(rows.values, ends, stops, after)] -= len(after)
+    if (lengths := stops - starts).sum() == len(rows.values):
+        return rows
+    return Ragged.from_lengths(rows.values[ranges(starts, lengths)], lengths)
+
+
+def _holds(values: Array, starts: Array, stops: Array, wanted: list[int]) -> Array:
+    found: Array = stops - starts >= len(wanted)
+    for place, number in enumerate(wanted):
+        found[found] = values[starts[found] + place] == number
+    return found
 
 
 def frame_short(rows: Ragged, before: list[int], after: list[int]) -> Ragged:

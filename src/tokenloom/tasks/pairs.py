@@ -16,7 +16,7 @@ from tokenloom.records.types import Conversation, Message, Pair
 from tokenloom.tasks.base import Task
 from tokenloom.tasks.chat import chat_task, templated_chat_task
 from tokenloom.tasks.chat.insertions import Insertions
-from tokenloom.tasks.framing import frame
+from tokenloom.tasks.framing import frame, unframed
 from tokenloom.tokenizers.base import Tokenizer
 
 
@@ -44,7 +44,8 @@ class PairsTask(Task):
         return dataclasses.replace(examples, columns=columns)
 
     def _seq2seq(self, records: Sequence[Pair]) -> Examples:
-        ids, labels = (frame(side, *self.tokenizer.frame) for side in self._sides(records))
+        own = self.tokenizer.frame
+        ids, labels = (frame(unframed(side, *own), *own) for side in self._sides(records))
         column = pa.ListArray.from_arrays(
             labels.offsets.astype(np.int32), labels.values.astype(np.int32)
         )

@@ -15,7 +15,7 @@ from tokenloom.options import Options
 from tokenloom.records.types import Conversation, Document, Message
 from tokenloom.tasks.base import Task
 from tokenloom.tasks.chat import chat_task
-from tokenloom.tasks.framing import frame
+from tokenloom.tasks.framing import frame, unframed
 from tokenloom.tokenizers.base import Tokenizer
 
 
@@ -36,6 +36,7 @@ class TextTask(Task):
         texts = [record.text for record in records]
         ids = self.tokenizer.encode_in(self.options.language, texts, literal=False)
         self._count_special(records, ids, log)
+        ids = unframed(ids, self.tokenizer.frame[0], [self._stop])
         kept = np.flatnonzero(ids.lengths)
         if len(kept) < len(ids):
             for row in np.flatnonzero(ids.lengths == 0):

@@ -14,6 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from tokenloom.arrays import Array, Ragged
 from tokenloom.errors import UsageError
+from tokenloom.tokenizers.configured import stated_settings, stated_tokens
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.nonces import nonce
 
@@ -137,25 +138,46 @@ class Tokenizer(ABC):
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return self.files.json("tokenizer_config.json")
+        return stated_settings(self.files)
 
     @cached_property
     def named(self) -> dict[str, str]:
-        """`bos_token`, `eos_token` and the like, as a chat template knows them."""
-        stated = self.files.json("special_tokens_map.json")
-        stated |= {key: value for key, value in self.settings.items() if value is not None}
-        extra = stated.get("extra_special_tokens")
-        named = {
-            key: value.get("content") if isinstance(value, dict) else value
-            for key, value in (stated | (extra if isinstance(extra, dict) else {})).items()
-            if key.endswith("_token") and isinstance(value, str | dict)
-        }
+        """`bos_token`, `eos_token` and the like: as stated, or else as the other files suggest."""
+        named = stated_tokens(self.files.json("special_tokens_map.json"))
+        named |= stated_tokens(self.settings)
         for role in _ROLES:
             if f"{role}_token" not in named and f"{role}_token" not in self.settings:
                 usual = (token for token in _USUAL_SPELLINGS.get(role, ()) if token in self.special)
                 configured = (self.pieces[number] for number in self._configured_ids(role))
-                named[f"{role}_token"] = next(configured, None) or next(usual, None)
+                named[f"{role}_token"] = next(configured, None) or next(usual, "")
         return {key: token for key, token in named.items() if token}
+
+    @cached_property
+    def named_for_templates(self) -> dict[str, str]:
+        """Those that transformers gives the model's own template. It asks no model's config."""
+        stated = stated_tokens(self.settings)
+        if "tokenizer_config.json" not in self.files.files and not self.has_own_class:
+            return self.named
+        if not self.has_own_class:
+            return stated
+        # A class has defaults. They are the usual spellings, but GPT-2's BOS is its EOS.
+        is_gpt = "gpt" in self._class_name.lower()
+        return stated | {
+            key: token
+            for key, token in self.named.items()
+            if key not in self.settings
+            and (key != "bos_token" or is_gpt or token in _USUAL_SPELLINGS["bos"])
+        }
+
+    @property
+    def has_own_class(self) -> bool:
+        """Whether transformers has code for it, beyond running its `tokenizer.json`."""
+        return self._class_name not in ("", "PreTrainedTokenizerFast", "TokenizersBackend")
+
+    @property
+    def _class_name(self) -> str:
+        model = self.files.json("config.json").get("model_type")
+        return str(self.settings.get("tokenizer_class") or model or "")
 
     def _configured_ids(self, role: str) -> list[int]:
         config = self.files.json("generation_config.json") or self.files.json("config.json")
@@ -203,6 +225,12 @@ class Tokenizer(ABC):
     def unknown_id(self) -> int:
         own = self.id_of(self.named.get("unk_token"))
         return self.pad_id if own is None else own
+
+    @cached_property
+    def unknown_ids(self) -> list[int]:
+        """What text becomes where the vocabulary lacks it. Empty if it lacks none."""
+        own = self.id_of(self.named.get("unk_token"))
+        return [] if own is None or own in self.eos_ids else [own]
 
     @cached_property
     def max_length(self) -> int | None:

@@ -15,16 +15,17 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128
 
-from tokenloom.errors import UsageError, quote
+from tokenloom.errors import Finding, UsageError, quote
 from tokenloom.extras import require
 
 DEFINITION = "tokenizer.json"
 LANGUAGES = "languages.json"
 SMILES_VOCABULARY = "vocab.txt"
+_STOPS = "generation_config.json"
 _SETTINGS = (
     "tokenizer_config.json",
     "special_tokens_map.json",
-    "generation_config.json",
+    _STOPS,
     "config.json",
     "chat_template.jinja",
     "chat_template.json",
@@ -44,6 +45,9 @@ _MISTRAL_NAMES = {
 class TokenizerFiles:
     name: str
     files: Mapping[str, bytes]
+    revision: str | None = None
+    """The commit, if they came from the hub."""
+    remarks: tuple[Finding, ...] = ()
 
     def json(self, file: str) -> dict[str, Any]:
         """One file parsed, and empty if there is none."""
@@ -97,9 +101,8 @@ def fetch(tokenizer: object) -> TokenizerFiles:
             if n
             for name, data in part.files.items()
         }
-        return TokenizerFiles(
-            ", ".join(f"{k}={part.name}" for k, part in zip(tokenizer, parts, strict=True)), files
-        )
+        name = ", ".join(f"{k}={part.name}" for k, part in zip(tokenizer, parts, strict=True))
+        return TokenizerFiles(name, files, parts[0].revision, parts[0].remarks)
     if not isinstance(tokenizer, str | os.PathLike):
         return _from_object(tokenizer)
     name = os.fspath(tokenizer)
@@ -114,7 +117,7 @@ def fetch(tokenizer: object) -> TokenizerFiles:
         )
     if name.startswith("mistral:"):
         return TokenizerFiles(name, _from_mistral_name(name.removeprefix("mistral:")))
-    return _from_folder(name, _download(name), name_or_path=name)
+    return _from_hub(name)
 
 
 def read_folder(folder: Path, *patterns: str) -> dict[str, bytes]:
@@ -130,7 +133,9 @@ def _from_file(path: Path) -> dict[str, bytes]:
     return {**settings, DEFINITION: path.read_bytes()}
 
 
-def _from_folder(name: str, folder: Path, name_or_path: str) -> TokenizerFiles:
+def _from_folder(
+    name: str, folder: Path, name_or_path: str, revision: str | None = None
+) -> TokenizerFiles:
     files = read_folder(folder, DEFINITION, *_SETTINGS)
     if DEFINITION in files:
         return TokenizerFiles(name, files)
@@ -140,31 +145,29 @@ def _from_folder(name: str, folder: Path, name_or_path: str) -> TokenizerFiles:
         raise UsageError(f"There is no tokenizer in {name}: it has no {DEFINITION} and no config.")
     transformers = require("transformers", "torch", f"{name} has no {DEFINITION}, so loading it")
     try:
-        loaded = transformers.AutoTokenizer.from_pretrained(name_or_path, trust_remote_code=False)
+        loaded = transformers.AutoTokenizer.from_pretrained(
+            name_or_path, revision=revision, trust_remote_code=False
+        )
     except Exception as error:
         raise UsageError(f"transformers cannot load the tokenizer {name}: {error}") from error
     return TokenizerFiles(name, {**files, **_from_object(loaded).files})
 
 
-def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
+def _from_hub(name: str) -> TokenizerFiles:
+    from tokenloom.tokenizers import hub
 
-    class Silent(tqdm):
-        monitor_interval = 0  # Its thread would stay, and rule out forking.
-
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
-
-    try:
-        wanted = [DEFINITION, *_SETTINGS, *MISTRAL_FILES]
-        return Path(snapshot_download(name, allow_patterns=wanted, tqdm_class=Silent))
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise UsageError(
-            f"Cannot find the tokenizer {name}: it is no file or folder, and the hub did not "
-            f"give it.\n{cause}\nCheck the name. A gated model needs `hf auth login`."
-        ) from error
+    folder = hub.download(name, [DEFINITION, *_SETTINGS, *MISTRAL_FILES])
+    model = name.partition("@")[0]
+    found = _from_folder(name, folder, model, revision=folder.name)
+    remarks = []
+    if not (_STOPS in found.files or found.mistral or hub.is_known_absent(name, folder, _STOPS)):
+        message = (
+            f"the hub cannot be reached, and the cache has no {_STOPS}\n"
+            "That file can name more stop tokens, so replies may be labelled to the wrong one.\n"
+            f"Build once online, or put it in the cache: hf download {model} {_STOPS}"
+        )
+        remarks.append(Finding("warning", "incomplete-tokenizer", name, None, message))
+    return TokenizerFiles(name, found.files, folder.name, tuple(remarks))
 
 
 def _from_vocabulary(path: Path) -> dict[str, bytes]:

@@ -46,6 +46,11 @@ class JoinedTokenizer(Tokenizer):
     def frame(self) -> tuple[list[int], list[int]]:
         return self.main.frame
 
+    @cached_property
+    def unknown_ids(self) -> list[int]:
+        parts = zip(self._parts, self._firsts, strict=False)
+        return [first + own for part, first in parts for own in part.unknown_ids]
+
     def encode(self, texts: list[str]) -> Ragged:
         return self.main.encode(texts)
 

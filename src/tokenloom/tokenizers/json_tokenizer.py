@@ -15,6 +15,7 @@ from tokenloom.arrays import Array, Ragged
 from tokenloom.errors import UsageError
 from tokenloom.tokenizers.base import Engine, Tokenizer, any_of, pieces_of
 from tokenloom.tokenizers.byte_level import bytes_of, characters_started
+from tokenloom.tokenizers.configured import as_configured
 from tokenloom.tokenizers.fast import fast_engine, merge_pair, steps_of
 from tokenloom.tokenizers.files import DEFINITION, TokenizerFiles
 from tokenloom.tokenizers.library import LibraryEngine
@@ -23,16 +24,21 @@ from tokenloom.tokenizers.library import LibraryEngine
 class JsonTokenizer(Tokenizer):
     def __init__(self, files: TokenizerFiles) -> None:
         super().__init__(files)
-        self._definition = files.json(DEFINITION)
-        self._model: dict[str, Any] = self._definition.get("model", {})
+        self._written = files.json(DEFINITION)
+        self._model: dict[str, Any] = self._written.get("model", {})
         if not isinstance(self._model, dict) or "vocab" not in self._model:
             raise UsageError(f"{files.name} is not a {DEFINITION}: it has no model and vocabulary.")
+        self._definition = as_configured(self._written, self.settings)
         self._added: list[dict[str, Any]] = self._definition.get("added_tokens") or []
 
     @cached_property
     def reference(self) -> LibraryEngine:
+        unchanged = self._definition is self._written
+        source = (
+            self.files.files[DEFINITION] if unchanged else msgspec.json.encode(self._definition)
+        )
         try:
-            return LibraryEngine(self.files.files[DEFINITION])
+            return LibraryEngine(source)
         except Exception as error:  # 0.23 raises plain `Exception`.
             raise UsageError(
                 f"{LibraryEngine.name} cannot load the tokenizer {self.name}: {error}"
@@ -76,6 +82,13 @@ class JsonTokenizer(Tokenizer):
     def special(self) -> dict[str, int]:
         marked = (token["content"] for token in self._added if token.get("special"))
         return {token: self._vocabulary[token] for token in marked}
+
+    @cached_property
+    def unknown_ids(self) -> list[int]:
+        if self._byte_level or self._model.get("byte_fallback"):
+            return []
+        own = self._model.get("unk_id", self._vocabulary.get(self._model.get("unk_token") or ""))
+        return [] if own is None else [own]
 
     @cached_property
     def added_pattern(self) -> re.Pattern[str]:
@@ -178,6 +191,6 @@ class JsonTokenizer(Tokenizer):
             "post_processor": None,
         }
         unknown = {"unk_token": names.get(unk := self.named.get("unk_token", ""), unk)}
-        files = {DEFINITION: renamed, "tokenizer_config.json": unknown}
+        files = {DEFINITION: renamed, "tokenizer_config.json": unknown if unk else {}}
         encoded = {name: msgspec.json.encode(content) for name, content in files.items()}
         return JsonTokenizer(TokenizerFiles(self.name, encoded))

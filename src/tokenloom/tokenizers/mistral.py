@@ -42,6 +42,15 @@ class MistralTokenizer(Tokenizer):
         return f"mistral-common {self._version}"
 
     @cached_property
+    def holds_reasoning(self) -> bool:
+        return self.version >= 13 and "[THINK]" in self.special
+
+    @cached_property
+    def unknown_ids(self) -> list[int]:
+        """It falls back on bytes."""
+        return []
+
+    @cached_property
     def pieces(self) -> list[str]:
         return list(self._text.vocab())
 
@@ -75,9 +84,7 @@ class MistralTokenizer(Tokenizer):
         """Encode OpenAI-style messages, which may end in a reply or before one."""
         from mistral_common.protocol.instruct.request import ChatCompletionRequest
 
-        request: Any = ChatCompletionRequest.model_validate(
-            {"messages": messages, "tools": tools or None}
-        )
+        request: Any = ChatCompletionRequest.from_openai(messages, list(tools) or None)
         # The public entry point also validates, by a mode that admits only one kind of ending.
         normalised = self._chat._instruct_request_normalizer.from_chat_completion_request(request)
         return list(self._chat.instruct_tokenizer.encode_instruct(normalised).tokens)

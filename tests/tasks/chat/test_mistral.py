@@ -1,4 +1,6 @@
 import json
+import re
+from importlib.resources import files
 
 import pytest
 
@@ -88,3 +90,41 @@ def test_text_and_replies_with_no_user_turn(build):
     assert marked(build([{"text": "Hi there"}], tokenizer="mistral:v3")) == ["<s>⟦Hi there</s>⟧"]
     store = build([chat(system("s"), assistant("b"))], tokenizer="mistral:v3")
     assert marked(store)[0].endswith("[/INST]⟦b</s>⟧")
+
+
+@pytest.fixture
+def v13(tmp_path):
+    """Tekken's first ranks, with the special tokens and the rules of version 13."""
+    from mistral_common.tokens.tokenizers.base import SpecialTokens
+
+    stated = json.loads(files("mistral_common").joinpath("data/tekken_240718.json").read_bytes())
+    names = dict.fromkeys(["<unk>", "<s>", "</s>", *(each.value for each in SpecialTokens)])
+    special = [{"rank": n, "token_str": name, "is_control": True} for n, name in enumerate(names)]
+    config = stated["config"] | {"version": "v13", "default_vocab_size": 3000}
+    content = {"config": config, "vocab": stated["vocab"][:2000], "special_tokens": special}
+    (path := tmp_path / "tekken.json").write_text(json.dumps(content))
+    return path
+
+
+def test_v13_encodes_calls_and_reasoning_as_mistral_common_does(build, v13):
+    from mistral_common.protocol.instruct.request import ChatCompletionRequest
+    from mistral_common.protocol.instruct.validator import ValidationMode
+    from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+
+    made = call("weather", "abcdefghi", city="Oslo")
+    messages = [
+        user("Weather?"),
+        assistant(None, tool_calls=[made], reasoning_content="Look."),
+        result("cold", tool_call_id="abcdefghi", name="weather"),
+        assistant("Cold.", reasoning_content="Say it."),
+    ]
+    request = ChatCompletionRequest.from_openai(messages, TOOLS)
+    expected = MistralTokenizer.from_file(v13, ValidationMode.finetuning).encode_chat_completion(
+        request
+    )
+    store = build([chat(*messages, tools=TOOLS)], tokenizer=v13)
+    assert [ids for ids, _ in tokens(store)] == [expected.tokens]
+    assert re.findall("⟦(.*?)⟧", marked(store)[0]) == [
+        '[THINK]Look.[/THINK][TOOL_CALLS]weather[ARGS]{"city": "Oslo"}</s>',
+        "[THINK]Say it.[/THINK]Cold.</s>",
+    ]

@@ -1,11 +1,14 @@
 """The fast path against the plain one, on templates that look at the text in every way they can."""
 
+import itertools
 import random
 
 import pytest
 
+import tokenloom
 from tests.support import assistant, call, chat, result, tokens, tool, user
 from tests.support.vocabularies import odd_text
+from tokenloom import Conversation, Message, ToolCall
 from tokenloom.tasks.chat.skeletons import Skeletons
 from tokenloom.tokenizers.templates.template import Template
 
@@ -113,3 +116,38 @@ def test_the_template_is_not_run_again_for_a_shape_that_it_has_seen(build, monke
         return len(renders)
 
     assert cost(5) == cost(200)
+
+
+def typed_conversations(rng):
+    """Each of a few shapes many times, with every field of a message present or absent."""
+
+    def message(role, present):
+        def text(field):
+            return f"{field}{rng.randrange(1000)}" if field in present else ""
+
+        made = ToolCall(
+            f"f{rng.randrange(99)}", {"x": rng.random()} if "x" in present else {}, text("id")
+        )
+        calls = (made,) if role == "assistant" and "call" in present else ()
+        texts = {name: text(name) for name in ("content", "reasoning", "tool_call_id", "name")}
+        return Message(role, tool_calls=calls, weight=int("weight" in present), **texts)
+
+    fields = "content", "reasoning", "call", "x", "id", "tool_call_id", "name", "weight"
+    roles = "system", "user", "assistant", "tool"
+    for _ in range(60):
+        shape = [(role, [each for each in fields if rng.random() < 0.55]) for role in roles]
+        for _ in range(4):
+            yield Conversation([*itertools.starmap(message, shape), Message("assistant", "end")])
+
+
+@pytest.mark.parametrize("template", ["chatml", FRAME % "{{ m | tojson }}"])
+def test_both_paths_agree_on_typed_messages(build, monkeypatch, template):
+    records = list(typed_conversations(random.Random(0)))
+    monkeypatch.setattr("tokenloom.records.dialects.registered", {})
+    tokenloom.register_dialect("typed", matches=bool, parse=lambda row: records[row["n"]])
+    rows, served, label = [{"n": n} for n in range(len(records))], [], Skeletons.label
+    monkeypatch.setattr(Skeletons, "label", lambda *args: served.append(label(*args)) or served[-1])
+    fast = build(rows, chat_template=template)
+    monkeypatch.setattr(Skeletons, "label", lambda *_: None)
+    assert tokens(fast) == tokens(build(rows, chat_template=template))
+    assert sum(map(bool, served)) >= len(rows) * 3 // 4

@@ -44,7 +44,7 @@ every_template = pytest.mark.parametrize("name", TEMPLATES)
 def renderings(name, record, count, *, prompt):
     """What transformers makes of the first `count` messages, in each way that it might be asked."""
     template = rendering._compile_jinja_template(TEMPLATES[name])
-    for parts, as_text, null in ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 1, 1)):
+    for parts, as_text, null in ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1)):
         messages, waiting = copy.deepcopy(record["messages"][:count]), []
         for message in messages:
             if message["role"] == "tool":
@@ -109,6 +109,7 @@ def test_each_reply_is_labelled_once_after_its_prompt_and_through_its_stop(name,
 
 
 @every_template
+@pytest.mark.slow
 def test_joined_history_is_the_full_text_with_every_reply_labelled(name, build, tmp_path):
     folder = tokenizer_for(TEMPLATES[name], tmp_path / "tokenizer")
     options = {"tokenizer": folder, "on_error": "skip", "template_date": TODAY}
@@ -150,3 +151,10 @@ def test_the_fast_path_gives_what_the_plain_path_gives(name, build, tmp_path, mo
     assert len(plain) >= 4
     assert tokens(fast) == tokens(plain)
     assert fast.findings == plain.findings
+
+
+def test_a_call_with_null_content_gets_no_empty_message_before_it(build, tmp_path):
+    record = chat(user("a"), assistant(None, tool_calls=[call("f", "c1", x=1)]), tools=[tool("f")])
+    expected = rendering._compile_jinja_template(TEMPLATES["inkling"]).render(**record)
+    (text,) = marked(build([record], tokenizer=tokenizer_for(TEMPLATES["inkling"], tmp_path / "t")))
+    assert re.sub("[⟦⟧]", "", text) == expected

@@ -45,7 +45,7 @@ def molecule_collator(
             steps = [_draw_prebuilt, *steps]
         limit = plain.seq_len or max(store.manifest.options["max_length"] for store in stores)
         joined = Steps(steps, Speller(stores[0].tokenizer), limit)
-        transforming = Transforming(joined, stores, seed, plain.batching)
+        transforming = Transforming(joined, stores, seed, plain.batching, plain.seq_len)
         plain = dataclasses.replace(plain, transforming=transforming)
     return MoleculeCollator(
         plain, stores, seed, chosen, choose_rates(dropout, chosen), bool(prebuilt)

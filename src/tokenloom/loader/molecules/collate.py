@@ -34,6 +34,11 @@ class MoleculeCollator:
     rates: Mapping[str, float]
     prebuilt: bool
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a resumed run must keep."""
+        return {"context_keys": sorted(self.keys), "context_dropout": dict(self.rates)}
+
     def __call__(self, order: Order) -> Batch:
         batch = self.collate(order)
         tables = [group.table[:, [STORE, EXAMPLE]] for group in order.groups]

@@ -27,6 +27,14 @@ class Dialect:
     task: str
     matches: Callable[[Row], bool]
     parse: Callable[[Row], Record | Row]
+    also_reads: tuple[str, ...] = ()
+    """Keys of its own that would, alone, make a record of another dialect."""
+
+    def suits(self, named: Row, row: Row) -> bool:
+        """Whether the keys that `--columns` names are what makes, or completes, such a record."""
+        return self.matches(named) or (
+            not named.keys().isdisjoint(self.also_reads) and self.matches(row)
+        )
 
 
 def _with_key(*keys: str) -> Callable[[Row], bool]:
@@ -37,7 +45,7 @@ def _with_key(*keys: str) -> Callable[[Row], bool]:
 BUILT_IN = (
     Dialect("OpenAI", "chat", _with_key("messages"), turns.parse),
     Dialect("mistral-finetune", "chat", _with_key("interactions"), turns.parse),
-    Dialect("NeMo speech", "speech", speech.matches, speech.parse),
+    Dialect("NeMo speech", "speech", speech.matches, speech.parse, also_reads=("text",)),
     Dialect("NeMo SFT", "chat", turns.is_nemo, turns.parse_nemo),
     Dialect("ShareGPT", "chat", _with_key("conversations"), turns.parse),
     Dialect("NeMo speech", "speech", _with_key("conversations"), speech.parse),

@@ -14,7 +14,7 @@ def matches(row: Row) -> bool:
 def parse(row: Row) -> Conversation:
     messages = []
     for pair in fields.expect(
-        fields.embedded(row.get("history"), "'history'") or [], list, "'history'"
+        fields.embedded(row.pop("history", None), "'history'") or [], list, "'history'"
     ):
         match pair:
             case [str(question), str(answer)]:

@@ -22,7 +22,7 @@ def parse(row: Row) -> Cloze:
         raise BadRecord("missing-gap", "the text has no gap", "Mark it with <MASK>, [MASK] or _.")
     answer = fields.text(row, "answer")
     if fields.has(row, "options"):
-        listed = fields.expect(fields.embedded(row["options"], "'options'"), list, "'options'")
+        listed = fields.expect(fields.embedded(row.pop("options"), "'options'"), list, "'options'")
         options = names = [fields.expect(option, str, "an option") for option in listed]
     else:
         keys = (f"option{number}" for number in itertools.count(1))

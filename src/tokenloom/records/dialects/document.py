@@ -12,7 +12,7 @@ def matches(row: Row) -> bool:
 
 
 def parse(row: Row) -> Document:
-    text = fields.expect(fields.first(row, "text", "content"), str, "'text'")
+    text = fields.expect(fields.take(row, "text", "content"), str, "'text'")
     if not text:
         raise BadRecord("empty-text", "the document is empty")
     return Document(text)

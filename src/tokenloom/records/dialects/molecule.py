@@ -23,4 +23,6 @@ def parse(row: Row) -> Molecule:
     smiles = fields.text(row, key).strip()
     if fault := fault_in(smiles):
         raise fault
-    return Molecule(smiles, {name: value for name, value in row.items() if name != key})
+    properties = row.copy()
+    row.clear()
+    return Molecule(smiles, properties)

@@ -3,7 +3,7 @@
 from tokenloom.errors import BadRecord, quote
 from tokenloom.reading.rows import Row
 from tokenloom.records import fields
-from tokenloom.records.conversation import parse_role, parse_weight
+from tokenloom.records.conversation import parse_role, parse_weight, pass_over_weight
 from tokenloom.records.types import Clip, Role, Spoken
 
 _MOST_SECONDS = 1e7
@@ -23,7 +23,7 @@ def parse(row: Row) -> Spoken:
     if system := fields.text(row, "system", "system_prompt"):
         turns.append(("system", system))
     if fields.has(row, "conversations"):
-        for turn in fields.objects(row["conversations"], "the list of turns"):
+        for turn in fields.objects(row.pop("conversations"), "the list of turns"):
             turns.append(_turn(turn))
             if turns[-1][0] == "assistant":
                 weight = weights[len(turns) - 1] = parse_weight(turn)
@@ -31,6 +31,9 @@ def parse(row: Row) -> Spoken:
                     raise BadRecord(
                         "mixed-weights", "the turns of one reply have different weights"
                     )
+            else:
+                pass_over_weight(turn)
+            fields.leave(turn, row, "conversations[]")
     else:
         turns.append(("user", _clip(row, "audio_filepath")))
         turns += [("assistant", fields.text(row, "text"))] if fields.has(row, "text") else []
@@ -40,22 +43,22 @@ def parse(row: Row) -> Spoken:
 
 
 def _turn(turn: Row) -> tuple[Role, str | Clip]:
-    role, kind = parse_role(turn.get("from")), fields.text(turn, "type").lower() or "text"
+    role, kind = parse_role(fields.take(turn, "from")), fields.text(turn, "type").lower() or "text"
     if role == "tool" or kind not in ("text", "audio"):
         found = "a tool's turn" if role == "tool" else f"a turn of type {quote(kind)}"
         raise BadRecord("unknown-part", f"a speech conversation has {found}", "Use text or audio.")
     return role, _clip(turn, "value") if kind == "audio" else fields.expect(
-        turn.get("value"), str, "'value'"
+        fields.take(turn, "value"), str, "'value'"
     )
 
 
 def _clip(row: Row, key: str) -> Clip:
     times = (_seconds(row, name) for name in ("offset", "duration", "stated_duration"))
-    return Clip(fields.expect(row.get(key), str, "the audio's path"), *times)  # type: ignore[arg-type]
+    return Clip(fields.expect(fields.take(row, key), str, "the audio's path"), *times)  # type: ignore[arg-type]
 
 
 def _seconds(row: Row, key: str) -> float | None:
-    if (value := row.get(key)) in (None, ""):
+    if (value := fields.take(row, key)) in (None, ""):
         return None
     try:
         if 0 <= (seconds := float(str(value))) < _MOST_SECONDS:

@@ -24,13 +24,13 @@ def name_numbers(row: Row, labels: Sequence[str]) -> Row:
     if not isinstance(tags, list):
         return row
     named = [names.get(tag, tag) if type(tag) in (int, str) else tag for tag in tags]
-    return {**row, _TAG_KEYS[0]: named}
+    return {**row, next(key for key in _TAG_KEYS if fields.has(row, key)): named}
 
 
 def parse(row: Row) -> Sentence:
-    words = fields.expect(fields.embedded(row["tokens"], "'tokens'"), list, "'tokens'")
+    words = fields.expect(fields.embedded(row.pop("tokens"), "'tokens'"), list, "'tokens'")
     tags = fields.expect(
-        fields.embedded(fields.first(row, *_TAG_KEYS), "the tags"), list, "the tags"
+        fields.embedded(fields.take(row, *_TAG_KEYS), "the tags"), list, "the tags"
     )
     if not words:
         raise BadRecord("empty-text", "the sentence has no words")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.errors import BadRecord, Finding, plural
+from tokenloom.errors import BadRecord, Finding, plural, quote
 from tokenloom.examples import Examples
 from tokenloom.log import Log
 from tokenloom.options import Options
@@ -32,6 +32,14 @@ class ChatTask(Task):
         messages, only_last = record.messages, self.options.only_last
         if only_last == "always" or (only_last and record.tools):
             messages = train_only_last(messages)
+        for number, each in enumerate(messages, 1):
+            if (
+                (not each.content or each.content.isspace())
+                and each.trained
+                and not each.tool_calls
+            ):
+                headline = f"message {number} is an empty reply"
+                log.add("warning", "empty-reply", record.line, headline, "It teaches silence.")
         if messages[-1].trained or self.options.prompts:
             return messages
         replies = [number for number, each in enumerate(messages) if each.role == "assistant"]
@@ -45,6 +53,14 @@ class ChatTask(Task):
             message = f"{plural(dropped, 'message')} after the last reply left out"
             log.add("note", "trailing-messages", record.line, message)
         return messages[: replies[-1] + 1]
+
+    def report_dropped(self, variables: Iterable[str], record: Conversation, log: Log) -> None:
+        for name in variables:
+            message = (
+                f"records whose {quote(name)} the chat template does not read: {{count}}\n"
+                "It has no effect. Use a template that reads it, with --chat-template."
+            )
+            log.tally("warning", "dropped-variable", record.line, message)
 
     def finish(self, examples: Examples, records: Sequence[Conversation], log: Log) -> Examples:
         """Count what rewritten history costs, and mark the examples that end in a prompt."""

@@ -18,7 +18,8 @@ from tokenloom.tasks.chat.base import ChatTask
 from tokenloom.tokenizers.mistral import MistralTokenizer
 
 _FUNCTION_KEYS = "name", "description", "parameters", "strict"
-_FIRST_WITH_REASONING = 13
+# From this version on a call's id is required, and is never among the tokens.
+_FIRST_WITHOUT_IDS = 13
 
 Ids = list[int]
 Span = tuple[int, int]
@@ -46,6 +47,7 @@ class MistralChatTask(ChatTask):
             except BadRecord as reason:
                 log.reject(record.line, reason)
                 continue
+            self.report_dropped(record.template_args or (), record, log)
             if tools and self.tokenizer.version == 1:
                 log.add(
                     "warning", "dropped-tools", record.line, self._leaves_out("the list of tools")
@@ -61,7 +63,7 @@ class MistralChatTask(ChatTask):
         return self.finish(Examples.from_lists(ids, masks, owners), records, log)
 
     def _adapt(self, messages: list[Message], line: int, log: Log) -> list[Message]:
-        if self.tokenizer.version < _FIRST_WITH_REASONING and any(m.reasoning for m in messages):
+        if not self.tokenizer.holds_reasoning and any(m.reasoning for m in messages):
             log.add("warning", "dropped-reasoning", line, self._leaves_out("a reply's reasoning"))
             messages = [replace(message, reasoning="") for message in messages]
         for message in messages:
@@ -129,7 +131,7 @@ class MistralChatTask(ChatTask):
             turn["role"] = "system" if turn["role"] == "developer" else turn["role"]
             if turn["role"] != "tool":
                 turn.pop("name", None)
-        if not past:
+        if not past and self.tokenizer.version < _FIRST_WITHOUT_IDS:
             # A model cannot predict an id, so the call that it is making has none.
             for call in turns[-1].get("tool_calls", ()):
                 call["id"] = "null"
@@ -142,7 +144,7 @@ class MistralChatTask(ChatTask):
                 if mixed and self.tokenizer.version in (2, 3)
                 else "this conversation"
             )
-            said = " ".join(str(error).split())[:200]
+            said = " ".join(str(error).split())[:200] or type(error).__name__
             raise BadRecord(
                 "unsupported-message",
                 f"{self.tokenizer.name} cannot hold {cause}",

@@ -151,10 +151,10 @@ class Profile:
         return remarks
 
     def _is_token(self, stop: str) -> bool:
-        return (
-            bool(self.tokenizer.special_pattern.search(stop))
-            or len(self.tokenizer.encode([stop])[0]) == 1
-        )
+        if found := self.tokenizer.special_pattern.search(stop):
+            # A token that is marked as normalized may be matched only after a space.
+            return self.tokenizer.special[found[0]] in self.tokenizer.encode([f"a{stop}"])[0]
+        return len(self.tokenizer.encode([stop])[0]) == 1
 
     def _lost_from_context_of(
         self, outline: tuple[tuple[Role, int], ...], tools: bool

@@ -129,7 +129,8 @@ def _take_apart(messages: list[Message], tools: Tools) -> tuple[Hashable, Values
     shape: list[Hashable] = [len(tools)]
     values: Values = []
     for each in messages:
-        if each.content and each.weight and not (each.tool_calls or each.reasoning or each.name):
+        more = each.tool_calls or each.reasoning or each.name or each.tool_call_id
+        if each.content and each.weight == 1 and not more:
             shape.append(each.role)
             values.append(each.content)
             continue

@@ -106,7 +106,13 @@ def find_style(template: Template) -> Style:
         replace(style, short_ids=short, call_content=content, arguments_as_text=as_text)  # type: ignore[arg-type]
         for short, content, as_text in ways
     )
-    style = next(keeping(calls, calling, list(calling.tool_calls[0].arguments.values())), style)
+    arguments = list(calling.tool_calls[0].arguments.values())
+    style = next(keeping(calls, calling, arguments), style)
+    # A template may take an empty string for a text, and write an empty message before the call.
+    if null := next(keeping([replace(style, call_content="null")], calling, arguments), None):
+        tools = [marks.tool(calling.tool_calls[0].name)]
+        texts = [each.render(template, [marks.USER, calling], tools) for each in (style, null)]
+        style = null if len(texts[1]) < len(texts[0]) else style
 
     keys = [
         replace(style, reasoning_key=key) for key in ("reasoning_content", "thinking", "reasoning")

@@ -5,17 +5,20 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from tokenloom.arrays import Ragged
 from tokenloom.errors import BadRecord, UsageError
 from tokenloom.examples import Examples
 from tokenloom.log import Log
 from tokenloom.options import Options
-from tokenloom.records.types import Conversation
+from tokenloom.records.types import Conversation, Message
 from tokenloom.tasks.chat.base import ChatTask
 from tokenloom.tasks.chat.insertions import Insertions
 from tokenloom.tasks.chat.labeller import Labelled, label
@@ -26,6 +29,8 @@ from tokenloom.tokenizers.base import Tokenizer, finder_of
 from tokenloom.tokenizers.boundaries import mask_tokens
 from tokenloom.tokenizers.escapes import Escapes
 from tokenloom.tokenizers.templates.template import BUILT_IN, Template, built_in, choose_templates
+
+_MOST_VARIANTS = 32
 
 
 @dataclass
@@ -64,7 +69,9 @@ class TemplatedChatTask(ChatTask):
         super().__init__(tokenizer, options)
         self._sources = choose_templates(tokenizer, options.chat_template)
         self.has_template = bool(self._sources)
-        variables = {**tokenizer.named, **(options.template_args or {})}
+        is_own = options.chat_template not in BUILT_IN and self.has_template
+        named = tokenizer.named_for_templates if is_own else tokenizer.named
+        variables = {**named, **(options.template_args or {})}
         if stop := options.stop_token:
             tokenizer.single_id(stop)
         if not self.has_template:
@@ -74,6 +81,7 @@ class TemplatedChatTask(ChatTask):
             for name, source in (self._sources or {"default": built_in("two_field")}).items()
         }
         self._escapes = Escapes(tokenizer)
+        self._labeller_with = lru_cache(_MOST_VARIANTS)(self._variant)
 
     @property
     def assets(self) -> dict[str, bytes]:
@@ -86,13 +94,27 @@ class TemplatedChatTask(ChatTask):
     @cached_property
     def _labellers(self) -> list[tuple[Profile, Skeletons]]:
         """For conversations without tools, and with."""
+        made = list(map(self._labeller_of, self._templates.values()))
+        return [made[0], made[-1]]
+
+    def _labeller_of(self, template: Template) -> tuple[Profile, Skeletons]:
         parse = self.options.special_tokens == "parse"
         forbidden = None if parse else finder_of(self.tokenizer.special)
-        profiles = [
-            Profile(t, self.tokenizer, self.options.stop_token) for t in self._templates.values()
-        ]
-        made = [(profile, Skeletons(profile, self.options, forbidden)) for profile in profiles]
-        return [made[0], made[-1]]
+        profile = Profile(template, self.tokenizer, self.options.stop_token)
+        return profile, Skeletons(profile, self.options, forbidden)
+
+    def _variant(self, has_tools: bool, variables: bytes) -> tuple[Profile, Skeletons]:
+        """For records with variables of their own, which are given as JSON."""
+        usual = self._labellers[has_tools][0].template
+        merged = usual.variables | msgspec.json.decode(variables)
+        return self._labeller_of(Template(usual.source, merged, usual.date))
+
+    def _own_variables(self, record: Conversation, log: Log) -> dict[str, Any]:
+        """Those of the record's variables that the template reads."""
+        read = self._labellers[bool(record.tools)][0].template.names_read
+        stated = record.template_args or {}
+        self.report_dropped([name for name in stated if name not in read], record, log)
+        return {name: value for name, value in stated.items() if name in read}
 
     def encode_with(
         self, insertions: Insertions, records: Sequence[Conversation], log: Log
@@ -136,6 +158,18 @@ class TemplatedChatTask(ChatTask):
             examples = examples.take(np.argsort(examples.records, kind="stable"))
         return self.finish(examples, records, log)
 
+    def _without_own_frame(self, messages: list[Message]) -> list[Message]:
+        """With no template, BOS and EOS are added here, so those that the text spells are not."""
+        bos = "".join(self.tokenizer.pieces[number] for number in self.tokenizer.frame[0])
+        eos = self._templates["default"].variables["eos_token"]
+        messages = [
+            replace(messages[0], content=messages[0].content.removeprefix(bos)),
+            *messages[1:],
+        ]
+        if messages[-1].role == "assistant":
+            messages[-1] = replace(messages[-1], content=messages[-1].content.removesuffix(eos))
+        return messages
+
     def _label(self, record: Conversation, log: Log) -> tuple[Labelled, bool]:
         """The record's texts, and whether they hold escapes for special tokens."""
         if not (self.has_template or record.two_field):
@@ -147,9 +181,16 @@ class TemplatedChatTask(ChatTask):
             raise BadRecord("empty-text", "the prompt and the completion are both empty")
         profile, skeletons = self._labellers[bool(record.tools)]
         messages, tools = profile.style.adapt(self.trim(record, log)), record.tools
-        if labelled := skeletons.label(messages, tools):
+        as_text, can_splice = self.options.special_tokens == "text", True
+        if not (self.has_template or as_text):
+            messages = self._without_own_frame(messages)
+        if record.template_args and (variables := self._own_variables(record, log)):
+            hidden = self._escapes.hide(variables) if as_text else variables
+            profile, skeletons = self._labeller_with(bool(tools), msgspec.json.encode(hidden))
+            can_splice = hidden == variables
+        if can_splice and (labelled := skeletons.label(messages, tools)):
             return labelled, False
-        if self.options.special_tokens == "text":
+        if as_text:
             messages, tools = self._escapes.hide((messages, tools))
         labelled = label(profile, profile.template, self.options, messages, tools)
         spelled = next(filter(None, (self._escapes.first_in(t) for t, _ in labelled.texts)), None)

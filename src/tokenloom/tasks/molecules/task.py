@@ -29,6 +29,8 @@ _UNKNOWN = "unknown token "
 
 
 class MoleculesTask(Task):
+    names_unknown_tokens = True
+
     def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
         limit = options.max_length or DEFAULT_MAX_LENGTH
         super().__init__(tokenizer, dataclasses.replace(options, max_length=limit))

@@ -78,10 +78,20 @@ class Template:
     def to_json(self, value: Any) -> str:
         return tojson(value)
 
+    @property
+    def names_read(self) -> frozenset[str]:
+        """The variables that the template reads, apart from the conversation itself."""
+        return _names_read(self.source, self.date)
+
     def settings(self) -> list[str]:
         """The variables that the template reads and nothing has set."""
-        read = meta.find_undeclared_variables(Sandbox(self.date).parse(self.source))
-        return sorted(read - self.variables.keys())
+        return sorted(self.names_read - self.variables.keys())
+
+
+@lru_cache(maxsize=8)
+def _names_read(source: str, date: str) -> frozenset[str]:
+    read = meta.find_undeclared_variables(Sandbox(date).parse(source))
+    return frozenset(read - {"messages", "tools", "add_generation_prompt"})
 
 
 @lru_cache(maxsize=8)
@@ -120,14 +130,16 @@ def built_in(name: str) -> str:
 
 
 def _own_templates(tokenizer: Tokenizer) -> dict[str, str]:
+    """Files of Jinja take the place of all the templates in a config, which may be stale."""
+    found = {
+        "default" if file == "chat_template.jinja" else Path(file).stem: content.decode()
+        for file, content in tokenizer.files.files.items()
+        if file.endswith(".jinja")
+    }
+    if found:
+        return found
     stated = tokenizer.settings.get("chat_template")
     stated = stated or tokenizer.files.json("chat_template.json").get("chat_template") or {}
     if isinstance(stated, list):
         stated = {entry["name"]: entry["template"] for entry in stated}
-    found = {"default": stated} if isinstance(stated, str) else dict(stated)
-    for file, content in tokenizer.files.files.items():
-        if file.endswith(".jinja"):
-            found["default" if file == "chat_template.jinja" else Path(file).stem] = (
-                content.decode()
-            )
-    return found
+    return {"default": stated} if isinstance(stated, str) else dict(stated)

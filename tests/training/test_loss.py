@@ -2,11 +2,9 @@ import pytest
 
 import tokenloom
 from tests.support import ROOT, SMOLLM2
-from tests.support.stores import conversations, documents, tiny_model
+from tests.support.stores import conversations, documents, tagger, tiny_model
+from tests.support.training import gradient, loss_alone, torch, transformers
 from tokenloom import Loader
-
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
 
 LEAKY = {
     "Mamba": {},
@@ -15,22 +13,8 @@ LEAKY = {
 }
 
 
-def loss_alone(model, store):
-    """The mean loss of a label, by the model's own loss on one example at a time."""
-    total = 0
-    for example in store:
-        ids, labels = (torch.tensor(example[key])[None] for key in ("input_ids", "labels"))
-        total += model(input_ids=ids, labels=labels).loss * (labels != -100).sum()
-    return total / store.report["targets"]
-
-
-def gradient(model):
-    flat = torch.cat([parameter.grad.ravel() for parameter in model.parameters()])
-    model.zero_grad()
-    return flat
-
-
 @torch.no_grad()
+@pytest.mark.slow
 def test_smollm2_has_the_same_loss_packed_as_on_each_example_alone(build):
     model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype="float32")
     store = build(ROOT / "examples/weaving.jsonl", tokenizer=SMOLLM2)
@@ -81,3 +65,25 @@ def test_a_model_that_leaks_across_a_boundary_is_found_out_and_padded(build, kin
     (batch,) = Loader(store, 512)
     with pytest.warns(tokenloom.TokenloomWarning, match="padded"):
         torch.testing.assert_close(batch.loss(model), loss_alone(model, store))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["PromptTuning", "PrefixTuning"])
+@pytest.mark.parametrize("options", [{"seq_len": 512}, {"batching": "pad", "batch_size": 4}])
+def test_virtual_tokens_before_the_prompt(build, kind, options):
+    peft = pytest.importorskip("peft")
+    config = getattr(peft, f"{kind}Config")(task_type="CAUSAL_LM", num_virtual_tokens=3)
+    model, store = peft.get_peft_model(tiny_model(), config), build(conversations(4))
+    (batch,) = Loader(store, **options)
+    torch.testing.assert_close(batch.loss(model), loss_alone(model, store))
+
+
+def test_a_model_that_is_too_small_for_the_batch_is_told_what_to_do(build):
+    (batch,) = Loader(build(conversations(1)), 128)
+    with pytest.raises(tokenloom.UsageError, match="resize_token_embeddings"):
+        batch.loss(tiny_model(vocab_size=259))
+    with pytest.raises(tokenloom.UsageError, match="seq_len=16"):
+        batch.loss(tiny_model("GPT2", max_position_embeddings=16))
+    (batch,) = Loader(build([{"tokens": ["a"], "tags": ["B-X"]}]))
+    with pytest.raises(tokenloom.UsageError, match="num_labels"):
+        batch.loss(tagger(["O"]))

@@ -1,0 +1,52 @@
+"""Text that the vocabulary lacks, and that has become its unknown token."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+
+from tokenloom.arrays import Array, Ragged
+from tokenloom.errors import Finding
+from tokenloom.examples import Examples
+from tokenloom.log import Log
+from tokenloom.tasks.base import Task
+
+_MESSAGE = "tokens that the vocabulary lacks: {count}"
+_LABELS = "unknown labels"
+_WORTH_A_WARNING = 0.01
+
+
+def count_unknown(task: Task, examples: Examples, lines: Array, log: Log) -> None:
+    """`lines` are those of the records."""
+    if task.names_unknown_tokens or not (unknown := task.tokenizer.unknown_ids):
+        return
+    found = np.isin(examples.ids.values, unknown)
+    counts = Ragged(found, examples.ids.offsets).sums()
+    if (column := examples.columns.get("labels")) is None:
+        log.counts[_LABELS] += int(np.count_nonzero(found & examples.mask))
+    elif task.label_names is None:
+        labels = np.isin(column.flatten().to_numpy(), unknown)
+        log.counts[_LABELS] += int(np.count_nonzero(labels))
+        counts += Ragged.from_lengths(labels, column.value_lengths().to_numpy()).sums()
+    log.counts["unknown tokens"] += int(np.count_nonzero(found))
+    if counts.any():
+        line = int(lines[examples.records[np.argmax(counts > 0)]])
+        log.tally("note", "unknown-token", line, _MESSAGE, int(counts.sum()))
+
+
+def with_shares(tally: Finding, counts: Mapping[str, int]) -> Finding:
+    """The whole build's tally, which is a warning from a share of 1%."""
+    if tally.code != "unknown-token" or "unknown tokens" not in counts:
+        return tally
+    tokens = counts["unknown tokens"] / max(counts["tokens"], 1)
+    labels = counts.get(_LABELS, 0) / max(counts["targets"], 1)
+    parts = {"tokens": tokens, "labels": labels}
+    shares = ", and ".join(f"{100 * n:.3g}% of the {what}" for what, n in parts.items() if n)
+    message = (
+        f"{tally.message} ({shares})\nEach is the unknown token, so the model can neither read nor "
+        "write that text. Use a tokenizer that covers the data's languages."
+    )
+    serious = max(tokens, labels) >= _WORTH_A_WARNING
+    return dataclasses.replace(tally, message=message, level="warning" if serious else "note")

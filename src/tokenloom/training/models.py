@@ -1,0 +1,78 @@
+"""What can be read off a model, through DDP, `torch.compile` and PEFT."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tokenloom.extras import require
+
+
+def unwrapped(model: Any) -> Any:
+    """The model inside `torch.compile` and DDP, which a trial run would otherwise disturb."""
+    model = getattr(model, "_orig_mod", model)
+    parallel = type(model).__name__ in ("DistributedDataParallel", "DataParallel")
+    return unwrapped(model.module) if parallel else model
+
+
+def innermost(model: Any) -> Any:
+    """The model inside PEFT and FSDP too. Read its settings, but run `model`."""
+    model = unwrapped(model)
+    if type(model).__name__ == "FullyShardedDataParallel":
+        return innermost(model.module)
+    return innermost(model.get_base_model()) if hasattr(model, "get_base_model") else model
+
+
+def device_of(model: Any) -> Any:
+    return next(model.parameters()).device
+
+
+def logits_of(output: Any, width: int) -> Any:
+    """The logits at the input's `width` positions. Prompt tuning puts others before them."""
+    logits = output[0] if isinstance(output, tuple) else getattr(output, "logits", output)
+    return logits[:, -width:]
+
+
+def embedding_rows(model: Any) -> int | None:
+    """How many ids the model has an embedding for, if it says."""
+    with suppress(AttributeError, NotImplementedError):
+        return int(innermost(model).get_input_embeddings().num_embeddings)
+    return None
+
+
+def learnt_positions(model: Any) -> int | None:
+    """The longest example that the model takes, if it has a table with a row for each position."""
+    model = innermost(model)
+    stated = getattr(getattr(model, "config", None), "max_position_embeddings", None)
+    if not stated:
+        return None
+    for name, module in model.named_modules():
+        is_table = name.endswith(("wpe", "position_embeddings", "embed_positions"))
+        if is_table and hasattr(module, "num_embeddings"):
+            # RoBERTa's positions start after its padding id.
+            reserved = module.padding_idx + 1 if module.padding_idx is not None else 0
+            return int(stated - reserved)
+    return None
+
+
+def takes(model: Any, keyword: str) -> bool:
+    """A model of transformers accepts any keyword, and passes it on to code that may not."""
+    model = unwrapped(model)
+    parameters = inspect.signature(model.forward).parameters
+    open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return keyword in parameters or (open_ended and not hasattr(model, "save_pretrained"))
+
+
+@contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    """No dropout and no gradients. Afterwards each module is in the mode that it was in."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        with require("torch", "torch", "Running a model").no_grad():
+            yield
+    finally:
+        for module, training in modes.items():
+            module.training = training

@@ -1,0 +1,40 @@
+"""The load-balancing loss of a mixture of experts, which its model adds to the cross-entropy."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from tokenloom.errors import UsageError
+from tokenloom.training.models import innermost
+
+_COEFFICIENTS = "router_aux_loss_coef", "aux_loss_coef"
+
+
+def router_loss(model: Any, output: Any, real: Any) -> Any:
+    """The loss times its coefficient, over the tokens where `real` is set. None if there is none.
+
+    A packed batch has no attention mask, so the model's own figure would count the padding.
+    """
+    if not hasattr(loss := getattr(output, "aux_loss", None), "shape"):
+        return None
+    model = innermost(model)
+    config = getattr(model, "config", None)
+    holders = model, config, getattr(config, "text_config", None)
+    coefficient = _setting(holders, *_COEFFICIENTS)
+    if coefficient is None:
+        raise UsageError(
+            f"{type(model).__name__} gives an aux_loss, and nothing says how much it weighs. "
+            f"Set {_COEFFICIENTS[0]} on the model or its config, or 0 to leave it out."
+        )
+    balance = getattr(sys.modules[type(model).__module__], "load_balancing_loss_func", None)
+    experts, chosen = _setting(holders, "num_experts"), _setting(holders, "num_experts_per_tok")
+    routes = getattr(output, "router_logits", None)
+    if balance and experts and chosen and routes and len(routes[0]) == real.numel():
+        loss = balance(routes, experts, chosen, real)
+    return coefficient * loss
+
+
+def _setting(holders: tuple[Any, ...], *names: str) -> Any:
+    found = (getattr(holder, name, None) for holder in holders for name in names)
+    return next((value for value in found if value is not None), None)

@@ -1,0 +1,75 @@
+"""Finding out what a model does by running it on a few tokens. Its class's name proves nothing."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Literal
+
+from tokenloom.extras import require
+from tokenloom.training.models import device_of, embedding_rows, evaluating, logits_of, unwrapped
+from tokenloom.training.varlen import varlen_keywords
+
+Boundaries = Literal["varlen", "positions"]
+"""What tells a model where packed examples end: `batch.varlen` too, or `position_ids` alone."""
+
+# Two rows, since transformers' flash attention finds boundaries by itself in a batch of one.
+_ROWS = (5, 7), (8, 4)
+_WIDTH = 12
+
+
+def check_packing(model: Any) -> bool:
+    """Whether packing is safe for a model: changing one segment must not move its neighbours.
+
+    Recurrent, convolutional and linear-attention layers and ALiBi carry state across a boundary.
+    The model is run as `batch.loss` runs it, on two rows and with `batch.varlen`. Its weights,
+    mode and random state are left as they were.
+    """
+    return boundaries_for(model) is not None
+
+
+def boundaries_for(model: Any) -> Boundaries | None:
+    """How to pack for a model, or None if it cannot keep packed examples apart."""
+    torch = require("torch", "torch", "check_packing")
+    sizes = [size for row in _ROWS for size in row]
+    positions = torch.cat([torch.arange(size) for size in sizes]).view(-1, _WIDTH)
+    positions = positions.to(device_of(model))
+    changed = torch.zeros_like(positions, dtype=torch.bool)
+    for row, (first, _) in enumerate(_ROWS):
+        changed[row, :first] = True
+    plain = {"position_ids": positions, "use_cache": False}
+    ways: dict[Boundaries, dict[str, Any]] = {
+        "varlen": plain | varlen_keywords(sizes, positions),
+        "positions": plain,
+    }
+    for way, keywords in ways.items():
+        try:
+            return way if _others_stay(model, changed, keywords) else None
+        except (TypeError, ValueError):  # It does not take these keywords.
+            continue
+    return None
+
+
+def is_causal(model: Any) -> bool:
+    """Whether a token's logits depend on none of the tokens after it."""
+    torch = require("torch", "torch", "Running a model")
+    changed = (torch.arange(_WIDTH, device=device_of(model)) >= _WIDTH // 2)[None]
+    return _others_stay(model, changed, {"attention_mask": torch.ones_like(changed).long()})
+
+
+def _others_stay(model: Any, changed: Any, keywords: dict[str, Any]) -> bool:
+    """Whether other ids where `changed` is set leave all the other positions' logits alone."""
+    torch = require("torch", "torch", "Running a model")
+    model = unwrapped(model)
+    tables = (getattr(module, "num_embeddings", 0) for module in model.modules())
+    size = embedding_rows(model) or max(tables) or 2 * _WIDTH
+    # The first few ids are often padding, which some models treat apart.
+    first = min(4, size // 2)
+    counting = torch.arange(changed.numel(), device=changed.device).view(changed.shape)
+    with evaluating(model), warnings.catch_warnings(action="ignore"):
+        one, other = (
+            logits_of(model(input_ids=ids % (size - first) + first, **keywords), _WIDTH)[~changed]
+            for ids in (counting, counting + changed)
+        )
+    # Experts that route tokens in groups round a little differently with other company.
+    noise = min(8 * torch.finfo(one.dtype).eps, 1e-3) * one.abs().max()
+    return bool((one - other).abs().max() <= noise)

@@ -1,0 +1,52 @@
+"""Plain twins of what training does: one example at a time, and flash attention in plain torch."""
+
+import itertools
+
+import pytest
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+
+def loss_alone(model, examples):
+    """The mean loss of a label, by the model's own loss on one example at a time."""
+    total = count = 0
+    for example in examples:
+        ids, labels = (torch.tensor(example[key])[None] for key in ("input_ids", "labels"))
+        own = int((labels != -100).sum())
+        output = model(input_ids=ids, attention_mask=torch.ones_like(ids), labels=labels)
+        total, count = total + output.loss * own, count + own
+    return total / count
+
+
+def gradient(model):
+    learning = [each for each in model.parameters() if each.requires_grad]
+    flat = torch.cat([(0 * each if each.grad is None else each.grad).ravel() for each in learning])
+    model.zero_grad()
+    return flat.detach()
+
+
+def _flash(q, k, v, dropout_p=0.0, softmax_scale=None, causal=False):
+    q, k, v = (each.transpose(1, 2) for each in (q, k, v))
+    return torch.nn.functional.scaled_dot_product_attention(
+        q, k, v, is_causal=causal, scale=softmax_scale, enable_gqa=True
+    ).transpose(1, 2)
+
+
+def _flash_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, **options):
+    assert cu_seqlens_q.dtype == cu_seqlens_k.dtype == torch.int32
+    assert (cu_seqlens_q[-1], cu_seqlens_q.diff().max()) == (len(q), max_seqlen_q)
+    spans = itertools.pairwise(cu_seqlens_q.tolist())
+    return torch.cat([_flash(*(x[None, a:b] for x in (q, k, v)), **options)[0] for a, b in spans])
+
+
+def use_attention(model, attention, monkeypatch):
+    """Flash attention keeps transformers' own dispatch. Only its two kernels are replaced."""
+    from transformers import modeling_flash_attention_utils as flash
+
+    if attention.startswith("flash"):
+        kernels = _flash, _flash_varlen, None, flash._pad_input, flash._unpad_input
+        monkeypatch.setattr(flash, "_lazy_imports", lambda *_, **__: kernels)
+        monkeypatch.setattr(flash, "_loaded_implementation", None)
+    model.config._attn_implementation = attention
+    return model
