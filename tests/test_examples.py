@@ -9,6 +9,7 @@ from tests.support import ROOT, SMOLLM2, python, real_data, write_lines
 from tests.support.stores import conversations, tiny_model
 
 torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.slow
 
 EXAMPLES = ROOT / "examples"
 

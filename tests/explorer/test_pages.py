@@ -16,6 +16,7 @@ from tokenloom.cli import app
 
 pytest.importorskip("streamlit")
 psutil = pytest.importorskip("psutil")
+pytestmark = pytest.mark.slow
 
 NER = "dslim/bert-base-NER"
 HOSTILE = [

@@ -33,12 +33,13 @@ def test_the_order_holds_however_the_loops_pace_changes():
 
 def test_an_iterator_that_is_left_unfinished_at_exit_is_silent(build):
     program = """if True:
-        import sys, time, tokenloom
+        import os, sys, time, tokenloom
         from concurrent.futures import thread
 
-        # Held by a module, so that it is closed only once other modules have been taken apart.
-        thread.kept = sys.kept = batches = iter(tokenloom.Loader(sys.argv[1], 8))
-        next(batches), time.sleep(0.01), next(batches)
+        # An older module holds it, so it is closed only once the pool's module is taken apart.
+        os.batches = iter(tokenloom.Loader(sys.argv[1], 8))
+        sys.kept = os, thread
+        next(os.batches), time.sleep(0.01), next(os.batches)
     """
     done = python("-c", program, build(documents([8] * 20)).path)
     assert (done.returncode, done.stderr) == (0, "")

@@ -48,6 +48,8 @@ DAMAGED = {
     "cut.jsonl.gz": lambda: cut(gzip.compress(LINES)),
     "cut.jsonl.zst": lambda: cut(pa.compress(LINES, "zstd", asbytes=True)),
     "cut.jsonl.xz": lambda: cut(lzma.compress(LINES)),
+    "second.jsonl.xz": lambda: lzma.compress(LINES) + flipped(lzma.compress(LINES[:94])),
+    "inner.json": lambda: b'[\n {"text": "a"},\n {\n  "text": [\n  ]',
     "flipped.jsonl.gz": lambda: flipped(gzip.compress(LINES, 0)),
     "flipped.parquet": lambda: flipped(parquet()),
     "cut.parquet": lambda: cut(parquet()),
@@ -159,6 +161,11 @@ def test_a_bug_in_a_reader_is_not_blamed_on_the_file(build, tmp_path, monkeypatc
     monkeypatch.setattr("tokenloom.reading.conll.find_layout.__code__", (lambda *_: [][0]).__code__)
     with pytest.raises(IndexError):
         build(write_lines(tmp_path / "a.conll", ["Oslo B-LOC"]), on_error="skip")
+
+
+def test_xz_may_have_several_streams_with_padding_between(tmp_path):
+    (path := tmp_path / "a.jsonl.xz").write_bytes((lzma.compress(LINES) + bytes(4)) * 2)
+    assert [{"text": record.text} for record in tokenloom.read(path)] == ROWS * 2
 
 
 def test_zstd_may_open_with_a_skippable_frame(tmp_path):

@@ -90,6 +90,8 @@ def test_keys_inside_messages_parts_and_calls_are_named_by_their_paths(build):
         ({"text": "Visit Oslo", "label": [[6, 10, "LOC"]]}, "label", "--task tagging"),
         ({"text": "Dull.", "label": 0}, "label", "--task"),
         (chat("a", "b", system="c", system_prompt="d"), "system_prompt", "--"),
+        ({"question": "When?", "answer": "1881", "text": "When? In 1881."}, "text", "--"),
+        (chat("a", "b", image_url="a.jpg"), "image_url", "would not see"),
         (chat("a", "b", loss_mask=[0, 1]), "loss_mask", "weight"),
         (chat(user("a") | {"train": True}, assistant("b")), "messages[].train", "Replies alone"),
         (chat(user("a"), assistant("b", loss=0.3)), "messages[].loss", "weight"),
@@ -107,7 +109,7 @@ def test_a_key_that_may_matter_is_a_warning(build, row, key, advice):
     "row",
     [
         chat("a", "b", prompt="a"),
-        {"instruction": "a", "input": "b", "output": "c", "text": "Task: a, on b. Answer: c"},
+        {"instruction": "a", "input": "b", "output": "c", "text": "### a, on b. ### c"},
         chat("a", "b", prompt_id="p", context_length=9, parallel_tool_calls=False),
         {"tokens": ["a"], "tags": ["O"], "text": "a"},
     ],
@@ -123,6 +125,8 @@ def test_columns_that_no_reader_looks_at_are_named(build, tmp_path):
     source = write_lines(tmp_path / "a.csv", ["smiles,n,origin", "C,1,a", "CC,2,b"])
     store = build(source, tokenizer="smiles", context="n")
     assert unread(store.findings) == ("note", {"origin": 2})
+    source = write_lines(tmp_path / "b.csv", ["prompt,completion,", "a,b,c"])
+    assert "'' in 1 record" in build(source).findings[0].message
     store = build([{"text": "a", "body": "b"}], columns={"text": "body"})
     assert unread(store.findings) == ("note", {"text (replaced)": 1})
 
@@ -177,7 +181,9 @@ def test_a_label_of_0_is_false_in_json_and_in_a_table(build, refusal, tmp_path):
 def test_a_conversation_with_media_is_a_bad_record(build, refusal, key):
     assert codes(refusal([chat("What is it?", "b", **{key: ["a"]})])) == ["unsupported-media"]
     assert codes(refusal([chat(user("a") | {key: "a"}, assistant("b"))])) == ["unsupported-media"]
-    assert len(build([chat("a", "b", **{key: []})])) == 1
+    assert len(build([chat("a", "b", **{key: empty}) for empty in ([], "[]", False)])) == 3
+    pointing = chat("<image>What is it?", "b", **{f"{key}_path": "a"})
+    assert codes(refusal([pointing])) == ["unsupported-media"]
 
 
 @pytest.mark.parametrize("content", ["", " ", None, float("nan")])

@@ -61,11 +61,10 @@ def check(
         totals.findings.extend(unread)
         # An object is taken as it is, so only files can be read in two ways.
         compares = isinstance(tokenizer, str | os.PathLike) and can_differ(pipeline.tokenizer)
+        wanted = MOST_EXAMPLES if compares else 0
         sample: list[Sample] = []
         futures = (
-            pipeline.submit(
-                _inspect, chunk, bool(held_out), compares * (MOST_EXAMPLES - len(sample))
-            )
+            pipeline.submit(_inspect, chunk, bool(held_out), wanted - len(sample))
             for chunk in pipeline.chunks
         )
         files, lines, hashes = [], [], []
@@ -73,7 +72,7 @@ def check(
         for part in pipeline.collect("Checking", futures, lambda part: part.receipt):
             files.append(file := part.receipt.shard.source)
             lines.append(part.lines)
-            sample += part.sample[: MOST_EXAMPLES - len(sample)]
+            sample += part.sample[: wanted - len(sample)]
             hashes.append(part.identities)
             totals.findings.extend(_overlaps(file, part, held_out))
             long, examples = long + len(part.too_long), examples + part.examples

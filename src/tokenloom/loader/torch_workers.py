@@ -66,6 +66,7 @@ def refuse_plain_trainer() -> None:
     for _ in range(_FRAMES_TO_FETCHER):
         if frame and frame.f_globals.get("__name__") == "torch.utils.data._utils.fetch":
             collator = frame.f_locals.get("collate_fn")
+            collator = getattr(collator, "data_collator", collator)  # The user's own may suit.
             if getattr(collator, "__module__", "").startswith("transformers."):
                 raise UsageError(
                     "The loader's batches are already whole, and this Trainer would batch them "

@@ -49,7 +49,7 @@ def delimited_chunks(
 
     def warn(line: int, last: int) -> None:
         message = (
-            f"a quote opens here and closes on line {last}, though each line is a whole row\n"
+            f"a quote opens here and closes on line {last}, though each line looks like a row\n"
             "The lines are read as rows, and the quotes as text. If they are one cell, "
             "save the table as CSV."
         )
@@ -158,9 +158,8 @@ class _Splitter:
 
     def _are_rows(self, lines: list[bytes]) -> bool:
         """Whether the lines of a TSV are each a row. A true cell of several lines has no tabs."""
-        filled = [line for line in lines if line.strip()]
-        whole = all(line.count(b"\t") + 1 == self._width for line in filled)
-        return self._delimiter == "\t" and self._width > 1 and whole
+        tabs = [line.count(b"\t") for line in lines if line.strip()]
+        return self._delimiter == "\t" and all(tabs) and sum(tabs) >= self._width
 
     def _next_row(self) -> tuple[int, list[str] | BadRecord] | None:
         taken: list[bytes] = []

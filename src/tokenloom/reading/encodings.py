@@ -14,7 +14,7 @@ import numpy as np
 from tokenloom import limits
 from tokenloom.errors import Finding, quote
 from tokenloom.reading.failures import CHECK_ENCODING, each_as_damage
-from tokenloom.reading.streams import buffered, pulled
+from tokenloom.reading.streams import buffered, pulled, reader_of
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -44,7 +44,7 @@ def as_utf8(
     elif not other.startswith("utf-8"):
         texts = codecs.iterdecode(iter(partial(reader.read, 1 << 16), b""), other)
         encoded = each_as_damage(map(str.encode, texts), UnicodeError, advice=CHECK_ENCODING)
-        reader = pulled(lambda _: next(encoded, b""))
+        reader = reader_of(encoded)
     if b"\n" in (head := reader.peek()) or b"\r" not in head[:-1]:
         return reader
     return pulled(lambda size: reader.read(size).replace(b"\r", b"\n"))

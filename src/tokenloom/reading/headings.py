@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -84,9 +85,13 @@ def names_in(cells: Sequence[str]) -> tuple[str, ...]:
     names = [cell.strip() for cell in cells]
     if any("\udc80" <= letter <= "\udcff" for name in names for letter in name):
         raise Damaged("Its header is not UTF-8", CHECK_ENCODING)
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise Damaged(f"Two columns are named {quote(twice[0])}", "Rename one.")
+    refuse_repeats(names)
     return tuple(names)
+
+
+def refuse_repeats(names: Sequence[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise Damaged(f"Two columns are named {quote(twice[0])}", "Rename one.")
 
 
 def title_note(file: str, line: int, count: int) -> Finding:

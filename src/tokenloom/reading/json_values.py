@@ -16,7 +16,7 @@ from tokenloom.reading.rows import too_deep
 
 _BLOCK = 1 << 20
 _LONGEST_INDENT = 256
-_CLOSED = re.compile(r"\n[ \t]*\][\s}]*$")
+_CLOSED = re.compile(r"\n([ \t]*)\][\s}]*$")
 _NEXT_MARK = re.compile(r"[^ \t\r\n,]")
 # Only the extent of each value matters here, so numbers are left unconverted.
 _scan = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
@@ -54,10 +54,7 @@ def json_values(reader: IO[bytes], *, one_array: bool = False) -> Iterator[Entry
         if cursor.lost_its_way and in_array and cursor.took_last_of_array:
             return
         if cursor.lost_its_way and in_array:
-            cause = str(value).replace("\n", ". ")
-            raise Damaged(
-                f"Nothing can be found after record {number:,}, where {cause}", code="invalid-json"
-            )
+            raise Damaged(f"Record {number:,}: {value}", code="invalid-json")
     if in_array:
         raise Damaged(
             "The JSON array is cut short: the file ends before its closing bracket",
@@ -130,9 +127,11 @@ class _Cursor:
             self.move_to(max(self.position, len(self.text) - 2 * _LONGEST_INDENT))
             if not self._read_more():
                 self.lost_its_way = True
-                self.took_last_of_array = own_lines and bool(_CLOSED.search(self.text))
+                # A bracket that is indented as deep as the record is one of the record's own.
+                closed = own_lines and _CLOSED.search(self.text)
+                self.took_last_of_array = bool(closed and len(closed[1]) < max(indent, 1))
                 self.move_to(len(self.text))
-                return reason
+                return BadRecord(reason.code, reason.message, "No record after it could be found.")
         self.move_to(found.end())
         return reason
 

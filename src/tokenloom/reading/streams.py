@@ -58,13 +58,29 @@ def open_stream(path: str) -> Iterator[Stream]:
 
 def _decompressor(head: bytes) -> Callable[[Any], Any] | None:
     if head.startswith(b"\xfd7zXZ\0"):
-        return lzma.open
+        return lambda reader: reader_of(_xz_blocks(reader))
     for magic, compression in _COMPRESSIONS.items():
         if re.match(magic, head):
             import pyarrow as pa
 
             return partial(pa.CompressedInputStream, compression=compression)
     return None
+
+
+def _xz_blocks(reader: IO[bytes]) -> Iterator[bytes]:
+    """`lzma.open` would take a later stream that is damaged or padded for garbage, and stop."""
+    data = b""
+    while data or (data := reader.read(_BUFFER)):
+        if not (data := data.lstrip(b"\0")):
+            continue
+        stream = lzma.LZMADecompressor()
+        while not stream.eof:
+            if stream.needs_input and not (data := data or reader.read(_BUFFER)):
+                raise EOFError("The compressed stream is cut short")
+            block, data = stream.decompress(data, _BUFFER), b""
+            if block:
+                yield block
+        data = stream.unused_data
 
 
 def _unpack(unpacked: IO[bytes], size: int) -> bytes:
@@ -93,6 +109,11 @@ def skip_line(reader: IO[bytes]) -> None:
 def pulled(pull: Callable[..., bytes]) -> io.BufferedReader[Any]:
     """A reader over a function that returns about as many bytes as it is asked for."""
     return buffered(_Pulled(pull))
+
+
+def reader_of(blocks: Iterator[bytes]) -> io.BufferedReader[Any]:
+    """None of the blocks may be empty."""
+    return pulled(lambda _: next(blocks, b""))
 
 
 def buffered(raw: Any) -> io.BufferedReader[Any]:

@@ -16,7 +16,7 @@ from tokenloom import limits
 from tokenloom.errors import BadRecord
 from tokenloom.reading.chunk import Chunk, too_large
 from tokenloom.reading.failures import Damaged, each_as_damage
-from tokenloom.reading.headings import names_in
+from tokenloom.reading.headings import refuse_repeats
 
 _ARROW_ERRORS = OSError, UnicodeError, pa.ArrowException
 # Such as a time past the year 9999, deep in a struct, or a field whose name is not UTF-8.
@@ -64,8 +64,7 @@ def _batches(source: Any, magic: bytes, size: int) -> Iterator[pa.RecordBatch]:
     rows = 0
     for batch in batches:
         batch.validate(full=True)  # Arrow trusts a file's offsets, and would crash on bad ones.
-        if len(set(names := batch.schema.names)) < len(names):
-            names_in(names)
+        refuse_repeats(batch.schema.names)
         rows += len(batch)
         yield batch
     if stated not in (None, rows):

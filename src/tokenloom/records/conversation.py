@@ -61,6 +61,8 @@ def pass_over_weight(message: Row) -> None:
     for key in "weight", "loss_weight", "loss", "train":
         if fields.verdict(message.get(key)) is False:
             del message[key]
+    if message.get("weight") == 1:  # Some programs write the default on every message.
+        del message["weight"]
 
 
 def assemble(row: Row, messages: list[Message], *, two_field: bool = False) -> Conversation:

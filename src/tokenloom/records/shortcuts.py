@@ -49,10 +49,22 @@ def _plain_chat(line: bytes) -> Decoded | None:
 def _plain_text(line: bytes) -> Decoded | None:
     try:
         row = _decode_object(line)
+    except UnicodeDecodeError:
+        return _beside_bad_bytes(line)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     text = row.pop("text", None)
     return (Document(text), row) if text and type(text) is str else None
+
+
+def _beside_bad_bytes(line: bytes) -> Decoded | None:
+    """Bytes that are not UTF-8 do no harm in a value that is not read."""
+    try:
+        row = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+        text = msgspec.json.decode(row.pop("text", b"null"), type=str)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    return (Document(text), row) if text else None
 
 
 def _text_line(line: bytes) -> Decoded | None:

@@ -20,7 +20,11 @@ from tokenloom.records.types import Conversation, Record
 
 CODE = "unread-keys"
 _MOST_KEPT, _MOST_NAMED = 200, 30
-_MEDIA = {"image", "images", "audio", "audios", "sound", "video", "videos"}
+_MEDIA = {"image", "images", "img", "audio", "audios", "sound", "wav", "video", "videos"}
+_PLACES = {"path", "paths", "filepath", "file", "files", "url", "urls", "base64", "bytes"}
+_PLACEHOLDER = re.compile(r"<(image|audio|sound|video)>")
+_TEMPLATE_MARKS = re.compile(r"###|<\||\[INST\]|<start_of_turn>")
+_BACKGROUND = {"context", "passage", "document", "article", "hint", "instruction"}
 # A key is judged by its last word, as in `gold_answer`, and for training by its first too.
 _CONTENT = {
     *("context", "contexts", "passage", "passages", "document", "documents", "article", "hint"),
@@ -28,11 +32,22 @@ _CONTENT = {
     *("answer", "answers", "output", "completion", "response", "solution", "summary", "refusal"),
     *("reasoning", "rationale", "explanation", "thinking", "thought", "cot", "chosen", "rejected"),
     *("messages", "message", "conversations", "history", "content", "text", "value"),
-    *("tools", "functions", "calls", "arguments", "params", "filepath", "kwargs", *_MEDIA),
+    *("tools", "functions", "calls", "arguments", "params", "kwargs"),
 }
 _SETTINGS = {"parallel_tool_calls"}
 _LABELS = {"label", "labels", "entities", "spans"}
-_TRAINING = {"weight", "weights", "loss", "mask", "masked", "train", "training", "skip", "skipme"}
+_TRAINING = {
+    "weight",
+    "weights",
+    "loss",
+    "mask",
+    "masked",
+    "train",
+    "trainable",
+    "training",
+    "skip",
+    "skipme",
+}
 # In these tasks, another key is nearly always another annotation, or the text over again.
 _ANNOTATED = "tagging", "molecules"
 
@@ -49,7 +64,7 @@ class Unread:
         keys = tuple([key for key, value in left.items() if value or value == 0])
         shape, has_warning = _judged(keys, self._task)
         if has_warning and isinstance(record, Conversation):
-            _refuse_media(keys)
+            _refuse_media(keys, left, record)
             shape = tuple(
                 (key, "note" if _is_copy(key, left[key], record) else level) for key, level in shape
             )
@@ -104,7 +119,7 @@ class WatchedRow(dict[str, Any]):
 @lru_cache(maxsize=1024)
 def _judged(keys: tuple[str, ...], task: str | None) -> tuple[tuple[tuple[str, Level], ...], bool]:
     shape: tuple[tuple[str, Level], ...] = tuple(
-        (key, "warning" if _advice(key, task) else "note") for key in keys if key
+        (key, "warning" if _advice(key, task) else "note") for key in keys
     )
     return shape, any(level == "warning" for _, level in shape)
 
@@ -117,7 +132,7 @@ def _words(key: str) -> list[str]:
 def _advice(key: str, task: str | None) -> str | None:
     """What to do about a key whose name suggests that it matters."""
     words = _words(key)
-    if task == "molecules" or key in _SETTINGS:
+    if task == "molecules" or key in _SETTINGS or words[-1] in ("id", "ids", "idx"):
         return None
     if {words[0], words[-1]} & _TRAINING:
         return (
@@ -133,18 +148,26 @@ def _advice(key: str, task: str | None) -> str | None:
         )
     if words[-1] in _LABELS:
         return f"{quote(key)} may say which answers are good, and all are trained alike."
-    if words[-1] not in _CONTENT:
+    if words[-1] not in _CONTENT and not _is_media(words):
         return None
     lost = f"{quote(key)} may hold part of the example, which the model would not see."
-    if "." in key:
+    if "." in key or _is_media(words):
         return lost
-    ours = {"chat": "system", "text": "text"}.get(task or "", "OURS")
-    return f"{lost} To read it, pass --columns, as in {ours}={key}."
+    if task == "chat" and words[-1] in _BACKGROUND:
+        return f"{lost} To make it the system prompt, pass --columns system={key}."
+    return f"{lost} To read it in another key's place, pass --columns."
 
 
-def _refuse_media(keys: tuple[str, ...]) -> None:
+def _is_media(words: list[str]) -> bool:
+    return words[-1] in _MEDIA or (words[-1] in _PLACES and not _MEDIA.isdisjoint(words))
+
+
+def _refuse_media(keys: tuple[str, ...], left: Row, record: Conversation) -> None:
+    """A key such as `image_url` may be mere metadata, unless a message refers to it."""
     for key in keys:
-        if key.rpartition(".")[2].lower() in _MEDIA:
+        if not (_is_media(words := _words(key)) and left[key] and left[key] != "[]"):
+            continue
+        if len(words) == 1 or any(_PLACEHOLDER.search(each.content) for each in record.messages):
             raise BadRecord(
                 "unsupported-media",
                 f"the conversation has {quote(key)}, and a chat store holds only text",
@@ -154,10 +177,10 @@ def _refuse_media(keys: tuple[str, ...]) -> None:
 
 
 def _is_copy(key: str, value: object, record: Conversation) -> bool:
-    """Data sets often repeat the first question as `prompt`, or all of it as `text`."""
+    """Data sets often repeat the first question as `prompt`, or all of it, rendered, as `text`."""
     if not isinstance(value, str):
         return False
-    if key == "text":
+    if key == "text" and _TEMPLATE_MARKS.search(value):
         return all(part in value for each in record.messages for part in each.content.split("\n"))
     return any(value in (each.content, each.reasoning) for each in record.messages)
 
@@ -187,4 +210,4 @@ def _finding(tallies: list[Finding], task: str) -> Finding:
     places = serious or tallies
     line = min(each.line or 0 for each in places if each.file == places[0].file)
     message = "\n".join([f"keys that were not read: {named}{more}", *advice])
-    return Finding(places[0].level, CODE, places[0].file, line, message, counts.total())
+    return Finding(places[0].level, CODE, places[0].file, line, message, max(counts.values()))

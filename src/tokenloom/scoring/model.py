@@ -62,7 +62,8 @@ class Model:
     @cached_property
     def is_masked(self) -> bool:
         """Whether it sees the tokens on both sides."""
-        return not is_causal(self.module)
+        has_encoder = getattr(self.module.config, "is_encoder_decoder", False)
+        return has_encoder or not is_causal(self.module)
 
     def digest(self) -> str:
         digest = xxh3_128(str(getattr(self.module.config, "id2label", "")).encode())

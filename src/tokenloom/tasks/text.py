@@ -36,13 +36,13 @@ class TextTask(Task):
         texts = [record.text for record in records]
         ids = self.tokenizer.encode_in(self.options.language, texts, literal=False)
         self._count_special(records, ids, log)
-        ids = unframed(ids, self.tokenizer.frame[0], [self._stop])
         kept = np.flatnonzero(ids.lengths)
         if len(kept) < len(ids):
             for row in np.flatnonzero(ids.lengths == 0):
                 log.reject(records[row].line, BadRecord("empty-text", "the document has no tokens"))
             ids = ids.take(kept)
-        ids = frame(ids, self.tokenizer.frame[0], [self._stop])
+        own = self.tokenizer.frame[0], [self._stop]
+        ids = frame(unframed(ids, *own), *own)
         language = self.options.language
         columns = {"language": pa.array([language] * len(ids), pa.string())} if language else {}
         return Examples(ids, np.ones(len(ids.values), bool), kept, columns)

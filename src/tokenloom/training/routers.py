@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from typing import Any
 
-from tokenloom.errors import UsageError
+from tokenloom.errors import TokenloomWarning
 from tokenloom.training.models import innermost
 
 _COEFFICIENTS = "router_aux_loss_coef", "aux_loss_coef"
@@ -23,10 +24,12 @@ def router_loss(model: Any, output: Any, real: Any) -> Any:
     holders = model, config, getattr(config, "text_config", None)
     coefficient = _setting(holders, *_COEFFICIENTS)
     if coefficient is None:
-        raise UsageError(
-            f"{type(model).__name__} gives an aux_loss, and nothing says how much it weighs. "
-            f"Set {_COEFFICIENTS[0]} on the model or its config, or 0 to leave it out."
+        message = (
+            f"{type(model).__name__} gives an aux_loss, which is left out, since nothing says how "
+            f"much it weighs. Set {_COEFFICIENTS[0]} on the model or its config."
         )
+        warnings.warn(message, TokenloomWarning, stacklevel=4)
+        return None
     balance = getattr(sys.modules[type(model).__module__], "load_balancing_loss_func", None)
     experts, chosen = _setting(holders, "num_experts"), _setting(holders, "num_experts_per_tok")
     routes = getattr(output, "router_logits", None)
