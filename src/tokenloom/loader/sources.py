@@ -139,7 +139,8 @@ def _check_vocabularies(stores: list[Store]) -> None:
             raise UsageError(
                 f"The stores have different vocabularies, so an id would mean two things: "
                 f"{stores[0].name} was built with {first.name} ({first.size:,} tokens), and "
-                f"{store.name} with {other.name} ({other.size:,}). Build both anew, with one tokenizer."
+                f"{store.name} with {other.name} ({other.size:,}). "
+                "Build both anew, with one tokenizer."
             )
 
 

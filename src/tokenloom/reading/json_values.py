@@ -54,7 +54,7 @@ def json_values(reader: IO[bytes], *, one_array: bool = False) -> Iterator[Entry
         if cursor.lost_its_way and in_array and cursor.took_last_of_array:
             return
         if cursor.lost_its_way and in_array:
-            raise Damaged(f"Record {number:,}: {value}", code="invalid-json")
+            raise Damaged(f"Record {number:,}: {value!s}", code="invalid-json")
     if in_array:
         raise Damaged(
             "The JSON array is cut short: the file ends before its closing bracket",
