@@ -5,16 +5,24 @@ import pytest
 
 import tokenloom
 from tests.support import vocabularies
+from tokenloom.core import registry
 
 # Tests run side by side, so threads within each would only compete.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+@pytest.fixture(autouse=True)
+def _forget_what_is_registered():
+    yield
+    registry.outside_tasks.clear()
+    registry.outside_dialects.clear()
+
+
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     """A tokenizer of one token a byte, with ChatML's markers, and the built-in ChatML template."""
-    from tokenloom.tokenizers.templates.template import built_in
+    from tokenloom.chat.templates.template import built_in
 
     folder = tmp_path_factory.mktemp("small")
     return vocabularies.save(folder, vocabularies.definition(), built_in("chatml"), ["<|im_end|>"])

@@ -7,29 +7,32 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from tokenloom import molecules as molecules
+    from tokenloom import objectives as objectives
     from tokenloom.building.build import build as build
     from tokenloom.building.check import check as check
-    from tokenloom.errors import BadRecord as BadRecord
-    from tokenloom.errors import DataError as DataError
-    from tokenloom.errors import Finding as Finding
-    from tokenloom.errors import TokenloomError as TokenloomError
-    from tokenloom.errors import TokenloomWarning as TokenloomWarning
-    from tokenloom.errors import UsageError as UsageError
+    from tokenloom.building.encoder import Encoder as Encoder
+    from tokenloom.chat.messages import Conversation as Conversation
+    from tokenloom.chat.messages import Message as Message
+    from tokenloom.chat.messages import ToolCall as ToolCall
+    from tokenloom.core.errors import BadRecord as BadRecord
+    from tokenloom.core.errors import DataError as DataError
+    from tokenloom.core.errors import Finding as Finding
+    from tokenloom.core.errors import TokenloomError as TokenloomError
+    from tokenloom.core.errors import TokenloomWarning as TokenloomWarning
+    from tokenloom.core.errors import UsageError as UsageError
+    from tokenloom.core.examples import Examples as Examples
+    from tokenloom.core.options import Option as Option
+    from tokenloom.core.records import Dialect as Dialect
+    from tokenloom.core.records import Record as Record
+    from tokenloom.core.registry import register as register
+    from tokenloom.core.schema import Field as Field
+    from tokenloom.core.spec import Container as Container
+    from tokenloom.core.spec import TaskSpec as TaskSpec
     from tokenloom.integrations.convert import convert as convert
     from tokenloom.integrations.export import export as export
-    from tokenloom.loader.batch import Batch as Batch
     from tokenloom.loader.loader import Loader as Loader
     from tokenloom.recipes.loading import from_recipe as from_recipe
-    from tokenloom.records.dialects import register_dialect as register_dialect
     from tokenloom.records.stream import read as read
-    from tokenloom.records.types import Cloze as Cloze
-    from tokenloom.records.types import Conversation as Conversation
-    from tokenloom.records.types import Document as Document
-    from tokenloom.records.types import Message as Message
-    from tokenloom.records.types import Molecule as Molecule
-    from tokenloom.records.types import Record as Record
-    from tokenloom.records.types import Sentence as Sentence
-    from tokenloom.records.types import ToolCall as ToolCall
     from tokenloom.scoring.run import Run as Run
     from tokenloom.scoring.run import open_run as open_run
     from tokenloom.scoring.score import score as score
@@ -37,14 +40,22 @@ if TYPE_CHECKING:
     from tokenloom.store.store import open as open
     from tokenloom.store.verifying import prune as prune
     from tokenloom.store.verifying import verify as verify
-    from tokenloom.tasks import register_task as register_task
+    from tokenloom.tasks.cloze.records import Cloze as Cloze
+    from tokenloom.tasks.custom import register_dialect as register_dialect
+    from tokenloom.tasks.custom import register_task as register_task
+    from tokenloom.tasks.molecules.records import Molecule as Molecule
+    from tokenloom.tasks.tagging.records import Sentence as Sentence
+    from tokenloom.tasks.text.records import Document as Document
+    from tokenloom.training.batch import Batch as Batch
     from tokenloom.training.trials import check_packing as check_packing
 
 # Imported on first use, so that `tokenloom --help` does not wait for NumPy and Arrow.
 _EXPORTS = {
     "building.build": ["build"],
     "building.check": ["check"],
-    "errors": [
+    "building.encoder": ["Encoder"],
+    "chat.messages": ["Conversation", "Message", "ToolCall"],
+    "core.errors": [
         "BadRecord",
         "DataError",
         "Finding",
@@ -52,28 +63,27 @@ _EXPORTS = {
         "TokenloomWarning",
         "UsageError",
     ],
+    "core.examples": ["Examples"],
+    "core.options": ["Option"],
+    "core.records": ["Dialect", "Record"],
+    "core.registry": ["register"],
+    "core.schema": ["Field"],
+    "core.spec": ["Container", "TaskSpec"],
     "integrations.convert": ["convert"],
     "integrations.export": ["export"],
-    "loader.batch": ["Batch"],
     "loader.loader": ["Loader"],
     "recipes.loading": ["from_recipe"],
-    "records.dialects": ["register_dialect"],
     "records.stream": ["read"],
-    "records.types": [
-        "Cloze",
-        "Conversation",
-        "Document",
-        "Message",
-        "Molecule",
-        "Record",
-        "Sentence",
-        "ToolCall",
-    ],
     "scoring.run": ["Run", "open_run"],
     "scoring.score": ["score"],
     "store.store": ["Store", "open"],
     "store.verifying": ["prune", "verify"],
-    "tasks": ["register_task"],
+    "tasks.cloze.records": ["Cloze"],
+    "tasks.custom": ["register_dialect", "register_task"],
+    "tasks.molecules.records": ["Molecule"],
+    "tasks.tagging.records": ["Sentence"],
+    "tasks.text.records": ["Document"],
+    "training.batch": ["Batch"],
     "training.trials": ["check_packing"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -81,8 +91,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "molecules":
-        return import_module("tokenloom.molecules")
+    if name in ("molecules", "objectives", "options"):
+        return import_module(f"tokenloom.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
     return getattr(import_module(f"tokenloom.{_HOMES[name]}"), name)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom import chemistry
-from tokenloom.errors import UsageError, quote
+from tokenloom.core.errors import UsageError, quote
+from tokenloom.core.options import check_names
 from tokenloom.loader.transforms import name_of
-from tokenloom.options import check_names
+from tokenloom.tasks.molecules import chemistry
 
 __all__ = ["Fragments", "Randomize"]
 
@@ -23,6 +23,8 @@ class Fragments:
     takes a SMILES string, and a seeded generator if it wants one, and returns a fragment, a list
     to draw from, or None. Where there is none, or it is the whole molecule, the fragment is empty.
     """
+
+    only_for = "molecules"
 
     def __init__(self, kind: str | Callable[..., str | Sequence[str] | None] = "brics") -> None:
         self.kind = kind
@@ -63,6 +65,7 @@ class Randomize:
     The stored spelling stays where the new one needs an unknown token or would be too long.
     """
 
+    only_for = "molecules"
     changes_ids = True
 
     def __init__(self) -> None:

@@ -128,7 +128,7 @@ def test_a_folder_that_is_not_a_store_is_never_written_into(build, tmp_path):
         ({"max_lenght": 5}, "Did you mean 'max_length'"),
         ({"history": "join"}, "Did you mean 'joined'"),
         ({"task": "chats"}, "Did you mean 'chat'"),
-        ({"max_length": "5"}, "type int"),
+        ({"max_length": "5"}, "Expected `int"),
         ({"chat_template": "{% for %}"}, "broken at line 1"),
         ({"chat_template": "nonesuch"}, "chatml"),
     ],
@@ -148,9 +148,7 @@ def test_after_a_bad_last_line_the_rerun_reuses_the_finished_shards(build, refus
     assert {path: path.stat().st_ino for path in options["out"].glob("*.arrow")} == finished
 
 
-def test_a_registered_task_cannot_return_a_key_that_would_be_lost(build, monkeypatch):
-    monkeypatch.setattr("tokenloom.tasks.registered", {})
-    monkeypatch.setattr("tokenloom.records.dialects.registered", {})
+def test_a_registered_task_cannot_return_a_key_that_would_be_lost(build):
     example = {"input_ids": [4, 5], "labels": [-100, 5], "attention_mask": [1, 1]}
     tokenloom.register_task("own", lambda record, tokenizer: example)
     tokenloom.register_dialect("own", task="own", matches=bool, parse=lambda _: tokenloom.Record())

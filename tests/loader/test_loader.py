@@ -14,6 +14,7 @@ import tokenloom
 from tests.support import chat, python, tokens
 from tests.support.stores import conversations, documents, segments
 from tokenloom import Loader
+from tokenloom.loader.pieces import PieceReader
 
 KINDS = {
     "pack": {"seq_len": 128},
@@ -278,11 +279,11 @@ def test_a_window_keeps_reads_local(chats):
 
 
 def test_a_rank_reads_only_its_own_rows(chats, monkeypatch):
-    from tokenloom.loader.collate import Collator
-
-    read, original = [], Collator._read
+    read, original = [], PieceReader.__call__
     monkeypatch.setattr(
-        Collator, "_read", lambda self, table: read.append(len(table)) or original(self, table)
+        PieceReader,
+        "__call__",
+        lambda self, table: read.append(len(table)) or original(self, table),
     )
     batches = list(Loader(chats, 128, rank=1, world_size=4))
     assert sum(read) == sum(len(batch.examples) for batch in batches) < len(chats) / 2

@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 
 import tokenloom
 from tests.support import codes, python, tokens, write_lines
-from tokenloom import limits
 from tokenloom.cli import app
+from tokenloom.core import limits
 
 RNG = random.Random(0)
 ROWS = [{"text": RNG.randbytes(40).hex()} for _ in range(3000)]
@@ -158,7 +158,9 @@ def test_a_file_that_shrinks_while_it_is_read(tmp_path):
 
 
 def test_a_bug_in_a_reader_is_not_blamed_on_the_file(build, tmp_path, monkeypatch):
-    monkeypatch.setattr("tokenloom.reading.conll.find_layout.__code__", (lambda *_: [][0]).__code__)
+    monkeypatch.setattr(
+        "tokenloom.tasks.tagging.conll.find_layout.__code__", (lambda *_: [][0]).__code__
+    )
     with pytest.raises(IndexError):
         build(write_lines(tmp_path / "a.conll", ["Oslo B-LOC"]), on_error="skip")
 

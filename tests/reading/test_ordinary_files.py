@@ -100,10 +100,15 @@ def test_windows_1252_is_read_with_a_warning_wherever_it_first_shows(build, tmp_
 
 
 def test_a_line_of_windows_1252_that_is_also_utf8_is_not_garbled(tmp_path):
-    lines = ["Viel Spaß…", "Käse", "café", "thé", "NESCAFÉ® Gold"]
+    lines = ["Käse", "Viel Spaß…", "café", "thé", "NESCAFÉ® Gold"]
     with pytest.warns(TokenloomWarning):
         found = read(tmp_path / "a.txt", "\n".join(lines).encode("cp1252"))
     assert [record.text for record in found] == lines
+
+
+@pytest.mark.parametrize("text", ["C,−1.5", "™", "Ã©", "½¾", "\ufffd é"])
+def test_sound_utf8_is_never_taken_for_another_encoding(tmp_path, text):
+    assert [record.text for record in read(tmp_path / "a.txt", text)] == [text]
 
 
 @pytest.mark.parametrize(

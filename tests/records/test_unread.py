@@ -22,7 +22,6 @@ from tests.support import (
     user,
     write_lines,
 )
-from tokenloom.records import dialects
 
 SOUND = {
     "OpenAI": chat(
@@ -139,8 +138,7 @@ def test_columns_that_no_reader_looks_at_are_named(build, tmp_path):
         (lambda row: {**row, "text": "a"}, {"ticket": 1, "queue": 1, "reply": 1}),
     ],
 )
-def test_a_registered_dialect_is_watched(build, monkeypatch, parse, expected):
-    monkeypatch.setattr(dialects, "registered", {})
+def test_a_registered_dialect_is_watched(build, parse, expected):
     tokenloom.register_dialect("t", task="text", matches=lambda row: "ticket" in row, parse=parse)
     store = build([{"ticket": "a", "reply": "b", "queue": 3}])
     assert unread(store.findings) == ("note", expected)

@@ -46,7 +46,7 @@ def test_indexing_is_a_sequences(build):
         (lambda shard, manifest: manifest.unlink(), "not-a-store"),
         (
             lambda shard, manifest: manifest.write_text(
-                json.dumps({"format": "tokenloom-store", "version": 2})
+                json.dumps({"format": "tokenloom-store", "version": 99})
             ),
             "newer-store",
         ),

@@ -8,7 +8,7 @@ import pytest
 import tokenizers
 
 from tests.support import GPT2, SMOLLM2, chat, marked, tokens, vocabularies
-from tokenloom.arrays import Ragged
+from tokenloom.core.arrays import Ragged
 from tokenloom.tokenizers.boundaries import mask_tokens
 from tokenloom.tokenizers.loading import load_tokenizer
 

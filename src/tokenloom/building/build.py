@@ -5,36 +5,42 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Unpack
 
 import msgspec
 
 from tokenloom.building.job import build_shard
-from tokenloom.building.pipeline import Pipeline, home_of, open_pipeline
+from tokenloom.building.pipeline import Pipeline, home_of, open_pipeline, shaping
 from tokenloom.building.workers import done
-from tokenloom.errors import DataError
-from tokenloom.options import Options
+from tokenloom.core import registry
+from tokenloom.core.errors import DataError
 from tokenloom.reading.sources import Source, resolve
+from tokenloom.store import format_1
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import folder_at
-from tokenloom.store.manifest import Manifest, Receipt, Shard, Vocabulary, receipt_file
+from tokenloom.store.manifest import VERSION, Manifest, Receipt, Shard, Vocabulary, receipt_file
 from tokenloom.store.store import Store
 from tokenloom.store.writing import Draft, claim, shard_file
+from tokenloom.tasks import BuildOptions
 
 
 def build(
-    source: Source, *, tokenizer: object, out: str | os.PathLike[str], **options: Any
+    source: Source,
+    *,
+    tokenizer: object,
+    out: str | os.PathLike[str],
+    **options: Unpack[BuildOptions],
 ) -> Store:
     """Tokenize and label a source, and return the store.
 
     `source` is a file, folder, glob, URL or shard pattern, a list of those, an iterable of dicts
     or a `datasets.Dataset`. `tokenizer` is a hub name, a folder, a file or an object. The options
-    are the command's flags, and the fields of `tokenloom.options.Options`.
+    are the command's flags, as each task declares them.
 
     Bad records raise `DataError` once all have been found, unless `on_error="skip"`. A store that
     is already at `out` stays until the new one is complete, and lends it any unchanged shards.
     """
-    settings = Options.from_keywords(options)
+    settings = registry.build_options(options, tokenizer)
     inputs = resolve(source)
     with (
         claim(folder_at(out)) as draft,
@@ -47,12 +53,12 @@ def build(
             checksums[receipt_file(shard.key)] = checksum(msgspec.json.encode(receipt))
             file = shard_file(number, shard.key) if shard.examples else None
             shards.append(msgspec.structs.replace(shard, file=file))
-            draft.secure(shards[-1])
+            draft.fsync_in_background(shards[-1])
         totals = pipeline.totals
         manifest = _manifest(pipeline, shards, checksums)
         if not totals.complete:
             raise DataError.incomplete(totals.summary, totals.findings)
-        if totals.counts["rejected"] and settings.on_error == "fail":
+        if totals.counts["rejected"] and settings["on_error"] == "fail":
             raise DataError.rejecting(totals.summary, totals.findings)
         draft.publish(manifest)
     return Store(out)
@@ -68,19 +74,23 @@ def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:
 
 
 def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str]) -> Manifest:
-    stream, task, tokenizer = pipeline.stream, pipeline.task, pipeline.tokenizer
+    stream, encoder, tokenizer = pipeline.stream, pipeline.encoder, pipeline.tokenizer
     home = home_of(pipeline.kept)
     checksums = {
         f"{home}/{name}": checksum(data) for name, data in sorted(pipeline.kept.files.items())
     }
+    fields = list(encoder.fields)
     return Manifest(
+        version=1 if format_1.can_hold(stream.task, encoder.objective, fields) else VERSION,
+        fields=fields,
+        template=encoder.template,
         task=stream.task,
         detected=stream.detected,
-        objective=task.objective,
-        label_names=task.label_names,
-        context=dict(task.context),
-        fit=task.fit,
-        batching=task.batching,
+        objective=encoder.objective,
+        label_names=encoder.label_names,
+        context=dict(encoder.context),
+        fit=encoder.fit,
+        batching=encoder.batching,
         engine=", ".join(sorted(pipeline.totals.engines)),
         tokenizer=Vocabulary(
             tokenizer.name,
@@ -90,7 +100,7 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
             tokenizer.pad_id,
             tokenizer.files.revision,
         ),
-        options=task.options.shaping(),
+        options=shaping(pipeline.job.spec, encoder.options),
         counts=pipeline.totals.counts,
         findings=pipeline.totals.conclude(),
         shards=shards,

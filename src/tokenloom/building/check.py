@@ -6,12 +6,12 @@ import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from tokenloom.arrays import Array, Ragged, offsets_of
-from tokenloom.building.advice import question_keys, warnings_for
+from tokenloom.building.encoder import Encoder
 from tokenloom.building.job import Job, encode_chunk
 from tokenloom.building.pipeline import open_pipeline
 from tokenloom.building.second_opinion import (
@@ -22,14 +22,19 @@ from tokenloom.building.second_opinion import (
     compare_with_transformers,
 )
 from tokenloom.building.totals import Outcome
-from tokenloom.errors import Finding
-from tokenloom.log import Log
-from tokenloom.options import Options
+from tokenloom.core import registry
+from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.errors import Finding
+from tokenloom.core.log import Log
+from tokenloom.core.options import Options
+from tokenloom.core.records import Record
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Source, resolve
 from tokenloom.records.stream import RecordStream
 from tokenloom.store.manifest import Receipt, Shard
-from tokenloom.tasks.base import Task
+from tokenloom.tasks import BuildOptions
+
+_DISTINCTIVE_WORDS = 8
 
 
 @dataclass(frozen=True)
@@ -47,13 +52,17 @@ class _Inspected:
 
 
 def check(
-    source: Source, *, tokenizer: object, against: Source | None = None, **options: Any
+    source: Source,
+    *,
+    tokenizer: object,
+    against: Source | None = None,
+    **options: Unpack[BuildOptions],
 ) -> Outcome:
     """Find every problem in a source. Bad records are returned, not raised.
 
     `against` is an evaluation set that the source should not overlap. The options are `build`'s.
     """
-    settings = Options.from_keywords(options)
+    settings = registry.build_options(options, tokenizer)
     inputs = resolve(source)
     held_out, unread = _questions_of(against, settings) if against is not None else ({}, [])
     with open_pipeline(inputs, tokenizer, settings, None) as pipeline:
@@ -81,7 +90,7 @@ def check(
         totals.findings.extend(_duplicates(files, lines, hashes))
         if first_long:
             share = f"{long:,} of {examples:,} examples ({long / examples:.1%})"
-            message = f"{share} are longer than {pipeline.task.options.max_length:,} tokens"
+            message = f"{share} are longer than {pipeline.encoder.options['max_length']:,} tokens"
             totals.findings.extend(
                 [Finding("warning", "past-max-length", *first_long, message, long)]
             )
@@ -90,16 +99,19 @@ def check(
         return Outcome(totals.summary, pipeline.stream.detected, totals.findings, totals.complete)
 
 
-def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool, sampled: int) -> _Inspected:
-    encoded = encode_chunk(job, task, chunk)
-    records, limit = encoded.records, task.options.max_length
-    for record in records:
-        for code, message in warnings_for(record):
-            encoded.log.add("warning", code, record.line, message)
+def _inspect(
+    job: Job, encoder: Encoder, chunk: Chunk, with_questions: bool, sampled: int
+) -> _Inspected:
+    encoded = encode_chunk(job, encoder, chunk)
+    records, limit = encoded.records, encoder.options["max_length"]
+    if inspect := job.spec.inspect:
+        for record in records:
+            for code, message in inspect(record):
+                encoded.log.add("warning", code, record.line, message)
     lines, whole = records.lines, encoded.examples
     too_long = lines[whole.records[whole.sizes > (limit or np.inf)]]
     return _Inspected(
-        encoded.fitted(task).receipt(task, Shard("", chunk.file, 0)),
+        encoded.fitted(encoder).receipt(encoder, Shard("", chunk.file, 0)),
         lines,
         records.identities,
         Ragged.from_lists(
@@ -116,18 +128,10 @@ def _inspect(job: Job, task: Task, chunk: Chunk, with_questions: bool, sampled: 
 
 def _questions_of(source: Source, options: Options) -> tuple[dict[int, str], list[Finding]]:
     """Where each question of an evaluation set is first asked, and what could not be read."""
-    stream = RecordStream.start(
-        resolve(source),
-        dataclasses.replace(
-            options,
-            task=None,
-            target=None,
-            questions=None,
-            audio_tars=None,
-            reply="chosen",
-            prompts=True,
-        ),
-    )
+    changes: Any = {"task": None}
+    for spec in registry.specs().values():
+        changes |= spec.evaluation_options
+    stream = RecordStream.start(resolve(source), options | changes)
     places: dict[int, str] = {}
     unread = []
     for chunk in stream.chunks:
@@ -139,6 +143,19 @@ def _questions_of(source: Source, options: Options) -> tuple[dict[int, str], lis
             dataclasses.replace(f, level="warning") for f in log.findings if f.level == "error"
         ]
     return places, unread
+
+
+def question_keys(record: Record) -> list[int]:
+    """Hashes that two records share if they ask the same thing, whatever the case and spacing.
+
+    One is of all that the user says, and one is of each user turn that is too long to be common.
+    """
+    turns = [text.casefold().split() for text in record.questions()]
+    whole = [word for turn in turns for word in turn]
+    if not whole:
+        return [record.hash()]
+    stretches = [whole, *(turn for turn in turns if len(turn) >= _DISTINCTIVE_WORDS)]
+    return list(dict.fromkeys(xxh3_64_intdigest(" ".join(words).encode()) for words in stretches))
 
 
 def _overlaps(file: str, part: _Inspected, held_out: dict[int, str]) -> Iterator[Finding]:

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tokenloom.building.workers import ONE_THREAD, Workers
-from tokenloom.errors import TokenloomError, UsageError
-from tokenloom.extras import require
+from tokenloom.core.errors import TokenloomError, UsageError
+from tokenloom.core.extras import require
 from tokenloom.tokenizers.files import TokenizerFiles
 
 T = TypeVar("T")

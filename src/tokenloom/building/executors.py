@@ -9,7 +9,7 @@ from itertools import chain
 
 from tokenloom.building.interrupts import safe_interrupts
 from tokenloom.building.workers import Workers
-from tokenloom.options import Options
+from tokenloom.core.options import Options
 from tokenloom.reading.chunk import Chunk
 
 _MOST_BY_DEFAULT = 16
@@ -24,7 +24,7 @@ def start_workers(
     many = False
     for chunk in chunks:
         seen.append(chunk)
-        large = options.workers or sum(len(each.data) for each in seen) > options.shard_bytes
+        large = options["workers"] or sum(len(each.data) for each in seen) > options["shard_bytes"]
         if many := bool(len(seen) > 1 and large):
             break
     with safe_interrupts(), _executor(many, size, options) as workers:
@@ -32,17 +32,17 @@ def start_workers(
 
 
 def _executor(many: bool, size: int, options: Options) -> AbstractContextManager[Workers]:
-    if options.executor == "ray":
+    if options["executor"] == "ray":
         return _ray_workers(options)
-    if not many or options.workers == 1 or multiprocessing.current_process().daemon:
+    if not many or options["workers"] == 1 or multiprocessing.current_process().daemon:
         return nullcontext(Workers())
 
     from loky import cpu_count
 
     from tokenloom.building.processes import in_processes
 
-    useful = max(2, size // options.shard_bytes) if size else _MOST_BY_DEFAULT
-    count = options.workers or min(cpu_count(), _MOST_BY_DEFAULT, useful)
+    useful = max(2, size // options["shard_bytes"]) if size else _MOST_BY_DEFAULT
+    count = options["workers"] or min(cpu_count(), _MOST_BY_DEFAULT, useful)
     return in_processes(count) if count > 1 else nullcontext(Workers())
 
 
@@ -52,7 +52,7 @@ def _ray_workers(options: Options) -> Iterator[Workers]:
     from tokenloom.building.own_cluster import own_cluster
 
     with (
-        on_ray(options.ray_address, options.workers) as running,
-        nullcontext(running) if running else own_cluster(options.workers) as workers,
+        on_ray(options["ray_address"], options["workers"]) as running,
+        nullcontext(running) if running else own_cluster(options["workers"]) as workers,
     ):
         yield workers

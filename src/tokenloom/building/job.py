@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +10,15 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from tokenloom.arrays import Array
+from tokenloom.building.encoder import Encoder, RecordList, Records
 from tokenloom.building.unknown import count_unknown
-from tokenloom.errors import Filtered
-from tokenloom.examples import Examples
-from tokenloom.fitting import fit
-from tokenloom.log import Log
+from tokenloom.core.arrays import Array
+from tokenloom.core.errors import Filtered, UsageError
+from tokenloom.core.examples import Examples
+from tokenloom.core.log import Log
+from tokenloom.core.overflow import fit
+from tokenloom.core.schema import Schema
+from tokenloom.core.spec import TaskSpec
 from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import Decoder
 from tokenloom.store.files import checksum
@@ -22,8 +26,6 @@ from tokenloom.store.folders import Folder
 from tokenloom.store.manifest import Receipt, Shard, receipt_file
 from tokenloom.store.shard import encode_shard, index_size, index_start
 from tokenloom.store.writing import shard_file
-from tokenloom.tasks import Reader, TaskFactory
-from tokenloom.tasks.base import RecordList, Records, Task
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
 
@@ -37,13 +39,17 @@ class Job:
 
     identity: str
     decoder: Decoder
-    factory: TaskFactory
-    read: Reader
     tokenizer_files: Callable[[], TokenizerFiles]
     vocabulary_size: int
 
-    def make_task(self) -> Task:
-        return self.factory(load_tokenizer(self.tokenizer_files()), self.decoder.options)
+    @property
+    def spec(self) -> TaskSpec:
+        return self.decoder.specs[str(self.decoder.options["task"])]
+
+    def make_encoder(self) -> Encoder:
+        tokenizer = load_tokenizer(self.tokenizer_files(), self.decoder.specs.values())
+        encoder: Encoder = self.spec.encoder(tokenizer, self.decoder.options)
+        return encoder
 
 
 @dataclass(frozen=True)
@@ -58,13 +64,13 @@ class Encoded:
     def targets(self) -> Array:
         return self.examples.targets
 
-    def fitted(self, task: Task) -> Encoded:
+    def fitted(self, encoder: Encoder) -> Encoded:
         """The same with `max_length` applied, and what that costs in the log."""
-        examples, limit = self.examples, task.options.max_length
+        examples, limit = self.examples, encoder.options["max_length"]
         if not limit or examples.sizes.max(initial=0) <= limit:
             return self
-        pieces = fit(task.fit, examples.sizes, self.targets, limit, examples.replies)
-        if task.fit == "whole":
+        pieces = fit(encoder.fit, examples.sizes, self.targets, limit, examples.replies)
+        if encoder.fit == "whole":
             fitted = examples.keep(examples.sizes <= limit)
         else:
             rows, starts = pieces.locate(np.arange(len(pieces)))
@@ -92,43 +98,59 @@ class Encoded:
         kept = self.examples.keep(~np.isin(self.examples.records, repeats))
         return Encoded(self.records, kept, self.log)
 
-    def receipt(self, task: Task, shard: Shard) -> Receipt:
-        count_unknown(task, self.examples, self.records.lines, self.log)
+    def receipt(self, encoder: Encoder, shard: Shard) -> Receipt:
+        count_unknown(encoder, self.examples, self.records.lines, self.log)
         counts = dict(sorted(self.log.counts.items()))
         counts |= {"examples": len(self.examples), "tokens": len(self.examples.ids.values)}
         counts |= {"targets": int(self.targets.sum())}
         findings = sorted(self.log.findings, key=lambda finding: finding.line or 0)
-        return Receipt(shard, task.tokenizer.engine_name, counts, self.log.tallies, findings)
+        return Receipt(shard, encoder.tokenizer.engine_name, counts, self.log.tallies, findings)
 
 
-def encode_chunk(job: Job, task: Task, chunk: Chunk) -> Encoded:
+def encode_chunk(job: Job, encoder: Encoder, chunk: Chunk) -> Encoded:
     log = chunk.log()
-    records = job.read(job.decoder, chunk, log)
+    records = job.spec.read(job.decoder, chunk, log)
     if isinstance(records, RecordList):
         step = max(1, log.counts["records"] * _BATCH_BYTES // max(len(chunk.data), 1))
         parts = []
         for start in range(0, len(records), step):
-            parts.append(part := task.encode(records[start : start + step], log))
+            parts.append(part := encoder.encode(records[start : start + step], log))
             np.add(part.records, start, out=part.records)
         examples = Examples.concatenate(parts)
     else:
-        examples = task.encode(records, log)
+        examples = encoder.encode(records, log)
+    examples = _with_schema(examples, encoder)
     examples.unlabel_first_tokens()
     log.counts["encoded"] += len(examples.ids.values)
     return Encoded(records, examples, log).without(chunk.repeats)
 
 
-def kept_records(job: Job, task: Task, chunk: Chunk) -> tuple[int, Array, Array]:
+def _with_schema(examples: Examples, encoder: Encoder) -> Examples:
+    if not len(examples):
+        return Examples.from_lists([], [], [])
+    declared = {each.name: each.type for each in encoder.fields}
+    if (given := {name: str(column.type) for name, column in examples.columns.items()}) != declared:
+        raise UsageError(
+            f"{type(encoder).__name__} declares the fields {declared}, and gives {given}."
+        )
+    schema = Schema(tuple(encoder.fields))
+    for each in schema.at("token"):
+        if not np.array_equal(examples.columns[each.name].value_lengths(), examples.ids.lengths):
+            raise UsageError(f"The field {each.name} must have a value for each token.")
+    return dataclasses.replace(examples, schema=schema)
+
+
+def kept_records(job: Job, encoder: Encoder, chunk: Chunk) -> tuple[int, Array, Array]:
     """How many sound records a chunk has, which of them give examples, and their identities."""
-    encoded = encode_chunk(job, task, chunk).fitted(task)
+    encoded = encode_chunk(job, encoder, chunk).fitted(encoder)
     kept = np.flatnonzero(np.bincount(encoded.examples.records))
     return len(encoded.records), kept, encoded.records.identities[kept]
 
 
 def build_shard(
-    job: Job, task: Task, chunk: Chunk, folder: Folder, number: int, key: str
+    job: Job, encoder: Encoder, chunk: Chunk, folder: Folder, number: int, key: str
 ) -> Receipt:
-    encoded = encode_chunk(job, task, chunk).fitted(task)
+    encoded = encode_chunk(job, encoder, chunk).fitted(encoder)
     examples = encoded.examples
     shard = Shard(key, chunk.file, len(examples))
     if shard.examples:
@@ -142,7 +164,7 @@ def build_shard(
             hashes,
             lines,
             job.vocabulary_size,
-            task.digests(examples, hashes),
+            encoder.digests(examples, hashes),
         )
         data = memoryview(buffer).cast("B")
         folder.write(shard_file(number, key), data)
@@ -151,6 +173,6 @@ def build_shard(
         shard = msgspec.structs.replace(
             shard, bytes=len(data), checksum=checksum(data), content=content, index=index
         )
-    receipt = encoded.receipt(task, shard)
+    receipt = encoded.receipt(encoder, shard)
     folder.write(receipt_file(key), msgspec.json.encode(receipt))
     return receipt

@@ -10,22 +10,21 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from functools import partial
 from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tokenloom.arrays import Array, offsets_of
 from tokenloom.building.workers import Workers
-from tokenloom.errors import DataError
-from tokenloom.log import Log
+from tokenloom.core.arrays import Array, offsets_of
+from tokenloom.core.errors import DataError
+from tokenloom.core.log import Log
+from tokenloom.core.shuffling import key_of, permute
+from tokenloom.core.spec import TaskSpec
+from tokenloom.core.terminal import progress_bar
 from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
-from tokenloom.shuffling import key_of, permute
-from tokenloom.tasks import Kind
-from tokenloom.terminal import progress_bar
 
 T = TypeVar("T")
 
@@ -72,9 +71,14 @@ class Passes:
     """Files are read anew for each pass. What cannot be, such as a pipe, is kept on disk."""
 
     def __init__(
-        self, stream: RecordStream, chunks: Iterator[Chunk], workers: Workers, files: ExitStack
+        self,
+        stream: RecordStream,
+        decoder: Decoder,
+        chunks: Iterator[Chunk],
+        workers: Workers,
+        files: ExitStack,
     ) -> None:
-        self.decoder, self.first = stream.decoder, next(chunks)
+        self.decoder, self.first = decoder, next(chunks)
         self._stream, self._workers, self._files = stream, workers, files
         self._unread: Iterator[Chunk] | None = chain([self.first], chunks)
         self._same = SameEachPass()
@@ -94,10 +98,12 @@ class Passes:
         return self._again()
 
     def look(self, title: str, function: Callable[[Decoder, Chunk], T]) -> Iterator[T]:
+        """What `function`, run by the workers, finds in each chunk."""
         futures = (self._workers.call(function, self.decoder, chunk) for chunk in self.chunks())
         return self.with_progress(title, self._workers.in_order(futures))
 
     def rewrite(self, title: str, function: Callable[[Decoder, Chunk], Chunk]) -> None:
+        """Put what `function` makes of each chunk in its place."""
         self._again = self._spooled(self.look(title, function))
 
     def with_progress(self, title: str, results: Iterable[T]) -> Iterator[T]:
@@ -106,22 +112,22 @@ class Passes:
                 show(self._stream.consumed(), "")
                 yield result
 
-    def survey(self, kind: Kind) -> None:
+    def survey(self, spec: TaskSpec) -> None:
         """Settle the task's options, and draw the sample."""
         options = self.decoder.options
-        if not (kind.survey or options.limit):
+        if not (spec.survey or options["limit"]):
             return
         counts, seen = [], Counter[str]()
-        for count, found in self.look("Surveying", partial(_survey, kind=kind)):
+        for count, found in self.look("Surveying", _survey):
             counts.append(count)
             seen.update(found)
-        if kind.settle:
-            self.decoder = dataclasses.replace(self.decoder, options=kind.settle(seen, options))
+        if spec.settle:
+            self.decoder = dataclasses.replace(self.decoder, options=spec.settle(seen, options))
         firsts = offsets_of(counts)
-        if options.limit and options.limit < firsts[-1]:
-            key = key_of("sample", options.seed)
+        if options["limit"] and options["limit"] < firsts[-1]:
+            key = key_of("sample", options["seed"])
             self._mark(
-                "sample", np.sort(permute(np.arange(options.limit), firsts[-1], key)), firsts
+                "sample", np.sort(permute(np.arange(options["limit"]), firsts[-1], key)), firsts
             )
 
     def dedupe(self, kept: Iterable[tuple[int, Array, Array]]) -> None:
@@ -160,6 +166,7 @@ class Passes:
         return replay
 
 
-def _survey(decoder: Decoder, chunk: Chunk, kind: Kind) -> tuple[int, Counter[str]]:
-    records = kind.read(decoder, chunk, Log(chunk.file))
-    return len(records), kind.survey(list(records)) if kind.survey else Counter()
+def _survey(decoder: Decoder, chunk: Chunk) -> tuple[int, Counter[str]]:
+    spec = decoder.specs[str(decoder.options["task"])]
+    records = spec.read(decoder, chunk, Log(chunk.file))
+    return len(records), spec.survey(list(records)) if spec.survey else Counter()

@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
-from tokenloom import tasks
+from tokenloom.building.encoder import RULES_VERSION, Encoder
 from tokenloom.building.executors import start_workers
 from tokenloom.building.job import Job, kept_records
 from tokenloom.building.passes import Passes, SameEachPass
 from tokenloom.building.totals import Totals
 from tokenloom.building.workers import Workers
-from tokenloom.errors import UsageError
-from tokenloom.options import Options, check_names
-from tokenloom.plugins import load_plugins
+from tokenloom.core import registry
+from tokenloom.core.errors import UsageError
+from tokenloom.core.options import Options, changed, check_names, declared_in
+from tokenloom.core.spec import TaskSpec
+from tokenloom.core.terminal import progress_bar
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Input
+from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
 from tokenloom.store.folders import Folder
 from tokenloom.store.manifest import Receipt
-from tokenloom.tasks.base import RULES_VERSION, Task
-from tokenloom.terminal import progress_bar
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
@@ -43,14 +44,14 @@ class Pipeline:
     chunks: Iterator[Chunk]
     workers: Workers
     job: Job
-    task: Task
+    encoder: Encoder
     tokenizer: Tokenizer
     kept: TokenizerFiles
     """The tokenizer's files and the task's own."""
     totals: Totals
 
     def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
-        return self.workers.submit(function, self.job, self.task, *args)
+        return self.workers.submit(function, self.job, self.encoder, *args)
 
     def collect(
         self, title: str, futures: Iterable[Future[T]], receipt: Callable[[T], Receipt]
@@ -69,54 +70,61 @@ def open_pipeline(
     inputs: list[Input], tokenizer: object, options: Options, folder: Folder | None
 ) -> Iterator[Pipeline]:
     """The tokenizer's files are written under any `folder`, where the workers read them."""
-    load_plugins()
-    kinds = tasks.BUILT_IN | tasks.registered
-    check_names([options.task] if options.task else [], kinds, "task")
-    options = _suited(options, tokenizer)
+    check_names([options["task"]] if options["task"] else [], registry.specs(), "task")
     stream = RecordStream.start(inputs, options)
-    check_names([stream.task], kinds, "task")
-    size = sum(each.size for each in inputs)
-    kind = kinds[stream.task]
+    check_names([stream.task], registry.specs(), "task")
+    spec, size = registry.spec_of(stream.task), sum(each.size for each in inputs)
+    own = registry.own_options(stream.decoder.options, [spec.name])
+    decoder = dataclasses.replace(stream.decoder, options=registry.build_options({}) | own)
+
     with (
         start_workers(stream.chunks, size, options) as (workers, chunks),
         ExitStack() as files,
     ):
-        passes = Passes(stream, chunks, workers, files)
-        passes.survey(kind)
+        passes = Passes(stream, decoder, chunks, workers, files)
+        passes.survey(spec)
         decoder = passes.decoder
-        loaded = kind.learn(passes, tokenizer) if kind.learn else load_tokenizer(tokenizer)
-        task = kind.factory(loaded, decoder.options)
-        kept = TokenizerFiles(loaded.name, {**loaded.files.files, **task.assets})
+        loaded = spec.learn(passes, tokenizer) if spec.learn else load_tokenizer(tokenizer)
+        encoder = spec.encoder(loaded, decoder.options)
+        kept = TokenizerFiles(loaded.name, {**loaded.files.files, **encoder.assets})
         fetch = _kept_in(folder, kept) if folder else workers.share(kept, files)
-
-        # An outside package's code can change unseen, so what it made is never reused.
-        outside = uuid.uuid4().hex if decoder.added or stream.task in tasks.registered else ""
-        try:
-            settings = [RULES_VERSION, kept.digest(), decoder.options.shaping(), outside]
-            identity = xxh3_128_hexdigest(msgspec.json.encode(settings))
-        except TypeError as error:
-            raise UsageError(
-                f"template_args and columns must be plain JSON values: {error}"
-            ) from None
-        job = Job(identity, decoder, kind.factory, kind.read, fetch, len(loaded.pieces))
+        job = Job(_identity(spec, decoder, kept), decoder, fetch, len(loaded.pieces))
 
         same_answers = SameEachPass()
 
         def chunks_of_pass(*, last: bool) -> Iterator[Chunk]:
-            if (resolve := kind.resolve) is None:
+            if (resolve := spec.resolve) is None:
                 return passes.chunks(last=last)
             # Before the keys are made, so that they cover the files that the records refer to.
             calls = (workers.call(decoder.resolve, c, resolve) for c in passes.chunks(last=last))
             return same_answers(workers.in_order(calls))
 
-        if options.dedupe:
+        if options["dedupe"]:
             kept_ones = (
-                workers.submit(kept_records, job, task, c) for c in chunks_of_pass(last=False)
+                workers.submit(kept_records, job, encoder, c) for c in chunks_of_pass(last=False)
             )
             passes.dedupe(passes.with_progress("Finding repeats", workers.in_order(kept_ones)))
         chunks = chunks_of_pass(last=True)
-        totals = Totals(stream.task, task, loaded.files.remarks)
-        yield Pipeline(stream, chunks, workers, job, task, loaded, kept, totals)
+        totals = Totals(spec, encoder, loaded.files.remarks)
+        yield Pipeline(stream, chunks, workers, job, encoder, loaded, kept, totals)
+
+
+def shaping(spec: TaskSpec, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the task's options that decide what a shard holds."""
+    declared = declared_in(spec.options)
+    return {name: options[name] for name, (_, each) in declared.items() if each.stage != "run"}
+
+
+def _identity(spec: TaskSpec, decoder: Decoder, tokenizer: TokenizerFiles) -> str:
+    """A hash of all that decides a chunk's shard. An option at its default is no part of it."""
+    options = changed(shaping(spec, decoder.options), declared_in(spec.options))
+    # An outside package's code can change unseen, so what it made is never reused.
+    outside = uuid.uuid4().hex if decoder.added or spec.name in registry.outside_tasks else ""
+    try:
+        settings = [RULES_VERSION, tokenizer.digest(), sorted(options.items()), outside]
+        return xxh3_128_hexdigest(msgspec.json.encode(settings))
+    except TypeError as error:
+        raise UsageError(f"Options must be plain JSON values: {error}") from None
 
 
 def home_of(files: TokenizerFiles) -> str:
@@ -136,16 +144,3 @@ def _read_back(folder: Folder, home: str, name: str, files: list[str]) -> Tokeni
     except FileNotFoundError:
         message = f"A worker cannot see {folder.name}. Build to storage that every node shares."
         raise UsageError(message) from None
-
-
-def _suited(options: Options, tokenizer: object) -> Options:
-    """The options with what a tokenizer for SMILES implies."""
-    name = getattr(tokenizer, "name", tokenizer)
-    if not isinstance(name, str) or name.partition(":")[0] != "smiles":
-        return options
-    if options.task not in (None, "molecules"):
-        raise UsageError(f"The tokenizer {name} is for molecules, not for {options.task}.")
-    # RDKit takes a thousand times as long over a molecule, so small files need sharing out too.
-    slow = options.fragments or options.canonical or options.validate or options.dedupe
-    size = max(options.shard_bytes // 16, 1) if slow else options.shard_bytes
-    return dataclasses.replace(options, task="molecules", shard_bytes=size)

@@ -7,7 +7,6 @@ needs a `__main__` guard.
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import gc
 import multiprocessing
@@ -17,20 +16,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import loky
 
-from tokenloom.building.workers import ONE_THREAD, Workers, own_tasks
-from tokenloom.errors import TokenloomError
+from tokenloom.building.workers import ONE_THREAD, Workers, own_encoders
+from tokenloom.core.errors import TokenloomError
 from tokenloom.reading.chunk import Chunk
 
 T = TypeVar("T")
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -54,7 +51,7 @@ def in_processes(count: int) -> Iterator[Workers]:
 
 
 class _Pool(Workers):
-    """Forked as late as can be: a rebuild may need none, and the others inherit the task."""
+    """Forked as late as can be: a rebuild may need none, and the others inherit the encoder."""
 
     def __init__(self, size: int) -> None:
         self._pool: Any = None
@@ -80,7 +77,6 @@ class _Pool(Workers):
         start: dict[str, Any] = {"env": ONE_THREAD}
         if _can_fork():
             start, self._forked = {"context": multiprocessing.get_context("fork")}, True
-            _keep_memory()
         arguments = os.getpid(), self.made if self._forked else {}
         return loky.ProcessPoolExecutor(
             self._size, initializer=_prepare, initargs=arguments, **start
@@ -109,22 +105,22 @@ def _can_fork() -> bool:
     return ours and len(os.listdir("/proc/self/task")) == 1
 
 
-def _keep_memory() -> None:
-    """Otherwise glibc hands each large array back to the system, and faults the next in again."""
-    with suppress(OSError, AttributeError):
-        mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+def keep_large_blocks() -> None:
+    """Have glibc reuse large arrays' memory, which it does once it has seen such a block freed.
+
+    Otherwise it hands each back to the system, and faults the next in again.
+    """
+    bytes(31 << 20)
 
 
 def _prepare(parent: int, made: Mapping[str, Any]) -> None:
-    own_tasks.update(made)
+    own_encoders.update(made)
     follow_parent(parent)
     # Records hold no cycles, so the collector would only walk them again and again.
     gc.set_threshold(200_000)
     gc.freeze()
     os.environ.update(ONE_THREAD)
-    _keep_memory()
+    keep_large_blocks()
     import_module("tokenloom.building.job")
 
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tokenloom.errors import Finding
+from tokenloom.core.errors import Finding
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.files import DEFINITION
 

@@ -12,12 +12,13 @@ from typing import Any
 
 import msgspec
 
+from tokenloom.building.encoder import Encoder
 from tokenloom.building.unknown import with_shares
-from tokenloom.errors import Finding
-from tokenloom.log import UNREAD_FILES
+from tokenloom.core.errors import Finding
+from tokenloom.core.log import UNREAD_FILES
+from tokenloom.core.spec import TaskSpec
 from tokenloom.records.unread import summed
 from tokenloom.store.manifest import Receipt
-from tokenloom.tasks.base import Task
 
 _COUNTS = "records", "rejected", "filtered", "examples", "tokens", "targets"
 
@@ -64,8 +65,8 @@ class Spool:
 
 
 class Totals:
-    def __init__(self, name: str, task: Task, remarks: Iterable[Finding]) -> None:
-        self._name, self._task, self._remarks = name, task, remarks
+    def __init__(self, spec: TaskSpec, encoder: Encoder, remarks: Iterable[Finding]) -> None:
+        self._spec, self._encoder, self._remarks = spec, encoder, remarks
         self._counts: Counter[str] = Counter()
         self._tallies: list[Finding] = []
         self.findings = Spool()
@@ -92,11 +93,14 @@ class Totals:
 
     @property
     def summary(self) -> dict[str, Any]:
-        return {"task": self._name, **self.counts}
+        return {"task": self._spec.name, **self.counts}
 
     def conclude(self) -> list[Finding]:
         """Add the findings about the whole input, and return them."""
-        tallies = (with_shares(each, self._counts) for each in summed(self._tallies, self._name))
-        found = [*self._remarks, *(self._task.review(tally, self._counts) for tally in tallies)]
+        tallies = (
+            with_shares(each, self._counts)
+            for each in summed(self._tallies, self._spec.key_advice())
+        )
+        found = [*self._remarks, *(self._encoder.review(tally, self._counts) for tally in tallies)]
         self.findings.extend(found)
         return found

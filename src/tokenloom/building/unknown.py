@@ -7,29 +7,30 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.errors import Finding
-from tokenloom.examples import Examples
-from tokenloom.log import Log
-from tokenloom.tasks.base import Task
+from tokenloom.building.encoder import Encoder
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import Finding
+from tokenloom.core.examples import Examples, ragged_of
+from tokenloom.core.log import Log
 
 _MESSAGE = "tokens that the vocabulary lacks: {count}"
 _LABELS = "unknown labels"
 _WORTH_A_WARNING = 0.01
 
 
-def count_unknown(task: Task, examples: Examples, lines: Array, log: Log) -> None:
+def count_unknown(encoder: Encoder, examples: Examples, lines: Array, log: Log) -> None:
     """`lines` are those of the records."""
-    if task.names_unknown_tokens or not (unknown := task.tokenizer.unknown_ids):
+    if encoder.names_unknown_tokens or not (unknown := encoder.tokenizer.unknown_ids):
         return
     found = np.isin(examples.ids.values, unknown)
     counts = Ragged(found, examples.ids.offsets).sums()
-    if (column := examples.columns.get("labels")) is None:
+    if (field := examples.schema.labels) is None:
         log.counts[_LABELS] += int(np.count_nonzero(found & examples.mask))
-    elif task.label_names is None:
-        labels = np.isin(column.flatten().to_numpy(), unknown)
-        log.counts[_LABELS] += int(np.count_nonzero(labels))
-        counts += Ragged.from_lengths(labels, column.value_lengths().to_numpy()).sums()
+    elif encoder.label_names is None:
+        labels = ragged_of(examples.columns[field.name])
+        own = Ragged(np.isin(labels.values, unknown), labels.offsets).sums()
+        log.counts[_LABELS] += int(own.sum())
+        counts += own
     log.counts["unknown tokens"] += int(np.count_nonzero(found))
     if counts.any():
         line = int(lines[examples.records[np.argmax(counts > 0)]])

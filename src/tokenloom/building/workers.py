@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tokenloom.tokenizers.files import TokenizerFiles, read_folder
 
 if TYPE_CHECKING:
+    from tokenloom.building.encoder import Encoder
     from tokenloom.building.job import Job
-    from tokenloom.tasks.base import Task
 
 T = TypeVar("T")
 
@@ -29,18 +29,20 @@ ONE_THREAD = {
 class Workers:
     ahead = 0
     """How many calls may be under way at once."""
-    made: Mapping[str, Task] = {}
-    """This process's task, by its job's identity."""
+    made: Mapping[str, Encoder] = {}
+    """This process's encoder, by its job's identity."""
 
     def call(self, function: Callable[..., T], *args: Any) -> Future[T]:
         return done(function(*args))
 
-    def submit(self, function: Callable[..., T], job: Job, task: Task, *args: Any) -> Future[T]:
-        """Run `function(job, task, *args)`. Another process makes its own `task`, once."""
+    def submit(
+        self, function: Callable[..., T], job: Job, encoder: Encoder, *args: Any
+    ) -> Future[T]:
+        """Run `function(job, encoder, *args)`. Another process makes its own encoder, once."""
         if not self.ahead:
-            return self.call(function, job, task, *args)
-        self.made = {job.identity: task}
-        return self.call(_with_own_task, function, job, *args)
+            return self.call(function, job, encoder, *args)
+        self.made = {job.identity: encoder}
+        return self.call(_with_own_encoder, function, job, *args)
 
     def share(self, files: TokenizerFiles, stack: ExitStack) -> Callable[[], TokenizerFiles]:
         """A small function that gives `files` in any worker, until `stack` closes."""
@@ -64,14 +66,14 @@ def done(value: T) -> Future[T]:
     return future
 
 
-own_tasks: dict[str, Task] = {}
+own_encoders: dict[str, Encoder] = {}
 
 
-def _with_own_task(function: Callable[..., T], job: Job, *args: Any) -> T:
-    if job.identity not in own_tasks:
-        own_tasks.clear()  # A cluster's worker may outlive many builds.
-        own_tasks[job.identity] = job.make_task()
-    return function(job, own_tasks[job.identity], *args)
+def _with_own_encoder(function: Callable[..., T], job: Job, *args: Any) -> T:
+    if job.identity not in own_encoders:
+        own_encoders.clear()  # A cluster's worker may outlive many builds.
+        own_encoders[job.identity] = job.make_encoder()
+    return function(job, own_encoders[job.identity], *args)
 
 
 def _read_from(folder: Path, name: str) -> TokenizerFiles:

@@ -4,6 +4,8 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Collection
+from contextlib import suppress
 
 import typer
 
@@ -21,18 +23,13 @@ from tokenloom.cli import (
     show,
     verify,
 )
-from tokenloom.cli.flags import TakingLists
+from tokenloom.cli.flags import TakingLists, with_flags
 from tokenloom.cli.output import reporting_errors
+from tokenloom.core import registry
+from tokenloom.core.errors import UsageError
+from tokenloom.core.spec import TaskSpec
 
-# Plain help: drawing it with Rich would double the time to start.
-app = typer.Typer(
-    help="Raw examples in, exactly labelled training batches out.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
+_COMMANDS = (
     build.build,
     check.check,
     show.show,
@@ -44,8 +41,7 @@ for command in (
     explore.explore,
     convert.convert,
     export.export,
-):
-    app.command(cls=TakingLists)(reporting_errors(command))
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -54,13 +50,31 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: bool = typer.Option(
         False, "--version", callback=_print_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
     pass
+
+
+def make_app(specs: Collection[TaskSpec]) -> typer.Typer:
+    """The commands, with a flag for each option of these tasks."""
+    # Plain help: drawing it with Rich would double the time to start.
+    made = typer.Typer(
+        help="Raw examples in, exactly labelled training batches out.",
+        callback=_options,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in _COMMANDS:
+        made.command(cls=TakingLists)(reporting_errors(with_flags(command, specs)))
+    return made
+
+
+app = make_app(registry.built_in().values())
 
 
 def main() -> None:
@@ -74,4 +88,12 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    app(prog_name="tokenloom")
+    if sys.argv[1:2] in (["build"], ["check"], ["convert"], ["score"]):
+        with suppress(UsageError):  # The command reports it, as it does any other.
+            registry.load_plugins()
+    whole = (
+        make_app((registry.built_in() | registry.outside_tasks).values())
+        if registry.outside_tasks
+        else app
+    )
+    whole(prog_name="tokenloom")

@@ -8,7 +8,7 @@ from tokenloom.cli.flags import AsJson, Sources, Tokenizer, tokenizer_of, with_o
 from tokenloom.cli.output import describe_counts, list_findings, print_json, say
 
 
-@with_options("read", "encode", "run")
+@with_options()
 def build(
     sources: Sources,
     tokenizer: Tokenizer,

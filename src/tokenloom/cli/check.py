@@ -8,13 +8,13 @@ import typer
 import tokenloom
 from tokenloom.cli.flags import AsJson, Sources, Tokenizer, tokenizer_of, with_options
 from tokenloom.cli.output import Sampler, describe_counts, print_finding, print_json, say
-from tokenloom.errors import Finding
+from tokenloom.core.errors import Finding
 
 _PLACES_SHOWN = 5
 _LEVELS = "error", "warning", "note"
 
 
-@with_options("read", "encode", "run")
+@with_options()
 def check(
     sources: Sources,
     tokenizer: Tokenizer,

@@ -1,19 +1,19 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 import tokenloom
 from tokenloom.cli.flags import AsJson, with_options
 from tokenloom.cli.output import list_findings, print_json, say
-from tokenloom.errors import plural
+from tokenloom.core.errors import plural
 
 
-@with_options("read", also=("on_error", "skip_damaged_files"))
+@with_options(
+    lambda name, option: option.stage == "read" or name in ("on_error", "skip_damaged_files"),
+    choices={"to": lambda spec: spec.writers},
+)
 def convert(
-    to: Annotated[
-        Literal["openai", "sharegpt", "mistral", "jsonl", "conll", "nemo-tar"],
-        typer.Option(help="The dialect to write, or tar shards."),
-    ],
+    to: Annotated[str, typer.Option(help="The dialect to write, or tar shards.")],
     out: Annotated[
         str,
         typer.Option(

@@ -5,7 +5,7 @@ import typer
 import tokenloom
 from tokenloom.cli.flags import AsJson, StorePath
 from tokenloom.cli.output import print_json, say
-from tokenloom.errors import plural
+from tokenloom.core.errors import plural
 
 
 def export(

@@ -1,19 +1,21 @@
-"""The arguments that commands share. A build's flags are made from the fields of `Options`."""
+"""The arguments that commands share. The rest are made from the options that tasks declare."""
 
-import dataclasses
 import functools
 import inspect
 import json
 import os
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, get_type_hints
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand
 
-from tokenloom.errors import UsageError, quote
-from tokenloom.options import Options
+from tokenloom.core import registry
+from tokenloom.core.errors import UsageError, quote
+from tokenloom.core.options import Option
+from tokenloom.core.spec import TaskSpec
 
 Command = Callable[..., None]
 
@@ -30,15 +32,12 @@ Tokenizer = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
-_MAPPINGS = "columns", "template_args"
-LISTS = "target", "audio_tars"
-
 
 class TakingLists(TyperCommand):
-    """Lets a flag of `LISTS` take several values, as a shell's wildcard gives them."""
+    """Lets some flags take several values, as a shell's wildcard gives them."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        flags = ["--" + name.replace("_", "-") for name in LISTS]
+        flags = getattr(self.callback, "taking_several", ())
         spelled: list[str] = []
         for argument in args:
             if len(spelled) > 1 and spelled[-2] in flags and not argument.startswith("-"):
@@ -57,53 +56,80 @@ def tokenizer_of(given: list[str]) -> str | dict[str, str]:
     return named
 
 
-def with_options(*stages: str, also: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Give a command that takes `**options` a flag for each option of `stages`."""
-    chosen = [
-        entry
-        for entry in dataclasses.fields(Options)
-        if entry.metadata["stage"] in stages or entry.name in also
+def with_options(
+    wanted: Callable[[str, Option], bool] = lambda *_: True,
+    kind: str = "options",
+    choices: Mapping[str, Callable[[TaskSpec], Iterable[str]]] | None = None,
+) -> Callable[[Command], Command]:
+    """Mark a command that takes `**options`, for `with_flags` to give it the tasks' options.
+
+    `choices` gives, for a flag of its own, the values that each task adds.
+    """
+
+    def mark(command: Command) -> Command:
+        vars(command)["options"] = wanted, kind, choices or {}
+        return command
+
+    return mark
+
+
+def with_flags(command: Command, specs: Collection[TaskSpec]) -> Command:
+    if "options" not in vars(command):
+        return command
+    wanted, kind, choices = vars(command)["options"]
+    every = registry.declared(specs, kind)
+    declared = {
+        name: (_plain(hint), option)
+        for name, (hint, option) in every.items()
+        if wanted(name, option)
+    }
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        for name, (hint, _) in declared.items():
+            if get_origin(hint) is Mapping:
+                given[name] = _mapping(name, given[name] or [], get_args(hint)[1] is Any) or None
+        command(**given)
+
+    own = dict(inspect.signature(command).parameters)
+    del own["options"]
+    for name, offered in choices.items():
+        values = tuple(dict.fromkeys(value for spec in specs for value in offered(spec)))
+        flag = get_args(own[name].annotation)[1]
+        own[name] = own[name].replace(annotation=Annotated[Literal[values], flag])
+    parameters = [*own.values()] + [_parameter(name, *each) for name, each in declared.items()]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    vars(run)["taking_several"] = [
+        _flag(name) for name, (_, each) in declared.items() if each.takes_several
     ]
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**given: Any) -> None:
-            for name in _MAPPINGS:
-                if name in given:
-                    given[name] = _mapping(name, given[name] or []) or None
-            command(**given)
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        parameters = own + [_parameter(entry) for entry in chosen]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
-
-    return decorate
+    return run
 
 
-@functools.cache
-def _hints() -> dict[str, Any]:
-    return get_type_hints(Options)
+def _plain(hint: Any) -> Any:
+    """A declared type without its None and its bounds."""
+    while get_origin(hint) in (Union, UnionType, Annotated):
+        hint = get_args(hint)[0]
+    return hint
 
 
-def _parameter(entry: dataclasses.Field[Any]) -> inspect.Parameter:
-    hint = list[str] | None if entry.name in _MAPPINGS else _hints()[entry.name]
-    hint = {"labels": str | None, **dict.fromkeys((*LISTS, "context"), list[str] | None)}.get(
-        entry.name, hint
-    )
-    flag = typer.Option(
-        "--" + entry.name.replace("_", "-"),
-        help=entry.metadata["help"],
-        metavar=entry.metadata["metavar"],
-    )
-    kind = inspect.Parameter.KEYWORD_ONLY
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parameter(name: str, hint: Any, option: Option) -> inspect.Parameter:
+    repeats = get_origin(hint) in (Mapping, Sequence, list, tuple)
+    hint = option.flag or (list[str] if repeats else hint)
+    flag = typer.Option(_flag(name), help=option.help, metavar=option.metavar)
     return inspect.Parameter(
-        entry.name, kind, default=entry.default, annotation=Annotated[hint, flag]
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None if repeats else option.default,
+        annotation=Annotated[hint | None, flag],
     )
 
 
-def _mapping(name: str, entries: list[str]) -> dict[str, Any]:
+def _mapping(name: str, entries: list[str], as_json: bool) -> dict[str, Any]:
     """Each entry is a JSON object, or pairs such as `a=1,b=x`."""
     found: dict[str, Any] = {}
     for entry in entries:
@@ -114,9 +140,10 @@ def _mapping(name: str, entries: list[str]) -> dict[str, Any]:
         for pair in pairs if all("=" in pair for pair in pairs) else [entry]:
             key, equals, value = pair.partition("=")
             if not equals:
-                flag = "--" + name.replace("_", "-")
-                raise UsageError(f"{flag} takes NAME=VALUE or a JSON object, not {quote(entry)}.")
-            found[key.strip()] = _value(value) if name == "template_args" else value.strip()
+                raise UsageError(
+                    f"{_flag(name)} takes NAME=VALUE or a JSON object, not {quote(entry)}."
+                )
+            found[key.strip()] = _value(value) if as_json else value.strip()
     return found
 
 

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 import typer
 
-from tokenloom.errors import DataError, Finding, TokenloomError, UsageError, plural
+from tokenloom.core.errors import DataError, Finding, TokenloomError, UsageError, plural
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _ERRORS_SHOWN = 10

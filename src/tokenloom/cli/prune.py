@@ -1,7 +1,7 @@
 import tokenloom
 from tokenloom.cli.flags import AsJson, StorePath
 from tokenloom.cli.output import print_json, say
-from tokenloom.errors import plural
+from tokenloom.core.errors import plural
 
 
 def prune(store: StorePath, as_json: AsJson = False) -> None:

@@ -6,7 +6,7 @@ import typer
 import tokenloom
 from tokenloom.cli.flags import AsJson, StorePath
 from tokenloom.cli.output import harmless, print_json
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -64,7 +64,7 @@ def _describe(store: "Store", index: int) -> dict[str, Any]:
         for key, value in store[index].items()
     }
     tokens = store.tokenizer.token_texts(example["input_ids"])
-    if store.manifest.objective == "seq2seq":
+    if store.schema.labels_stand_apart and not store.label_names:
         tokens += store.tokenizer.token_texts(example["labels"])
     return {"index": index, **example, "tokens": tokens}
 

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
+from tokenloom.core.errors import plural
+from tokenloom.core.examples import IGNORE
 from tokenloom.display.markup import element, joined
 from tokenloom.display.passage import passage
-from tokenloom.display.tokens import tokens_of
-from tokenloom.errors import plural
-from tokenloom.examples import IGNORE
-
-if TYPE_CHECKING:
-    from tokenloom.loader.batch import Batch
-    from tokenloom.store.store import Store
+from tokenloom.display.tokens import Shown, tokens_of
 
 MOST_TOKENS = 2000
 _MOST_IN_A_BATCH = 6000
@@ -31,7 +27,7 @@ def card(title: object, facts: Sequence[object], *body: object) -> Markup:
 
 
 def example_card(
-    store: Store, example: Mapping[str, Any], number: int, most: int = MOST_TOKENS
+    store: Shown, example: Mapping[str, Any], number: int, most: int = MOST_TOKENS
 ) -> Markup:
     length, labelled = example["total_length"], int(np.sum(example["labels"] != IGNORE))
     facts = (
@@ -46,22 +42,13 @@ def example_card(
     )
 
 
-def side_lines(store: Store, example: Mapping[str, Any]) -> list[str]:
-    """A molecule's conditions, or a cloze item's options."""
-    lines = []
-    for name, value in example.get("context", {}).items():
-        names = store.context[name]
-        shown = "missing" if value is None else f"{value:g}" if names is None else names[value]
-        lines.append(f"{name}: {shown}")
-    if fragments := example.get("fragments"):
-        lines.append(f"fragments: {'  '.join(fragments)}")
-    for number, option in enumerate(example.get("options", ())):
-        lines.append(f"{'✓' if number == example['answer'] else '·'} {option}")
-    return lines
+def side_lines(store: Shown, example: Mapping[str, Any]) -> list[str]:
+    """What the task shows under an example."""
+    return list(store.spec.side_lines(store, example)) if store.spec.side_lines else []
 
 
-def batch_cards(batch: Batch, stores: Sequence[Store]) -> Markup:
-    """Each row's segments, read from the batch's own arrays."""
+def batch_cards(batch: Any, stores: Sequence[Shown]) -> Markup:
+    """Each row of a `Batch` with its segments, read from the batch's own arrays."""
     ids = np.array(batch["input_ids"].tolist())
     labels = np.array(batch["labels"].tolist()) if "labels" in batch else np.full_like(ids, IGNORE)
     rows: list[list[tuple[int, int, int, int]]] = [[] for _ in ids]
@@ -72,9 +59,11 @@ def batch_cards(batch: Batch, stores: Sequence[Store]) -> Markup:
     for row, segments in enumerate(rows[:_MOST_ROWS]):
         parts = []
         for store, number, start, length in segments:
-            own = {"input_ids": ids[row, start:][:length], "labels": labels[row, start:][:length]}
-            if batch.objective == "seq2seq":
+            own = {"input_ids": ids[row, start:][:length]}
+            if stores[store].schema.labels_stand_apart:
                 own["labels"] = labels[row][labels[row] != IGNORE]
+            else:
+                own["labels"] = labels[row, start:][:length]
             source = f"store {store}, " * (len(stores) > 1)
             title = element(
                 "div", "tl-side", f"{source}example {number:,}, from position {start:,}"

@@ -11,16 +11,16 @@ from zlib import crc32
 
 from markupsafe import Markup
 
+from tokenloom.core.errors import plural
 from tokenloom.display.markup import element, joined
 from tokenloom.display.tokens import Token
-from tokenloom.errors import plural
-from tokenloom.tags import OUTSIDE, split_tag
 
 _NOT_PLAIN = re.compile(r"([^ -~])")
 _SIGNS = {"\n": "↵", "\t": "⇥", "\r": "␍"}
 # Joiners are part of the spelling of emoji and of many scripts.
 _JOINERS = "\u200c\u200d"
 _USUAL_HUES = {"PER": 215, "LOC": 150, "ORG": 280, "MISC": 45}
+_NO_CLASS = "O"
 _HOTTEST_LOSS = 12
 
 
@@ -38,13 +38,13 @@ def passage(tokens: Sequence[Token], length: int | None = None) -> Markup:
 
 
 def tag_chip(tag: str, classes: str = "") -> Markup:
-    colour = None if tag == OUTSIDE else f"--hue:{hue_of(tag)}"
+    colour = None if tag == _NO_CLASS else f"--hue:{hue_of(tag)}"
     return element("span", f"tl-tag {classes}".strip(), tag, style=colour)
 
 
 def hue_of(tag: str) -> int:
     """One hue for each type, whatever its prefix, and the same on every page."""
-    kind = split_tag(tag)[1]
+    kind = re.sub("^[BIESLU]-", "", tag)
     return _USUAL_HUES.get(kind, 40 + crc32(kind.encode(errors="replace")) % 280)
 
 
@@ -85,7 +85,7 @@ def _word(tokens: list[Token]) -> Markup:
 def _chips(token: Token) -> list[Markup]:
     if token.tag and token.prediction:
         return [tag_chip(token.tag), tag_chip(token.prediction, "tl-predicted")]
-    return [tag_chip(token.tag)] if token.tag and token.tag != OUTSIDE else []
+    return [tag_chip(token.tag)] if token.tag and token.tag != _NO_CLASS else []
 
 
 def _token(token: Token, tag: str | None) -> Markup:
@@ -94,7 +94,7 @@ def _token(token: Token, tag: str | None) -> Markup:
     if token.loss is not None:
         classes.append("tl-heat")
         colour = f"--heat:{min(math.sqrt(max(token.loss, 0) / _HOTTEST_LOSS), 1):.2f}"
-    elif tag and tag != OUTSIDE:
+    elif tag and tag != _NO_CLASS:
         classes.append("tl-typed")
         colour = f"--hue:{hue_of(tag)}"
     elif tag or token.labelled:

@@ -2,19 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from tokenloom.examples import IGNORE
+import numpy as np
 
-if TYPE_CHECKING:
-    from tokenloom.store.store import Store
+from tokenloom.core.examples import IGNORE
+from tokenloom.core.schema import Field, Schema
+from tokenloom.core.spec import TaskSpec
+from tokenloom.tokenizers.base import Tokenizer
+
+
+class Shown(Protocol):
+    """What is needed of a store to show its examples."""
+
+    schema: Schema
+
+    @property
+    def spec(self) -> TaskSpec: ...
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    @property
+    def label_names(self) -> list[str] | None: ...
 
 
 @dataclass(frozen=True)
 class Token:
-    """`width` counts the positions that it stands for: a clip's slots are shown as one."""
+    """`width` counts the positions that it stands for: a span may be shown as one."""
 
     position: int
     text: str
@@ -31,16 +48,19 @@ class Token:
 
 
 def tokens_of(
-    store: Store, example: Mapping[str, Any], most: int | None = None, focus: int | None = None
+    store: Shown, example: Mapping[str, Any], most: int | None = None, focus: int | None = None
 ) -> list[Token]:
     """Past `most` tokens: those around `focus`, or else the first and the last.
 
     A decoder's labels follow the encoder's tokens.
     """
-    ids, labels = (example[key].tolist() for key in ("input_ids", "labels"))
-    if store.manifest.objective == "seq2seq":
-        ids, labels = ids + labels, [IGNORE] * len(ids) + labels
-    words = list(example.get("word_ids", ()))
+    schema, ids = store.schema, example["input_ids"].tolist()
+    labels = np.asarray(example["labels"]).tolist()
+    if schema.labels_stand_apart:
+        decoded = labels if isinstance(labels, list) and not store.label_names else []
+        ids, labels = ids + decoded, [IGNORE] * len(ids) + decoded
+    numbered = schema.with_role("word-index")
+    words = list(example.get(numbered.name, ())) if numbered else []
     later = {n for n in range(1, len(words)) if words[n] == words[n - 1] >= 0}
     names, special = store.label_names, set(store.tokenizer.special.values())
     tokens = [
@@ -52,13 +72,16 @@ def tokens_of(
             names[labels[position]] if names and labels[position] != IGNORE else None,
             continues=position in later,
         )
-        for span in _spans(len(ids), most or len(ids), focus)
-        for position, text in enumerate(store.tokenizer.token_texts(ids[span]), span.start)
+        for part in _parts(len(ids), most or len(ids), focus)
+        for position, text in enumerate(store.tokenizer.token_texts(ids[part]), part.start)
     ]
-    return _with_clips(tokens, example.get("clips", ()))
+    for field in schema.at("span") if store.spec.span_text else ():
+        for span in example.get(field.name, ()):
+            tokens = _as_one(tokens, span, field, store.spec)
+    return tokens
 
 
-def _spans(length: int, most: int, focus: int | None) -> list[slice]:
+def _parts(length: int, most: int, focus: int | None) -> list[slice]:
     if length <= most:
         return [slice(0, length)]
     if focus is None:
@@ -67,13 +90,14 @@ def _spans(length: int, most: int, focus: int | None) -> list[slice]:
     return [slice(start, start + most)]
 
 
-def _with_clips(tokens: list[Token], clips: Sequence[Mapping[str, Any]]) -> list[Token]:
-    for clip in clips:
-        first, slots = clip["first_slot"], clip["slots"]
-        name = f"[♪ {clip['duration']:.2f} s, {slots} slots]"
-        tokens = [
-            replace(token, text=name, width=slots) if token.position == first else token
-            for token in tokens
-            if not first < token.position < first + slots
-        ]
-    return tokens
+def _as_one(
+    tokens: list[Token], span: Mapping[str, Any], field: Field, spec: TaskSpec
+) -> list[Token]:
+    assert field.span is not None
+    assert spec.span_text is not None
+    first, width = (span[key] for key in field.span)
+    return [
+        replace(token, text=spec.span_text(span), width=width) if token.position == first else token
+        for token in tokens
+        if not first < token.position < first + width
+    ]

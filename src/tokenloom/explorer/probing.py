@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -12,39 +11,36 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.arrays import Array
 from tokenloom.building.build import build
-from tokenloom.errors import UsageError
+from tokenloom.core.arrays import Array
+from tokenloom.core.errors import UsageError
+from tokenloom.core.extras import require
 from tokenloom.explorer.subject import Subject
-from tokenloom.extras import require
+from tokenloom.explorer.task_views import views_of
 from tokenloom.scoring.model import Model
 from tokenloom.scoring.score import score
+from tokenloom.scoring.scorer import scorer_of
 from tokenloom.training.models import evaluating
-
-_WORD = re.compile(r"[^\s.,;:!?()\[\]{}\"“”]+(?:[.,:][^\s.,;:!?()\[\]{}\"“”]+)*|\S")
-_KEPT_OPTIONS = "labels", "template_args", "template_date", "history", "stop_token", "max_length"
 
 
 def load_model(subject: Subject) -> Model:
     try:
-        return Model(subject.model or subject.run.manifest.model, subject.store, None, None, None)
+        kind = scorer_of(subject.task).model_kind(subject.store)
+        return Model(
+            subject.model or subject.run.manifest.model, kind, subject.store, None, None, None
+        )
     except UsageError as error:
         if "extra" in str(error) or subject.found_store is None:
             raise
         raise UsageError(f"{error}\nName the model: tokenloom explore RUN --model M") from None
 
 
-def words_of(text: str) -> list[str]:
-    """Split at spaces, and around punctuation that is not inside a word."""
-    return _WORD.findall(text)
-
-
 @contextmanager
 def probed(subject: Subject, model: Model, record: dict[str, Any]) -> Iterator[Subject]:
     """A run of one record, made as the subject's was."""
     stated = subject.store.manifest.options
-    options = {name: stated.get(name) for name in _KEPT_OPTIONS}
-    settings: dict[str, Any] = subject.run.manifest.options | {"hidden_states": False}
+    options: Any = {name: stated.get(name) for name in views_of(subject.task).probe_options}
+    settings = subject.run.manifest.options
     with tempfile.TemporaryDirectory() as folder:
         store = build(
             [record], tokenizer=subject.store.tokenizer, out=Path(folder, "store"), **options

@@ -6,13 +6,14 @@ import os
 
 from markupsafe import Markup
 
+from tokenloom.core.errors import UsageError
 from tokenloom.display.cards import example_card
 from tokenloom.display.markup import element, joined
-from tokenloom.errors import UsageError
 from tokenloom.explorer.queries.losses import ranked
 from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.task_views import views_of
 from tokenloom.explorer.views import summaries
-from tokenloom.explorer.views.parts import heading, style, tiles
+from tokenloom.explorer.views.parts import heading, style
 from tokenloom.explorer.views.scored import scored_cards
 from tokenloom.store.files import local_path, write_whole
 
@@ -43,18 +44,12 @@ def write_report(subject: Subject, out: str | os.PathLike[str]) -> None:
 
 
 def _of_run(subject: Subject) -> Markup:
-    run = subject.run
-    parts = [summaries.headline(run), summaries.by_file(run)]
-    if subject.task == "tagging":
-        parts += [heading("By type", "Strict: only B- opens an entity.", 3), summaries.by_type(run)]
-        errors = {kind.title(): count for kind, count in run.metrics["errors"].items()}
-        parts += [heading("Errors by kind", level=3), tiles(errors)]
-        parts += [heading("Confusion", "Counts of words.", 3), summaries.confusion(run)]
+    run, views = subject.run, views_of(subject.task)
+    parts = [summaries.headline(run), *views.details(run, lambda label, options: options[0])]
+    if "confusion" in run.metrics:
+        parts += [heading("Confusion", f"Counts of {views.unit}.", 3), summaries.confusion(run)]
     worst = ranked(run, limit=_EXAMPLES).rows["example"].to_pylist()
-    about = "The redder a token, the higher its loss. Point at one for its figures."
-    parts.append(
-        heading(f"The {len(worst)} worst examples", None if subject.task == "cloze" else about, 3)
-    )
+    parts.append(heading(f"The {len(worst)} worst examples", views.legend, 3))
     return joined([*parts, *scored_cards(subject, worst)])
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
+from tokenloom.core.extras import require
 from tokenloom.explorer.subject import Subject
-from tokenloom.extras import require
 
 HOST = "127.0.0.1"
 _USUAL_PORTS = range(8501, 8601)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokenloom.errors import DataError, UsageError
+from tokenloom.core.errors import DataError, UsageError
 from tokenloom.explorer.queries.database import sql
 from tokenloom.scoring.run import Run
 from tokenloom.store.store import Store

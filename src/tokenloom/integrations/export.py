@@ -9,16 +9,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.errors import UsageError
-from tokenloom.examples import IGNORE
-from tokenloom.extras import require
+from tokenloom.core.errors import UsageError
+from tokenloom.core.examples import IGNORE
+from tokenloom.core.extras import require
+from tokenloom.core.options import check_names
 from tokenloom.integrations.megatron import paths_for, write_megatron
-from tokenloom.options import check_names
 from tokenloom.store.files import local_path, new_folder, replacing
 from tokenloom.store.shard import to_arrow
 from tokenloom.store.store import Store
-
-_SCHEMA = pa.schema({"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.int32())})
 
 
 def export(
@@ -32,8 +30,10 @@ def export(
     writers = {"parquet": _parquet, "datasets": _datasets, "megatron": write_megatron}
     check_names([to], writers, "format")
     store, path = store if isinstance(store, Store) else Store(store), local_path(out)
-    if store.task == "speech":
-        raise UsageError(f"{to.title()} would hold the slots without their audio. Use the loader.")
+    for field in store.schema.at("span"):
+        raise UsageError(
+            f"{to.title()} would hold the slots without their {field.name}. Use the loader."
+        )
     sources = {shard.source for shard in store.manifest.shards if os.path.exists(shard.source)}
     for file in paths_for(path) if to == "megatron" else [path]:
         inside = Path(store.location).resolve() in file.resolve().parents
@@ -50,7 +50,7 @@ def _parquet(store: Store, path: Path) -> None:
 
     with (
         replacing(path) as partial,
-        pq.ParquetWriter(partial, _SCHEMA, compression="zstd") as writer,
+        pq.ParquetWriter(partial, _schema(store), compression="zstd") as writer,
     ):
         for batch in _batches(store):
             writer.write_batch(batch)
@@ -59,7 +59,7 @@ def _parquet(store: Store, path: Path) -> None:
 def _datasets(store: Store, path: Path) -> None:
     datasets = require("datasets", "datasets", "--to datasets")
     with new_folder(path) as partial:
-        with pa.ipc.new_stream(whole := str(partial / "whole.arrow"), _SCHEMA) as writer:
+        with pa.ipc.new_stream(whole := str(partial / "whole.arrow"), _schema(store)) as writer:
             for batch in _batches(store):
                 writer.write_batch(batch)
         datasets.Dataset.from_file(whole).save_to_disk(partial / "saved")
@@ -69,17 +69,28 @@ def _datasets(store: Store, path: Path) -> None:
         (partial / "saved").rmdir()
 
 
+def _schema(store: Store) -> pa.Schema:
+    """The ids, the labels, and every other field that a batch would have."""
+    kinds = dict.fromkeys(("input_ids", "labels"), pa.list_(pa.int32()))
+    for field in store.schema:
+        if (is_labels := field.role == "labels") or field.padding is not None:
+            kind = pa.from_numpy_dtype(field.batch_type.replace("int64", "int32"))
+            kinds["labels" if is_labels else field.name] = pa.list_(kind) if field.is_list else kind
+    return pa.schema(kinds)
+
+
 def _batches(store: Store) -> Iterator[pa.RecordBatch]:
+    schema = _schema(store)
     for examples in store.by_shard():
         offsets = to_arrow(examples.ids.offsets.astype(np.int32))
         ids = examples.ids.values.astype(np.int32)
-        labels = examples.columns.get("labels")
-        if labels is None:
-            labels = pa.ListArray.from_arrays(
-                offsets, to_arrow(np.where(examples.mask, ids, np.int32(IGNORE)))
-            )
-        lists = [
-            pa.ListArray.from_arrays(offsets, to_arrow(ids)),
-            labels.cast(_SCHEMA.field("labels").type),
-        ]
-        yield pa.RecordBatch.from_arrays(lists, schema=_SCHEMA)
+        columns = {
+            **examples.columns,
+            "input_ids": pa.ListArray.from_arrays(offsets, to_arrow(ids)),
+        }
+        if labels := store.schema.labels:
+            columns["labels"] = columns[labels.name]
+        else:
+            own = np.where(examples.mask, ids, np.int32(IGNORE))
+            columns["labels"] = pa.ListArray.from_arrays(offsets, to_arrow(own))
+        yield pa.record_batch([columns[each.name].cast(each.type) for each in schema], schema)

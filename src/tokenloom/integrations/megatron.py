@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tokenloom.arrays import offsets_of
-from tokenloom.errors import TokenloomWarning, UsageError
+from tokenloom.core.arrays import offsets_of
+from tokenloom.core.errors import TokenloomWarning, UsageError
 from tokenloom.store.files import replacing
 from tokenloom.store.store import Store
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tokenloom.errors import TokenloomWarning, UsageError, plural
-from tokenloom.extras import require
-from tokenloom.loader.batch import Batch
+from tokenloom.core.errors import TokenloomWarning, UsageError, plural
+from tokenloom.core.extras import require
 from tokenloom.loader.loader import Loader
+from tokenloom.training.batch import Batch
 
 if TYPE_CHECKING:
     import torch

@@ -1,6 +1,7 @@
 """Order, mix, pack, bucket and collate.
 
-Planning is a function of lengths and a position, and reads no token: `packing` and `bucketing`
-make shapes from a histogram, `plans` deals examples into them, `lane` lays a source's epochs end
-to end, and `schedule` cuts that into steps. Only `collate` touches the shards.
+Planning is a function of costs and a position. `groups` says what there is to place, `packing` and
+`bucketing` make shapes from a histogram of its costs, and `plans` deals the groups into them.
+`streams` lays a source's epochs end to end, and `schedule` cuts those into steps. Only then does
+`pieces` read tokens, for `collate` to lay out and a task's `steps` to add to.
 """

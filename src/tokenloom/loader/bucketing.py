@@ -5,7 +5,7 @@ Lengths 2, 2, 2, 14 with `max_tokens=30` give the batches [14, 2] and [2, 2].
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged, offsets_of, ranges
+from tokenloom.core.arrays import Array, Ragged, offsets_of, ranges
 from tokenloom.loader.shapes import Shapes
 
 

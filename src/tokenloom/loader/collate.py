@@ -1,119 +1,102 @@
-"""From a planned batch to its arrays. Only here are tokens read, and only the rank's own."""
+"""From a planned batch to its arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from tokenloom.arrays import Array, mask_of_spans, offsets_of
-from tokenloom.examples import IGNORE
-from tokenloom.loader.batch import Batch
-from tokenloom.loader.lane import EXAMPLE, LENGTH, SHARD, STORE, TOKEN
-from tokenloom.loader.plans import Batching
-from tokenloom.loader.schedule import Order
+from tokenloom.core.arrays import Array
+from tokenloom.core.examples import IGNORE
+from tokenloom.loader.pieces import EXAMPLE, STORE, PieceReader
+from tokenloom.loader.plans import RowRule
+from tokenloom.loader.schedule import BatchPlan
 from tokenloom.loader.transforms import Transforming
-from tokenloom.store.store import Store
+from tokenloom.training.batch import Batch
+from tokenloom.training.objectives.base import Objective
 
 
 @dataclass(frozen=True)
 class Collator:
-    stores: Sequence[Store]
-    batching: Batching
+    read: PieceReader
+    objective: Objective
+    rule: RowRule
     batch_size: int
-    seq_len: int | None
+    seed: int
     transforming: Transforming | None
 
-    def __call__(self, order: Order) -> Batch:
-        table = np.concatenate([group.table for group in order.groups] or [np.empty((0, 6), int)])
-        ids, labels = self._read(table)
-        lengths, step_targets = table[:, LENGTH], order.step_targets
-        columns: dict[str, list[Any]] = {}
+    def __call__(self, plan: BatchPlan) -> Batch:
+        table = plan.table
+        segments = self.objective.relabel(
+            self.read(table), lambda: self.read.keys(table, self.seed, plan.epochs)
+        )
+        added: dict[str, list[Any]] = {}
+        changed = False
         if self.transforming:
-            epochs = [group.epoch for group in order.groups for _ in group.table]
-            ids, labels, lengths, columns, changed = self.transforming.apply(
-                table, epochs, ids, labels
-            )
-
-        if self.batching == "pack":
-            pieces = [len(group.table) for group in order.groups]
-            pieces += [0] * (self.batch_size - len(pieces))
-        else:
-            rows = self.batch_size if self.batching == "pad" else max(len(table), 1)
-            pieces = [1] * len(table) + [0] * (rows - len(table))
-        grid = _Grid(lengths, pieces, self.seq_len if self.batching == "pack" else None)
+            segments, added, changed = self.transforming.apply(table, plan.epochs, segments)
+        lengths, packed = segments.ids.lengths, self.rule.batching == "pack"
+        grid = _Grid(lengths, self._pieces_in_rows(plan), self.rule.seq_len if packed else None)
 
         # One block for all three: allocators keep one large block for reuse, where they would hand
         # three smaller ones back to the system and fault them in again for every batch.
         block = np.empty((3, *grid.shape), np.int64)
-        pad_id = self.stores[0].manifest.tokenizer.pad_id
-        batch = Batch(
-            input_ids=grid.place(ids, pad_id, block[0]), labels=grid.place(labels, IGNORE, block[1])
-        )
-        if self.batching == "pack":
+        pad_id = self.read.stores[0].manifest.tokenizer.pad_id
+        batch = Batch(input_ids=grid.place(segments.ids.values, pad_id, block[0]))
+        for key, values in segments.beside_tokens.items():
+            is_labels = key == "labels"
+            padding = IGNORE if is_labels else self.read.fields[key].padding
+            batch[key] = grid.place(values, padding, block[1] if is_labels else None)
+        if packed:
             batch.update(position_ids=grid.positions(block[2]), use_cache=False)
         else:
-            batch["attention_mask"] = grid.place(np.ones(len(ids), bool), 0, block[2])
-        for name, values in columns.items():
-            batch[name] = self._column(name, values, grid, lengths)
+            batch["attention_mask"] = grid.place(
+                np.ones(len(segments.ids.values), bool), 0, block[2]
+            )
+        rows = len(table) if packed else grid.shape[0]
+        for key, listed in segments.apart.items():
+            field = self.read.fields[key]
+            blank = np.zeros([1] * field.is_list, field.batch_type)
+            batch[key] = _stacked(
+                listed, blank, rows, IGNORE if key == "labels" else field.padding
+            ).astype(blank.dtype)
+        for key, listed in added.items():
+            batch[key] = self._added(key, listed, grid, lengths, rows)
         batch.examples = list(
             zip(table[:, STORE].tolist(), table[:, EXAMPLE].tolist(), strict=True)
         )
-        batch.objective = self.stores[0].manifest.objective
+        batch.objective, batch.criterion = self.objective.name, self.objective
         batch.sizes, batch.places = grid.sizes, grid.places
-        batch.step_targets = None if self.transforming and changed else step_targets
+        batch.step_targets = None if changed else plan.step_targets
         return batch
 
-    def _read(self, table: Array) -> tuple[Array, Array]:
-        """The pieces' ids and labels, end to end."""
-        if not len(table):
-            return np.empty(0, np.int32), np.empty(0, np.int32)
-        tokens, bits, own = [], [], []
-        shards = [store.shards for store in self.stores]
-        for store, shard, start, length in table[:, [STORE, SHARD, TOKEN, LENGTH]].tolist():
-            data = shards[store][shard]
-            tokens.append(data.id_view[start : start + length])
-            bits.append(data.bit_view[start >> 3 : (start + length + 7) >> 3])
-            if data.labels is not None:
-                own.append(data.labels[start : start + length])
-        ids = np.frombuffer(b"".join(tokens), data.ids.dtype).astype(np.int32)
-        if own:
-            return ids, np.concatenate(own)
+    def _pieces_in_rows(self, plan: BatchPlan) -> list[int]:
+        """How many pieces each row of the arrays has. What the plan lacks is rows of padding."""
+        counts, lacking = [len(row.table) for row in plan.rows], self.batch_size - len(plan.rows)
+        return (counts if self.rule.batching == "pack" else [1] * sum(counts)) + [0] * lacking
 
-        # Whole bytes were read, so each piece's bits lie between a few of its neighbours'.
-        lengths, lead = table[:, LENGTH], table[:, TOKEN] & 7
-        unpacked = np.unpackbits(np.frombuffer(b"".join(bits), np.uint8), bitorder="little").view(
-            bool
-        )
-        starts = offsets_of((lead + lengths + 7) & ~7)[:-1] + lead
-        unpacked[starts] = False
-        bounds = np.stack([starts, starts + lengths], axis=1).ravel()
-        # The same as `np.where(labelled, ids, IGNORE)`, in a form that NumPy vectorises.
-        labels = ids - IGNORE
-        labels *= unpacked[mask_of_spans(bounds, len(unpacked))]
-        labels += IGNORE
-        return ids, labels
-
-    def _column(self, name: str, values: list[Any], grid: _Grid, lengths: Array) -> Any:
+    def _added(self, name: str, values: list[Any], grid: _Grid, lengths: Array, rows: int) -> Any:
         """A column that a transform added: beside the tokens, or with one entry an example."""
         assert self.transforming is not None
         sample = np.asarray(values[0] if values else self.transforming.sample[name])
         if sample.dtype.kind not in "biuf":
             return values
-        arrays = [np.asarray(value) for value in values]
-        if name in self.transforming.beside_tokens and [len(a) for a in arrays] == lengths.tolist():
-            return grid.place(np.concatenate(arrays or [sample[:0]]), 0)
-        rows = len(arrays) if self.batching == "pack" else grid.shape[0]
-        shape = np.max([array.shape for array in arrays or [sample]], axis=0).astype(int)
-        filled = [array.dtype for array in arrays if array.size] or [sample.dtype]
-        column = np.zeros((rows, *shape), np.result_type(*set(filled)))
-        for row, array in enumerate(arrays):
-            corner: Any = row, *map(slice, array.shape)
-            column[corner] = array
-        return column
+        if name in self.transforming.beside_tokens and list(map(len, values)) == lengths.tolist():
+            return grid.place(np.concatenate(values or [sample[:0]]), 0)
+        return _stacked(values, sample, rows, 0)
+
+
+def _stacked(values: list[Any], sample: Array, rows: int, padding: Any) -> Array:
+    """One entry an example, each as large as the largest. With none, `sample` gives the shape."""
+    arrays = [np.asarray(value) for value in values]
+    shape = np.max([array.shape for array in arrays or [sample]], axis=0).astype(int)
+    filled = [array.dtype for array in arrays if array.size] or [sample.dtype]
+    column = np.full((rows, *shape), padding, np.result_type(*set(filled)))
+    for row, array in enumerate(arrays):
+        corner: Any = row, *map(slice, array.shape)
+        column[corner] = array
+    return column
 
 
 class _Grid:
@@ -138,7 +121,7 @@ class _Grid:
         np.concatenate([counting[:size] for size in self.sizes], out=grid.reshape(-1))
         return grid
 
-    def place(self, values: Array, padding: int, grid: Array | None = None) -> Array:
+    def place(self, values: Array, padding: Any, grid: Array | None = None) -> Array:
         grid = np.empty(self.shape + values.shape[1:], values.dtype) if grid is None else grid
         if values.size == grid.size:
             grid[...] = values.reshape(grid.shape)

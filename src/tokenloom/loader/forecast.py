@@ -1,4 +1,4 @@
-"""What a run will see, worked out from its plan without reading a token."""
+"""What a run will see, worked out from its plan."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.errors import Finding
+from tokenloom.core.errors import Finding
 from tokenloom.loader import mixing
-from tokenloom.loader.lane import Lane
 from tokenloom.loader.loader import Loader
+from tokenloom.loader.streams import SourceStream
 
 MOST_EPOCHS = 4
-_GROUPS_AT_ONCE = 4096
 _MOST_TO_DRAW = 1_000_000
 
 
@@ -27,12 +26,12 @@ def forecast(loader: Loader, steps: int | None = None) -> dict[str, Any]:
     steps = steps or _steps_to_see_all(loader)
     sources: list[dict[str, Any]] = []
     findings = []
-    counts = _groups_taken(loader, steps)
-    for source, lane, cuts, count in zip(
-        loader.sources, loader.schedule.lanes, loader.cuts, counts, strict=True
+    counts = _rows_taken(loader, steps)
+    for source, stream, cuts, count in zip(
+        loader.sources, loader.schedule.streams, loader.cuts, counts, strict=True
     ):
-        seen = _seen(loader, lane, count)
-        epochs = count / lane.size
+        seen = _seen(loader, stream, count)
+        epochs = count / stream.size
         sources.append(
             {
                 "name": source.name,
@@ -65,16 +64,16 @@ def forecast(loader: Loader, steps: int | None = None) -> dict[str, Any]:
 def _steps_to_see_all(loader: Loader) -> int:
     schedule = loader.schedule
     weights = schedule.weights or (1,)
-    pairs = zip(schedule.lanes, weights, strict=True)
-    rows = max(-(-lane.size * sum(weights) // weight) for lane, weight in pairs if weight)
+    pairs = zip(schedule.streams, weights, strict=True)
+    rows = max(-(-stream.size * sum(weights) // weight) for stream, weight in pairs if weight)
     return -(-rows // schedule.step_size)
 
 
-def _groups_taken(loader: Loader, steps: int) -> list[int]:
+def _rows_taken(loader: Loader, steps: int) -> list[int]:
     schedule = loader.schedule
     if (weights := schedule.weights) is None:
         epochs, rest = divmod(steps, len(loader) // schedule.accumulate)
-        return [epochs * schedule.lanes[0].size + rest * schedule.step_size]
+        return [epochs * schedule.streams[0].size + rest * schedule.step_size]
     # The mixer starts afresh whenever every source has had exactly its share.
     rounds, rest = divmod(steps * schedule.step_size, sum(weights))
     if rest > _MOST_TO_DRAW:
@@ -83,27 +82,30 @@ def _groups_taken(loader: Loader, steps: int) -> list[int]:
     return [rounds * weight + drawn.count(source) for source, weight in enumerate(weights)]
 
 
-def _seen(loader: Loader, lane: Lane, count: int) -> Counter[str]:
-    """The tokens and labels in a lane's first `count` groups, and the room that they take."""
-    epochs, rest = divmod(count, lane.size)
-    seen = _in_epoch(loader, lane, epochs, rest)
+def _seen(loader: Loader, stream: SourceStream, count: int) -> Counter[str]:
+    """The tokens and labels in a stream's first `count` rows, and the room that they take."""
+    epochs, rest = divmod(count, stream.size)
+    seen = _in_epoch(loader, stream, epochs, rest)
     if epochs:
         seen.update(
-            {name: epochs * total for name, total in _in_epoch(loader, lane, 0, lane.size).items()}
+            {
+                name: epochs * total
+                for name, total in _in_epoch(loader, stream, 0, stream.size).items()
+            }
         )
     return seen
 
 
-def _in_epoch(loader: Loader, lane: Lane, epoch: int, count: int) -> Counter[str]:
+def _in_epoch(loader: Loader, stream: SourceStream, epoch: int, count: int) -> Counter[str]:
     seen: Counter[str] = Counter()
-    for start in range(0, count, _GROUPS_AT_ONCE):
-        groups = lane.plan.groups(
-            np.arange(start, min(start + _GROUPS_AT_ONCE, count)), lane.key(epoch)
-        )
-        lengths = lane.pieces.lengths[groups.values]
-        seen.update(tokens=int(lengths.sum()), labels=int(lane.pieces.targets[groups.values].sum()))
+    groups = stream.groups
+    for start in range(0, count, stream.page_size):
+        rows = stream.planned(epoch, start, min(start + stream.page_size, count))
+        costs, pieces = groups.costs[rows.values], groups.pieces_in(rows).values
+        tokens = stream.objective.sizes(groups.pieces.take(pieces))
+        seen.update(tokens=int(tokens.sum()), labels=int(stream.targets_of(pieces).sum()))
         if loader.batching == "pack":
-            seen["room"] += len(groups) * loader.grouping.room
+            seen["room"] += len(rows) * loader.rule.room
         elif loader.batching == "bucket":
-            seen["room"] += int(np.maximum.reduceat(lengths, groups.starts) @ groups.lengths)
+            seen["room"] += int(np.maximum.reduceat(costs, rows.starts) @ rows.lengths)
     return seen

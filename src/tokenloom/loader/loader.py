@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import math
 import operator
 import os
 import warnings
@@ -10,26 +10,31 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
-from tokenloom.audio.decoding import Moved
-from tokenloom.errors import DataError, TokenloomWarning, UsageError, quote
-from tokenloom.extras import require
+from tokenloom.core.errors import DataError, TokenloomWarning, UsageError, quote
+from tokenloom.core.extras import require
+from tokenloom.core.options import check_names
 from tokenloom.loader import state
-from tokenloom.loader.batch import Batch
 from tokenloom.loader.collate import Collator
-from tokenloom.loader.lane import Lane
 from tokenloom.loader.mixing import whole_weights
 from tokenloom.loader.overflow import Cuts, Overflow, fit_stores, refuse_too_much, warn_of
-from tokenloom.loader.plans import Batching, Grouping
+from tokenloom.loader.pieces import PieceReader
+from tokenloom.loader.plans import Batching, RowRule
 from tokenloom.loader.prefetch import prefetched
+from tokenloom.loader.prompts import PromptCollator
 from tokenloom.loader.ranks import find_rank
-from tokenloom.loader.schedule import Order, Position, Schedule
-from tokenloom.loader.sound import Sound
+from tokenloom.loader.schedule import BatchPlan, Position, Schedule
 from tokenloom.loader.sources import Describer, Shuffle, Stores, as_sources
+from tokenloom.loader.steps import BatchSetup, steps_for
+from tokenloom.loader.streams import SourceStream
 from tokenloom.loader.torch_workers import TorchWorkers, own_share, refuse_plain_trainer
 from tokenloom.loader.transforms import Chain, Transform, Transforming, as_steps, name_of
-from tokenloom.loader.whole_examples import ExampleCollator
-from tokenloom.options import check_names
+from tokenloom.store.store import Store
+from tokenloom.training.batch import Batch
+from tokenloom.training.objectives import BY_NAME, default_for
+from tokenloom.training.objectives.base import Objective
 from tokenloom.training.varlen import has_flash_kernel
+
+_LARGEST = 2**31 - 1
 
 
 class Loader:
@@ -70,41 +75,41 @@ class Loader:
         context_dropout: float | Mapping[str, float] = 0.0,
         varlen: bool | None = None,
         verify: bool = False,
+        objective: Objective | None = None,
+        **task_options: Any,
     ) -> None:
         seq_len, max_tokens = (
-            _optional("seq_len", seq_len, 2),
+            _optional("seq_len", seq_len, 2, _LARGEST),
             _optional("max_tokens", max_tokens, 2),
         )
         max_examples = _optional("max_examples", max_examples, 1)
         shuffle_window = _optional("shuffle_window", shuffle_window, 1)
         self.seq_len, self.prompts_only = seq_len, prompts_only
-        self.batch_size = _whole("batch_size", batch_size, 1)
-        self.accumulate = _whole("accumulate", accumulate, 1)
-        self.rank, self.world_size = find_rank(rank, _optional("world_size", world_size, 1))
+        self.batch_size = _whole("batch_size", batch_size, 1, _LARGEST)
+        self.accumulate = _whole("accumulate", accumulate, 1, _LARGEST)
+        self.rank, self.world_size = find_rank(
+            rank, _optional("world_size", world_size, 1, _LARGEST)
+        )
         check_names([overflow], get_args(Overflow), "overflow")
         check_names([tensors], ("numpy", "torch"), "tensors")
 
         self.sources = as_sources(stores, shuffle, seed, tags, verify=verify)
         self.stores = [store for source in self.sources for store in source.stores]
-        self.grouping = self._choose_grouping(batching, max_tokens, max_examples)
-        self.batching = self.grouping.batching
+        self.objective = _objective_for(self.stores, objective)
+        self.rule = self._choose_rule(batching, max_tokens, max_examples)
+        self.batching = self.rule.batching
         if varlen and self.batching != "pack":
             raise UsageError("varlen is for packed batches. Padded ones have an attention mask.")
         self._varlen = self.batching == "pack" and (
             has_flash_kernel() if varlen is None else varlen
         )
-        option, limit = "seq_len", seq_len
-        if max_tokens and max_tokens < (seq_len or max_tokens + 1):
-            option, limit = "max_tokens", max_tokens
+        self._read = PieceReader(self.stores)
         self.cuts: list[Cuts] = []
-        lanes = [
-            self._lane(n, limit, option, overflow, shuffle_window) for n in range(len(self.sources))
-        ]
-        warn_of(sum(self.cuts, Cuts()), limit or 0, option)
-
+        streams = [self._stream(n, overflow, shuffle_window) for n in range(len(self.sources))]
+        warn_of(sum(self.cuts, Cuts()), self.rule)
         weights = [source.weight for source in self.sources if source.weight is not None]
         self.schedule = Schedule(
-            lanes,
+            streams,
             whole_weights(weights) if weights else None,
             self.batch_size,
             self.world_size,
@@ -128,16 +133,25 @@ class Loader:
         self._worker_epoch: int | None = None
         self._restored = False
 
-        steps = as_steps(transform)
-        self._collate, self._sound = self._collator(steps, context_keys, context_dropout), None
-        if steps:
-            self._fixed["transforms"] = list(map(name_of, steps))
-        self._fixed |= getattr(self._collate, "settings", {})
+        if objective is not None and type(objective) is not BY_NAME.get(
+            self.stores[0].manifest.objective
+        ):
+            self._fixed["objective"] = repr(objective)
+        task_options |= {"sample_rate": sample_rate, "audio_root": audio_root}
+        task_options |= {"context_keys": context_keys, "context_dropout": context_dropout}
+        transforms = as_steps(transform)
+        self._steps = steps_for(
+            BatchSetup(
+                self.stores, self.rule, self.sources[0].seed, prompts_only, transforms, task_options
+            )
+        )
+        self._collate = self._collator(transforms)
+        self._settings = {
+            name: value for step in self._steps for name, value in step.settings.items()
+        }
+        if transforms:
+            self._settings["transforms"] = list(map(name_of, transforms))
         self.unknown_tokens: Counter[str] = Counter()
-        if any(store.task == "speech" for store in self.stores):
-            moved = None if audio_root is None else Moved(os.fspath(audio_root))
-            self._sound = Sound(self.stores, _whole("sample_rate", sample_rate, 1), moved)
-            self._fixed["sample_rate"] = self._sound.sample_rate
         self._prefetch, self._to_tensor, self._pin = _whole("prefetch", prefetch, 0), None, False
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')
@@ -156,7 +170,7 @@ class Loader:
         refuse_plain_trainer()
         if (place := self._workers.place) is None:
             self._workers.forget()
-            return self._serve(self.schedule.orders(self._position, self.rank), self._prefetch)
+            return self._serve(self.schedule.plans(self._position, self.rank), self._prefetch)
         if not self._restored or self._worker_epoch is None:
             if self._workers.next_epoch and self.endless:
                 message = "A mixture in a DataLoader with workers does not go on where it stopped."
@@ -168,7 +182,7 @@ class Loader:
         self._workers.started(self._worker_epoch)
         if self.epoch > self._worker_epoch:
             return iter(())
-        return self._serve(own_share(self.schedule.orders(self._position, self.rank), *place), 0)
+        return self._serve(own_share(self.schedule.plans(self._position, self.rank), *place), 0)
 
     @property
     def endless(self) -> bool:
@@ -195,12 +209,12 @@ class Loader:
                 "A DataLoader's workers have the loader's place, and this process does not. "
                 "Use torchdata's StatefulDataLoader and save its state, or use no workers."
             )
-        saved = state.save(self._position, self.schedule, self._fixed)
+        saved = state.save(self._position, self.schedule, self._fixed, self._settings)
         return saved if self._worker_epoch is None else saved | {"worker_epoch": self._worker_epoch}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume. `batch_size`, `world_size`, `accumulate` and the weights may have changed."""
-        self._move_to(state.restore(state_dict, self.schedule, self._fixed))
+        self._move_to(state.restore(state_dict, self.schedule, self._fixed, self._settings))
         if self._workers.place:
             self._worker_epoch, self._restored = state_dict.get("worker_epoch"), True
 
@@ -208,9 +222,9 @@ class Loader:
         self._position = position
         self._workers.forget()
 
-    def _serve(self, orders: Iterator[Order], ahead: int) -> Iterator[Batch]:
+    def _serve(self, plans: Iterator[BatchPlan], ahead: int) -> Iterator[Batch]:
         expected = self._position
-        for after, batch in prefetched(((each.after, self._make(each)) for each in orders), ahead):
+        for after, batch in prefetched(((each.after, self._make(each)) for each in plans), ahead):
             if self._position is not expected:
                 # Another iterator or a restored state has moved the loader: what was made is stale.
                 yield from self
@@ -229,10 +243,11 @@ class Loader:
             warnings.warn(message, TokenloomWarning, stacklevel=3)
         self.unknown_tokens.update(tokens)
 
-    def _make(self, order: Order) -> Batch:
-        batch = self._collate(order)
-        if self._sound:
-            self._sound.add_to(batch)
+    def _make(self, plan: BatchPlan) -> Batch:
+        batch = self._collate(plan)
+        for step in self._steps:
+            step.add_to(batch, plan)
+            batch.required_inputs = [*batch.required_inputs, *step.required_inputs]
         if self._varlen:
             batch.update(batch.varlen)
         batch.describe = Describer(self.sources)
@@ -241,39 +256,31 @@ class Loader:
             return batch.pin_memory()
         return batch.map(self._to_tensor) if self._to_tensor else batch
 
-    def _collator(
-        self,
-        steps: list[Transform],
-        keys: Sequence[str] | None,
-        dropout: float | Mapping[str, float],
-    ) -> Callable[[Order], Batch]:
-        seed, kinds = self.sources[0].seed, {store.task for store in self.stores}
-        plain = Collator(self.stores, self.batching, self.batch_size, self.seq_len, None)
-        if kinds == {"molecules"} and not self.prompts_only:
-            from tokenloom.loader.molecules.choosing import molecule_collator
+    def _collator(self, transforms: list[Transform]) -> Callable[[BatchPlan], Batch]:
+        for step in self._steps:
+            transforms = transforms if step.transforms is None else list(step.transforms)
+        function = Chain(transforms) if transforms else None
+        if function and (self.prompts_only or self.stores[0].schema.labels_stand_apart):
+            raise UsageError("A transform needs labels that run beside the ids.")
+        if self.prompts_only:
+            return PromptCollator(self.stores, self.batch_size if self.batching == "pad" else None)
+        seed = self.sources[0].seed
+        transforming = (
+            Transforming(function, self._read, self.objective, self.rule, seed)
+            if function
+            else None
+        )
+        return Collator(self._read, self.objective, self.rule, self.batch_size, seed, transforming)
 
-            return molecule_collator(plain, steps, seed, keys, dropout)
-        if keys or dropout or any(type(step).__module__ == "tokenloom.molecules" for step in steps):
-            raise UsageError("Conditions, Fragments and Randomize need stores of molecules alone.")
-        if self.prompts_only or self.stores[0].manifest.objective == "seq2seq":
-            if steps:
-                raise UsageError("A transform needs labels that run beside the ids.")
-            rows = self.batch_size if self.batching == "pad" else None
-            return ExampleCollator(self.stores, rows, self.prompts_only)
-        if not steps:
-            return plain
-        transforming = Transforming(Chain(steps), self.stores, seed, self.batching, self.seq_len)
-        return dataclasses.replace(plain, transforming=transforming)
-
-    def _choose_grouping(
+    def _choose_rule(
         self, batching: Batching | None, max_tokens: int | None, max_examples: int | None
-    ) -> Grouping:
+    ) -> RowRule:
         packs = all(store.manifest.batching == "pack" for store in self.stores)
         if self.prompts_only and (
             batching == "pack" or any(s.manifest.fit == "split" for s in self.stores)
         ):
             raise UsageError("Prompts cannot be packed, and plain text has none.")
-        packs = packs and not self.prompts_only
+        packs = packs and self.objective.packs and not self.prompts_only
         batching = batching or ("bucket" if max_tokens else "pack" if packs else "pad")
         check_names([batching], get_args(Batching), "batching")
         if batching != "bucket" and (max_tokens or max_examples):
@@ -286,44 +293,56 @@ class Loader:
             raise UsageError(
                 'Under "bucket" max_tokens sets the size. For a cap on rows, pass max_examples.'
             )
-        if batching == "pack" and self.stores[0].manifest.objective != "next-token":
+        if batching == "pack" and not self.objective.packs:
             raise UsageError("An encoder would attend across packed examples. Pad or bucket them.")
         if batching == "pack" and not self.seq_len:
             raise UsageError(
                 'Packing needs seq_len, the length of a row. Pass it, or batching="pad".'
             )
-        return Grouping(batching, max_tokens or self.seq_len or 0, max_examples)
+        return RowRule(batching, self.seq_len, max_tokens, max_examples)
 
-    def _lane(
-        self, number: int, limit: int | None, option: str, overflow: Overflow, window: int | None
-    ) -> Lane:
-        source = self.sources[number]
-        pieces, cuts = fit_stores(source.stores, limit, prompts=self.prompts_only)
-        refuse_too_much(source.stores, cuts, limit or 0, overflow, option)
-        if not len(pieces):
-            cause = f"None fits {option}={limit}." if cuts.left_out else "It is empty."
+    def _stream(self, number: int, overflow: Overflow, window: int | None) -> SourceStream:
+        source, rule = self.sources[number], self.rule
+        trained = None if self.prompts_only else self.objective
+        groups, cuts = fit_stores(source.stores, trained, rule)
+        refuse_too_much(source.stores, trained, rule, cuts, overflow)
+        if not len(groups):
+            cause = f"None fits {rule.limiting}={rule.limit}." if cuts.left_out else "It is empty."
             raise DataError.at(
                 source.name, "empty-source", f"the source has no example to serve\n{cause}"
             )
-        if source.weight is not None and cuts.labels == cuts.labels_lost and not self.prompts_only:
+        if source.weight is not None and cuts.labels == cuts.labels_lost and trained:
             raise DataError.at(source.name, "empty-source", "a source of the mixture has no labels")
         self.cuts.append(cuts)
         if source.shuffle and not window:
             source.warn_if_past_the_cache()
-        plan = self.grouping.plan(pieces.lengths, shuffle=source.shuffle, window=window)
+        plan = rule.plan(groups.costs, shuffle=source.shuffle, window=window)
         first = sum(len(earlier.stores) for earlier in self.sources[:number])
-        return Lane(source.stores, first, pieces, plan, source.seed if source.shuffle else None)
+        numbers, seed = (
+            range(first, first + len(source.stores)),
+            source.seed if source.shuffle else None,
+        )
+        return SourceStream(self._read, numbers, self.objective, groups, plan, seed)
 
 
-def _whole(name: str, value: Any, least: int) -> int:
+def _objective_for(stores: Sequence[Store], given: object) -> Objective:
+    objective = default_for(stores[0]) if given is None else given
+    if not isinstance(objective, Objective):
+        raise UsageError(
+            f"objective takes an instance of a class in tokenloom.objectives, not {quote(given)}."
+        )
+    return objective.for_stores(stores)
+
+
+def _whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if not hasattr(value, "__index__"):
         raise UsageError(f"{name} must be a whole number, not {quote(value)}.")
     if value < least:
         raise UsageError(f"{name} must be {least} or more, not {value}.")
-    if value >= 2**31 and name in ("seq_len", "batch_size", "accumulate", "world_size"):
+    if value > most:
         raise UsageError(f"{name}={value} is more than could ever be held.")
     return operator.index(value)
 
 
-def _optional(name: str, value: Any, least: int) -> int | None:
-    return None if value is None else _whole(name, value, least)
+def _optional(name: str, value: Any, least: int, most: float = math.inf) -> int | None:
+    return None if value is None else _whole(name, value, least, most)

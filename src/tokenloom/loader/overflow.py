@@ -9,10 +9,12 @@ from typing import Literal
 
 import numpy as np
 
-from tokenloom.arrays import Array, offsets_of
-from tokenloom.errors import DataError, TokenloomWarning, plural
-from tokenloom.fitting import FitRule, Pieces, fit
+from tokenloom.core.errors import DataError, TokenloomWarning, plural
+from tokenloom.core.overflow import Pieces
+from tokenloom.loader.groups import Groups, groups_of, prompts_of
+from tokenloom.loader.plans import RowRule
 from tokenloom.store.store import Store
+from tokenloom.training.objectives.base import NO_LIMIT, Objective
 
 Overflow = Literal["auto", "fit", "error"]
 
@@ -56,58 +58,56 @@ class Cuts:
 
 
 def fit_stores(
-    stores: Sequence[Store], limit: int | None, *, prompts: bool = False
-) -> tuple[Pieces, Cuts]:
-    """The pieces of the stores, whose examples are numbered end to end."""
+    stores: Sequence[Store], objective: Objective | None, rule: RowRule
+) -> tuple[Groups, Cuts]:
+    """The stores' groups, and what fitting them has cost. With no objective, their prompts."""
     parts, cuts = [], Cuts()
     for store in stores:
-        lengths, targets = store.lengths, store.targets
-        rule: FitRule = "whole" if prompts else store.manifest.fit
-        if store.manifest.objective == "seq2seq" and not prompts:
-            lengths = np.maximum(lengths, targets)
-        for long in np.flatnonzero(lengths > limit) if prompts and limit else ():
-            lengths[long] = store[long]["context_length"]
-        pieces = fit(rule, lengths, targets, limit or 2**32 - 1, store.replies)
-        parts.append(pieces)
-        cuts += _count(store, lengths, int(targets.sum()), pieces, limit)
-    if len(parts) == 1:
-        return parts[0], cuts
-    lengths = np.concatenate([part.lengths for part in parts])
-    targets = np.concatenate([part.targets for part in parts])
-    if all(part.examples is None for part in parts):
-        return Pieces(lengths, targets), cuts
-    firsts = offsets_of([len(store) for store in stores])
-    examples, starts = zip(*(part.locate(np.arange(len(part))) for part in parts), strict=True)
-    numbers = [local + first for local, first in zip(examples, firsts, strict=False)]
-    return Pieces(lengths, targets, np.concatenate(numbers), np.concatenate(starts)), cuts
+        groups = groups_of(store, objective, rule) if objective else prompts_of(store, rule)
+        parts.append(groups)
+        if groups.pieces.examples is None:
+            cuts += Cuts(labels=int(groups.pieces.targets.sum()))
+        else:
+            whole = (
+                objective.fit(store, NO_LIMIT)
+                if objective
+                else Pieces(store.lengths, store.targets)
+            )
+            cuts += _count(len(store), whole, groups.pieces)
+    return Groups.joined(parts, stores), cuts
 
 
-def _count(store: Store, lengths: Array, labels: int, pieces: Pieces, limit: int | None) -> Cuts:
-    if pieces.examples is None:
-        return Cuts(labels=labels)
-    long, lost = int(np.count_nonzero(lengths > limit)), labels - int(pieces.targets.sum())
-    if store.manifest.fit == "split":
-        return Cuts(split=long, labels_lost=lost, labels=labels)
-    left_out = len(lengths) - len(pieces)
-    return Cuts(0, long - left_out, left_out, lost, labels)
+def _count(examples: int, whole: Pieces, kept: Pieces) -> Cuts:
+    """`whole` are the pieces that there would be with no limit."""
+    labels, owners = int(whole.targets.sum()), whole.locate(np.arange(len(whole)))[0]
+    assert kept.examples is not None
+    counts = np.bincount(kept.examples, minlength=examples)[owners]
+    targets = np.bincount(kept.examples, kept.targets, examples)[owners]
+    kinds = counts > 1, (counts == 1) & (targets < whole.targets), counts == 0
+    split, shortened, left_out = (int(np.count_nonzero(kind)) for kind in kinds)
+    return Cuts(split, shortened, left_out, labels - int(kept.targets.sum()), labels)
 
 
 def refuse_too_much(
-    stores: Sequence[Store], cuts: Cuts, limit: int, overflow: Overflow, option: str
+    stores: Sequence[Store],
+    objective: Objective | None,
+    rule: RowRule,
+    cuts: Cuts,
+    overflow: Overflow,
 ) -> None:
-    """`option` is the name of the argument that set the limit."""
-    tolerated = _TOLERATED[overflow]
+    tolerated, option, limit = _TOLERATED[overflow], rule.limiting, rule.limit or 0
     if cuts.share_lost <= tolerated and not (overflow == "error" and cuts.left_out):
         return
-    longest = int(fit_stores(stores, None)[0].lengths.max())
-    enough = longest
+
+    def fitted(size: int) -> tuple[Groups, Cuts]:
+        return fit_stores(stores, objective, RowRule(rule.batching, size))
+
+    enough = longest = int(fitted(NO_LIMIT)[0].costs.max())
     if overflow == "auto":
         # Powers of two, and the halves between them.
         usual = sorted(base << shift for base in (2, 3) for shift in range(32))
         larger = (size for size in usual if limit < size < longest)
-        enough = next(
-            (n for n in larger if fit_stores(stores, n)[1].share_lost <= tolerated), longest
-        )
+        enough = next((size for size in larger if fitted(size)[1].share_lost <= tolerated), longest)
     raise DataError.at(
         ", ".join(store.name for store in stores),
         "overflow",
@@ -116,6 +116,8 @@ def refuse_too_much(
     )
 
 
-def warn_of(cuts: Cuts, limit: int, option: str) -> None:
+def warn_of(cuts: Cuts, rule: RowRule) -> None:
     if cuts:
-        warnings.warn(f"To fit {option}={limit}: {cuts}.", TokenloomWarning, stacklevel=3)
+        warnings.warn(
+            f"To fit {rule.limiting}={rule.limit}: {cuts}.", TokenloomWarning, stacklevel=3
+        )

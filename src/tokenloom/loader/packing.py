@@ -17,9 +17,9 @@ from itertools import count as naturals
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged, offsets_of
+from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.shuffling import key_of, scramble, shuffled
 from tokenloom.loader.shapes import Shapes
-from tokenloom.shuffling import key_of, scramble, shuffled
 
 _DRAWS = 512
 _CLOSING_TRIES = 12
@@ -37,11 +37,11 @@ def pack(lengths: Array, counts: Array, room: int) -> Shapes:
         more = min(stock.left[length] // used for length, used in uses.items())
         for length, used in uses.items() if more else ():
             stock.take(length, used * more)
-        slots = []
+        places = []
         for length in row:
-            slots.append(free[length])
+            places.append(free[length])
             free[length] += 1 + more
-        shapes.append(slots)
+        shapes.append(places)
         copies.append(1 + more)
     return Shapes.of(Ragged.from_lists(shapes, np.int64), copies, np.ones(len(copies), np.int64))
 

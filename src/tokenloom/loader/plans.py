@@ -1,6 +1,6 @@
-"""An epoch as a sequence of groups: packed rows, single padded rows, or whole bucketed batches.
+"""An epoch as a sequence of rows: packed rows, single padded rows, or whole bucketed batches.
 
-A plan is two methods, length and look-up, with no state. Any group of any epoch can be asked for,
+A plan is two methods, length and look-up, with no state. Any row of any epoch can be asked for,
 which is why resuming takes no time. A key of None means unshuffled.
 """
 
@@ -12,11 +12,11 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged, offsets_of
+from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.shuffling import key_of, permute, scramble, shuffled
 from tokenloom.loader.bucketing import bucket
 from tokenloom.loader.packing import pack, remix
 from tokenloom.loader.shapes import Shapes
-from tokenloom.shuffling import key_of, permute, scramble, shuffled
 
 Batching = Literal["pack", "pad", "bucket"]
 
@@ -29,64 +29,80 @@ _MOST_UNSHUFFLED_WINDOWS = 32
 class Plan(Protocol):
     def __len__(self) -> int: ...
 
-    def groups(self, numbers: Array, key: int | None) -> Ragged:
-        """The pieces of the groups `numbers`, which ascend, in the epoch of `key`."""
+    def rows(self, numbers: Array, key: int | None) -> Ragged:
+        """The groups of the rows `numbers`, which ascend, in the epoch of `key`."""
 
 
 @dataclass(frozen=True)
-class Grouping:
-    """`room` is a packed row's length, or a bucketed batch's `max_tokens`."""
+class RowRule:
+    """How groups are put into rows. Under "bucket", the planner's row is a whole batch."""
 
     batching: Batching
-    room: int = 0
+    seq_len: int | None = None
+    max_tokens: int | None = None
     max_examples: int | None = None
 
-    def plan(self, lengths: Array, *, shuffle: bool, window: int | None) -> Plan:
-        if not shuffle and not window and self.batching != "pad":
-            window = max(_UNSHUFFLED_WINDOW, -(-len(lengths) // _MOST_UNSHUFFLED_WINDOWS))
-        if window and window < len(lengths):
-            return _Windowed(lengths, window, self._whole)
-        return self._whole(lengths)
+    @property
+    def room(self) -> int:
+        """What the costs in a row may come to."""
+        return self.max_tokens or self.seq_len or 0
 
-    def _whole(self, lengths: Array) -> Plan:
-        return _Single(len(lengths)) if self.batching == "pad" else _Dealt(lengths, self)
+    @property
+    def limit(self) -> int | None:
+        """The most tokens in one example."""
+        return min(filter(None, (self.seq_len, self.max_tokens)), default=None)
+
+    @property
+    def limiting(self) -> str:
+        """The argument that sets `limit`."""
+        return "seq_len" if self.limit == self.seq_len else "max_tokens"
+
+    def plan(self, costs: Array, *, shuffle: bool, window: int | None) -> Plan:
+        if not shuffle and not window and self.batching != "pad":
+            window = max(_UNSHUFFLED_WINDOW, -(-len(costs) // _MOST_UNSHUFFLED_WINDOWS))
+        if window and window < len(costs):
+            return WindowedPlan(costs, window, self._whole)
+        return self._whole(costs)
+
+    def _whole(self, costs: Array) -> Plan:
+        return OneEachPlan(len(costs)) if self.batching == "pad" else HistogramPlan(costs, self)
 
 
 @dataclass(frozen=True)
-class _Single:
+class OneEachPlan:
     size: int
 
     def __len__(self) -> int:
         return self.size
 
-    def groups(self, numbers: Array, key: int | None) -> Ragged:
-        pieces = numbers if key is None else permute(numbers, self.size, key)
-        return Ragged(pieces, np.arange(len(pieces) + 1))
+    def rows(self, numbers: Array, key: int | None) -> Ragged:
+        groups = numbers if key is None else permute(numbers, self.size, key)
+        return Ragged(groups, np.arange(len(groups) + 1))
 
 
-class _Dealt:
-    """Shapes, into which the pieces of each length are dealt anew each epoch."""
+class HistogramPlan:
+    """Shapes, into which the groups of each cost are dealt anew each epoch."""
 
-    def __init__(self, lengths: Array, grouping: Grouping) -> None:
-        self._lengths, self._room = lengths, grouping.room
-        histogram = np.bincount(lengths)
+    def __init__(self, costs: Array, rule: RowRule) -> None:
+        self._costs, self._room = costs, rule.room
+        histogram = np.bincount(costs)
         distinct = np.flatnonzero(histogram)
         self._counts = histogram[distinct]
         self._starts = offsets_of(self._counts)
         self._shapes: Shapes
-        if grouping.batching == "pack":
-            self._shapes = pack(distinct, self._counts, grouping.room)
+        if rule.batching == "pack":
+            self._shapes = pack(distinct, self._counts, rule.room)
         else:
-            self._shapes = bucket(distinct, self._counts, grouping.room, grouping.max_examples)
-        few = len(lengths) <= min(_FEW_OF_A_LENGTH * len(distinct), _MOST_TO_REMIX)
-        self._remixes = few and grouping.batching == "pack"
-        self._by_length: Array | None = None
+            self._shapes = bucket(distinct, self._counts, rule.room, rule.max_examples)
+        few = len(costs) <= min(_FEW_OF_A_LENGTH * len(distinct), _MOST_TO_REMIX)
+        self._remixes = few and rule.batching == "pack"
+        self._by_cost: Array | None = None
         self._epoch: tuple[int | None, Ragged] | None = None
 
     def __len__(self) -> int:
         return len(self._shapes)
 
-    def groups(self, numbers: Array, key: int | None) -> Ragged:
+    def rows(self, numbers: Array, key: int | None) -> Ragged:
         if key is not None and not self._remixes:
             return self._deal(numbers, key)
         if (epoch := self._epoch) is None or epoch[0] != key:
@@ -94,44 +110,44 @@ class _Dealt:
             whole = (
                 _in_input_order(every)
                 if key is None
-                else remix(every, self._lengths, self._room, key)
+                else remix(every, self._costs, self._room, key)
             )
             epoch = self._epoch = key, whole
         return epoch[1].take(numbers)
 
     def _deal(self, numbers: Array, key: int | None) -> Ragged:
-        if self._by_length is None:
+        if self._by_cost is None:
             # On 16 bits NumPy's stable sort is a radix sort.
-            narrow = self._lengths.astype(np.min_scalar_type(self._lengths.max()), copy=False)
-            self._by_length = narrow.argsort(kind="stable").astype(np.min_scalar_type(len(narrow)))
-        slots = self._shapes.take(numbers if key is None else permute(numbers, len(self), key))
-        places = slots.values
+            narrow = self._costs.astype(np.min_scalar_type(self._costs.max()), copy=False)
+            self._by_cost = narrow.argsort(kind="stable").astype(np.min_scalar_type(len(narrow)))
+        shaped = self._shapes.take(numbers if key is None else permute(numbers, len(self), key))
+        places = shaped.values
         if key is not None:
             kinds = self._starts.searchsorted(places, "right") - 1
             starts = self._starts[kinds]
             places = starts + permute(places - starts, self._counts[kinds], scramble(kinds, key))
-        return Ragged(self._by_length[places].astype(np.int64), slots.offsets)
+        return Ragged(self._by_cost[places].astype(np.int64), shaped.offsets)
 
 
-def _in_input_order(groups: Ragged) -> Ragged:
-    """Each group's pieces in order, and the groups in the order of their first."""
-    owners = np.repeat(np.arange(len(groups)), groups.lengths)
-    tidy = Ragged(groups.values[np.lexsort((groups.values, owners))], groups.offsets)
+def _in_input_order(rows: Ragged) -> Ragged:
+    """Each row's groups in order, and the rows in the order of their first."""
+    owners = np.repeat(np.arange(len(rows)), rows.lengths)
+    tidy = Ragged(rows.values[np.lexsort((rows.values, owners))], rows.offsets)
     return tidy.take(tidy.values[tidy.starts].argsort())
 
 
-class _Windowed:
-    """Runs of neighbouring pieces, each planned by itself, and served one after another."""
+class WindowedPlan:
+    """Runs of neighbouring groups, each planned by itself, and served one after another."""
 
-    def __init__(self, lengths: Array, size: int, plan_of: Callable[[Array], Plan]) -> None:
-        self._lengths, self._size, self._plan_of = lengths, size, plan_of
+    def __init__(self, costs: Array, size: int, plan_of: Callable[[Array], Plan]) -> None:
+        self._costs, self._size, self._plan_of = costs, size, plan_of
         self._open: tuple[int, Plan] | None = None
-        self._sizes = np.array([len(self._plan(n)) for n in range(-(-len(lengths) // size))])
+        self._sizes = np.array([len(self._plan(n)) for n in range(-(-len(costs) // size))])
 
     def __len__(self) -> int:
         return int(self._sizes.sum())
 
-    def groups(self, numbers: Array, key: int | None) -> Ragged:
+    def rows(self, numbers: Array, key: int | None) -> Ragged:
         count = len(self._sizes)
         order = np.arange(count) if key is None else shuffled(count, key)
         firsts = offsets_of(self._sizes[order])
@@ -140,7 +156,7 @@ class _Windowed:
         for turn in np.unique(turns).tolist():
             window = int(order[turn])
             own_key = None if key is None else key_of(key, window)
-            found = self._plan(window).groups(numbers[turns == turn] - firsts[turn], own_key)
+            found = self._plan(window).rows(numbers[turns == turn] - firsts[turn], own_key)
             parts.append(Ragged(found.values + window * self._size, found.offsets))
         return Ragged.concatenate(parts)
 
@@ -148,6 +164,6 @@ class _Windowed:
         if (last := self._open) is None or last[0] != window:
             last = self._open = (
                 window,
-                self._plan_of(self._lengths[window * self._size :][: self._size]),
+                self._plan_of(self._costs[window * self._size :][: self._size]),
             )
         return last[1]

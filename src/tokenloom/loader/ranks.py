@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
-from tokenloom.errors import TokenloomWarning, UsageError, quote
+from tokenloom.core.errors import TokenloomWarning, UsageError, quote
 from tokenloom.reading.remote import is_url
 from tokenloom.store.cache import Cache
 from tokenloom.store.store import Store
@@ -19,11 +19,9 @@ StoreLike: TypeAlias = "Store | str | os.PathLike[str]"
 Stores: TypeAlias = "StoreLike | Sequence[StoreLike] | Mapping[Any, float]"
 Shuffle: TypeAlias = bool | Sequence[bool] | Mapping[Any, bool]
 
-_PER_TOKEN = "input_ids", "labels", "word_ids", "fragments_ids"
-
 
 @dataclass(frozen=True)
-class Source:
+class LoaderSource:
     """Stores that are joined. `weight` is None outside a mixture."""
 
     stores: tuple[Store, ...]
@@ -51,7 +49,7 @@ class Source:
 class Describer:
     """All that is known of an example but its tokens."""
 
-    sources: Sequence[Source]
+    sources: Sequence[LoaderSource]
 
     @property
     def stores(self) -> list[Store]:
@@ -59,13 +57,18 @@ class Describer:
 
     def __call__(self, number: int, example: int) -> dict[str, Any]:
         source, store = [(each, store) for each in self.sources for store in each.stores][number]
-        found = {key: value for key, value in store[example].items() if key not in _PER_TOKEN}
+        bulky = [
+            each.name for each in store.schema if each.level == "token" or each.role == "internal"
+        ]
+        found = {
+            k: v for k, v in store[example].items() if k not in ("input_ids", "labels", *bulky)
+        }
         return found | {"tags": source.tags}
 
 
 def as_sources(
     stores: Stores, shuffle: Shuffle, seed: Any, tags: Any, *, verify: bool
-) -> list[Source]:
+) -> list[LoaderSource]:
     weighted = list(stores.items()) if isinstance(stores, Mapping) else [(stores, None)]
     if isinstance(stores, Mapping):
         _check_weights(list(stores.values()))
@@ -82,7 +85,7 @@ def as_sources(
     if not all(hasattr(own, "__index__") for own in settings[1]):
         raise UsageError(f"seed must be a whole number, not {quote(seed)}.")
     sources = [
-        Source(_open(part, verify), weight, bool(flag), int(own_seed), own_tags or {})
+        LoaderSource(_open(part, verify), weight, bool(flag), int(own_seed), own_tags or {})
         for (part, weight), flag, own_seed, own_tags in zip(weighted, *settings, strict=True)
     ]
     every = [store for source in sources for store in source.stores]
@@ -133,7 +136,7 @@ def _check_vocabularies(stores: list[Store]) -> None:
         if next(kinds) != next(kinds):
             raise UsageError(
                 f"The labels of {stores[0].name} and {store.name} mean different things. For two "
-                "tagging stores, build the second with --labels and the path of the first."
+                "stores of classes, build the second with --labels and the path of the first."
             )
         if (other := store.manifest.tokenizer).digest != first.digest:
             raise UsageError(

@@ -8,17 +8,16 @@ from typing import Annotated, Any
 
 import msgspec
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
 from tokenloom.loader.schedule import Position, Schedule
 
 VERSION = 1
-_ALWAYS_SAVED = {"stores", "mixture", "seq_len", "batching", "shuffle", "seed"}
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Size = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class _State(msgspec.Struct):
+class _State(msgspec.Struct, omit_defaults=True):
     version: int
     fixed: dict[str, Any]
     """What decides the sequence of rows, and so may not change."""
@@ -29,9 +28,13 @@ class _State(msgspec.Struct):
     size: Size
     world_size: Size
     accumulate: Size
+    settings: dict[str, Any] = {}
+    """What else decides the batches. The first release kept none of it, so any may be absent."""
 
 
-def save(position: Position, schedule: Schedule, fixed: dict[str, Any]) -> dict[str, Any]:
+def save(
+    position: Position, schedule: Schedule, fixed: dict[str, Any], settings: dict[str, Any]
+) -> dict[str, Any]:
     state = _State(
         VERSION,
         fixed,
@@ -42,11 +45,14 @@ def save(position: Position, schedule: Schedule, fixed: dict[str, Any]) -> dict[
         schedule.size,
         schedule.world_size,
         schedule.accumulate,
+        settings,
     )
     return dict(msgspec.to_builtins(state))
 
 
-def restore(saved: Mapping[str, Any], schedule: Schedule, fixed: dict[str, Any]) -> Position:
+def restore(
+    saved: Mapping[str, Any], schedule: Schedule, fixed: dict[str, Any], settings: dict[str, Any]
+) -> Position:
     if (
         isinstance(saved, Mapping)
         and isinstance(version := saved.get("version"), int)
@@ -57,25 +63,23 @@ def restore(saved: Mapping[str, Any], schedule: Schedule, fixed: dict[str, Any])
         state = msgspec.convert(saved, _State)
     except msgspec.ValidationError as error:
         raise UsageError(f"This is not a loader's state: {error}.") from None
-    if not state.fixed.keys() >= _ALWAYS_SAVED:
-        raise UsageError("This is not a loader's state: it does not say what it was loading.")
-    # A state from before a setting was recorded cannot disagree about it.
+    then, now = settings | state.settings | state.fixed, state.settings | settings | fixed
     changes = [
-        f"{name} was {state.fixed[name]!r}, and is now {value!r}"
-        for name, value in fixed.items()
-        if state.fixed.get(name, value) != value
+        f"{name} was {then.get(name)!r}, and is now {now.get(name)!r}"
+        for name in now | then
+        if then.get(name) != now.get(name)
     ]
     if changes:
         raise UsageError(
             f"Cannot resume, since the batches would not be the same: {'; '.join(changes)}.\n"
             "Only batch_size, world_size, accumulate and the weights may change."
         )
-    if not len(state.cursors) == len(state.drawn) == len(schedule.lanes):
+    if not len(state.cursors) == len(state.drawn) == len(schedule.streams):
         raise UsageError("This is not a loader's state: it has no cursor for each source.")
 
     position = Position(tuple(state.cursors), tuple(state.drawn), state.batches)
     weights = tuple(state.weights) if state.weights else None
-    before = Schedule(schedule.lanes, weights, state.size, state.world_size, state.accumulate)
+    before = Schedule(schedule.streams, weights, state.size, state.world_size, state.accumulate)
     if before != schedule:
         if "worker_epoch" in saved:
             raise UsageError(

@@ -13,8 +13,8 @@ from itertools import islice
 from types import FrameType
 from typing import Any
 
-from tokenloom.errors import UsageError
-from tokenloom.loader.schedule import Order
+from tokenloom.core.errors import UsageError
+from tokenloom.loader.schedule import BatchPlan
 
 _MOST_WORKERS = 128
 _FRAMES_TO_FETCHER = 5
@@ -75,7 +75,7 @@ def refuse_plain_trainer() -> None:
         frame = frame and frame.f_back
 
 
-def own_share(orders: Iterator[Order], workers: int, worker: int) -> Iterator[Order]:
-    """A worker's orders. Each leads to the start of the next round, where all workers resume."""
-    while len(turn := list(islice(orders, workers))) > worker:
+def own_share(plans: Iterator[BatchPlan], workers: int, worker: int) -> Iterator[BatchPlan]:
+    """A worker's plans. Each leads to the start of the next round, where all workers resume."""
+    while len(turn := list(islice(plans, workers))) > worker:
         yield turn[worker]._replace(after=turn[-1].after)

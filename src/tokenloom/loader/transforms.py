@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tokenloom.arrays import Array, offsets_of
-from tokenloom.errors import UsageError, quote
-from tokenloom.examples import IGNORE
-from tokenloom.loader.lane import EXAMPLE, LENGTH, START, STORE
-from tokenloom.loader.plans import Batching
-from tokenloom.shuffling import key_of
-from tokenloom.store.store import Store
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import UsageError, quote
+from tokenloom.core.examples import IGNORE, Example, Segments
+from tokenloom.core.shuffling import key_of
+from tokenloom.loader.pieces import EXAMPLE, START, STORE, PieceReader
+from tokenloom.loader.plans import RowRule
+from tokenloom.training.objectives.base import Objective
 
-Example = dict[str, Any]
 Transform = Callable[[Example, np.random.Generator], Mapping[str, Any]]
 
 _TRIALS = 32
@@ -62,52 +61,43 @@ class Chain:
         return example
 
 
-class Transformed(NamedTuple):
-    ids: Array
-    labels: Array
-    lengths: Array
-    columns: dict[str, list[Any]]
-    changed: bool
-    """Whether the labels may differ from the stored ones, here or on another rank."""
-
-
 class Transforming:
     """Tries the function on a few examples first, so that all ranks agree on what it does."""
 
     def __init__(
-        self,
-        function: Transform,
-        stores: Sequence[Store],
-        seed: int,
-        batching: Batching,
-        seq_len: int | None,
+        self, function: Transform, read: PieceReader, objective: Objective, rule: RowRule, seed: int
     ) -> None:
-        self._function, self._stores, self._seed, self._batching = function, stores, seed, batching
-        self._seq_len = seq_len
+        self._function, self._stores, self._seed = function, read.stores, seed
+        self._batching, self._seq_len = rule.batching, rule.seq_len
+        self._shifts = objective.name == "next-token"
+        self._fields = [
+            k for k, each in read.fields.items() if each.level == "token" and k != "labels"
+        ]
+        self._own = {"input_ids", "labels", *self._fields}
         trials = [
             self._run(store[example], (number, example, 0), 0)
-            for number, store in enumerate(stores)
+            for number, store in enumerate(read.stores)
             for example in range(0, len(store), max(len(store) // _TRIALS, 1))
         ]
         self._changes = getattr(function, "changes_ids", False) or any(
             changed for _, changed in trials
         )
-        self.sample = {name: value for made, _ in trials for name, value in made.items()}
-        del self.sample["input_ids"], self.sample["labels"]
+        self.sample = {k: v for made, _ in trials for k, v in made.items() if k not in self._own}
         self.beside_tokens = {
             name
             for name in self.sample
             if all(np.shape(made.get(name, 0))[:1] == made["input_ids"].shape for made, _ in trials)
         }
 
-    def apply(self, table: Array, epochs: list[int], ids: Array, labels: Array) -> Transformed:
-        offsets, made, changed = offsets_of(table[:, LENGTH]), [], self._changes
+    def apply(
+        self, table: Array, epochs: list[int], segments: Segments
+    ) -> tuple[Segments, dict[str, list[Any]], bool]:
+        """The new segments, the added columns, and whether any rank's labels may have changed."""
+        offsets, made, changed = segments.ids.offsets, [], self._changes
+        beside = {"input_ids": segments.ids.values, **segments.beside_tokens}
         for piece, place in enumerate(table[:, [STORE, EXAMPLE, START]].tolist()):
             own = slice(offsets[piece], offsets[piece + 1])
-            example = self._stores[place[0]][place[1]] | {
-                "input_ids": ids[own],
-                "labels": labels[own],
-            }
+            example = self._stores[place[0]][place[1]] | {k: v[own] for k, v in beside.items()}
             result, differs = self._run(example, place, epochs[piece])
             if self._seq_len and (length := len(result["input_ids"])) > self._seq_len:
                 raise UsageError(
@@ -129,11 +119,13 @@ class Transforming:
             raise UsageError(
                 f"The transform must give {name} to every example, or to none."
             ) from None
-        tokens, targets = columns.pop("input_ids", [ids]), columns.pop("labels", [labels])
-        lengths = np.array([len(result["input_ids"]) for result in made], np.int64)
-        return Transformed(
-            np.concatenate(tokens), np.concatenate(targets), lengths, columns, changed
+        if made:
+            beside |= {name: np.concatenate(columns[name]) for name in beside}
+        ids = Ragged.from_lengths(
+            beside.pop("input_ids"), [len(each["input_ids"]) for each in made]
         )
+        added = {name: values for name, values in columns.items() if name not in self._own}
+        return Segments(ids, beside, segments.apart), added, changed
 
     def _run(self, example: Example, place: Sequence[int], epoch: int) -> tuple[Example, bool]:
         """The ids, labels and added columns, and whether the ids or labels have changed."""
@@ -147,14 +139,19 @@ class Transforming:
         new_labels = np.array(result.get("labels", labels), np.int64)
         if not (same_ids := np.array_equal(new_ids, ids)) and self._batching != "pad":
             raise UsageError('A transform that changes input_ids needs batching="pad".')
-        if example.get("clips") and not same_ids:
-            raise UsageError("A transform cannot change ids that have slots for audio.")
-        if new_ids.shape != new_labels.shape:
-            raise UsageError("A transform must keep labels as long as input_ids.")
-        if self._stores[0].manifest.objective == "next-token":
+        for field in self._stores[place[0]].schema.at("span"):
+            if example[field.name] and not same_ids:
+                raise UsageError(
+                    f"A transform cannot change ids that have {field.name} among them."
+                )
+        kept = {name: np.asarray(result[name]) for name in self._fields if name in result}
+        for name, values in (kept | {"labels": new_labels}).items():
+            if values.shape != new_ids.shape:
+                raise UsageError(f"A transform must keep {name} as long as input_ids.")
+        if self._shifts:
             new_labels[:1] = IGNORE
         added = {name: value for name, value in result.items() if name not in example}
         if reserved := added.keys() & {"attention_mask", "position_ids"}:
             raise UsageError(f"The loader makes {reserved.pop()} itself, so a transform cannot.")
         changed = not (same_ids and np.array_equal(new_labels, labels))
-        return {**added, "input_ids": new_ids, "labels": new_labels}, changed
+        return {**added, **kept, "input_ids": new_ids, "labels": new_labels}, changed

@@ -1,4 +1,5 @@
 """Paths, patterns, compression and containers, to raw rows that know their file and line.
 
-The caller cuts a source into chunks, in order; any process can then turn a chunk into rows.
+`sources` turns what a user names into inputs, and one of the `containers` cuts each into chunks, in
+order. Any process can then turn a chunk into `rows`.
 """

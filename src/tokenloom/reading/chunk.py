@@ -10,12 +10,12 @@ from typing import IO, Any, Literal, TypeAlias
 import numpy as np
 from xxhash import xxh3_128
 
-from tokenloom import limits
-from tokenloom.errors import BadRecord, DataError, Finding
-from tokenloom.log import UNREAD_FILES, Log
+from tokenloom.core import limits
+from tokenloom.core.errors import BadRecord, DataError, Finding
+from tokenloom.core.log import UNREAD_FILES, Log
 from tokenloom.reading.streams import skip_line
 
-Kind = Literal["json", "text", "delimited", "table", "prepared"]
+ChunkKind = Literal["json", "lines", "delimited", "table", "prepared"]
 Entry: TypeAlias = tuple[int, bytes | BadRecord]
 """A record's line, and the record as one line of JSON or the reason that it cannot be read."""
 
@@ -24,8 +24,8 @@ Entry: TypeAlias = tuple[int, bytes | BadRecord]
 class Header:
     """How to read a table's lines. A `delimiter` of None is any whitespace.
 
-    Without `quoted`, as in a `.smi` file, `#` starts a comment line, a row may stop short, and its
-    last column takes the rest of the line.
+    Without `quoted`, `#` starts a comment line, a row may stop short, and its last column takes
+    the rest of the line. In a chunk of "lines", each whole line is the value of the one name.
     """
 
     names: tuple[str, ...]
@@ -38,14 +38,14 @@ class Chunk:
     """`data` is lines of JSON, text or cells, or an Arrow stream. Its row 0 is at `first_line`."""
 
     file: str
-    kind: Kind
+    kind: ChunkKind
     first_line: int
     data: bytes
     unreadable: tuple[tuple[int, BadRecord], ...] = ()
     sample: tuple[int, ...] | None = None
     """Under `--limit`, which of its sound records were drawn."""
-    tar: str | None = None
-    """The tar shard that holds its audio, if it is a whole manifest."""
+    companion: str | None = None
+    """Another file that belongs to it, such as a manifest's tar. It is then a whole file."""
     resolved: tuple[Any, ...] | None = None
     """For each sound record that refers to other files: itself with what they say, or why not."""
     header: Header | None = None
@@ -87,7 +87,12 @@ def too_large() -> BadRecord:
 
 
 def cut_lines(
-    file: str, kind: Kind, reader: IO[bytes], size: int, line: int = 1, header: Header | None = None
+    file: str,
+    kind: ChunkKind,
+    reader: IO[bytes],
+    size: int,
+    line: int = 1,
+    header: Header | None = None,
 ) -> Iterator[Chunk]:
     """Cut a file of one record a line at the first line end after every `size` bytes."""
     while data := reader.read(size):

@@ -1,4 +1,4 @@
-"""A chunk of a table as whole columns, for a task that has no time to look at each row."""
+"""A chunk of a table as whole columns, parsed by Arrow."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom.arrays import Array, places_where
+from tokenloom.core.arrays import Array, places_where
 from tokenloom.reading.chunk import Chunk, Header, count_lines
 
 

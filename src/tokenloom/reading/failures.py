@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tokenloom.errors import Finding, TokenloomError
+from tokenloom.core.errors import Finding, TokenloomError
 
 T = TypeVar("T")
 CHECK_ENCODING = "Check the file, and --encoding."

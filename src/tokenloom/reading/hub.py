@@ -4,8 +4,8 @@ import os
 import re
 from typing import Any
 
-from tokenloom.errors import UsageError
-from tokenloom.extras import require
+from tokenloom.core.errors import UsageError
+from tokenloom.core.extras import require
 
 _SOURCE = re.compile(r"hf:(?!//)(?P<name>[^:@]+)(?::(?P<config>[^@]+))?(?:@(?P<split>.+))?")
 

@@ -5,43 +5,17 @@ import os
 import re
 import warnings
 from pathlib import PurePosixPath
-from typing import Literal
 
-from tokenloom.errors import TokenloomWarning, UsageError
+from tokenloom.core.errors import TokenloomWarning, UsageError
+from tokenloom.reading.containers import by_extension, extension_of
 from tokenloom.reading.patterns import expand
 from tokenloom.reading.raw import STDIN
-from tokenloom.reading.remote import filesystem_of, is_url, patiently
+from tokenloom.reading.remote import filesystem_of, is_url, with_retries
 
-Container = Literal["json", "text", "csv", "tsv", "parquet", "arrow", "conll", "smi", "xlsx"]
-
-CONTAINERS: dict[str, Container] = {
-    ".jsonl": "json",
-    ".ndjson": "json",
-    ".json": "json",
-    ".txt": "text",
-    ".text": "text",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".xlsx": "xlsx",
-    ".smi": "smi",
-    ".smiles": "smi",
-    **dict.fromkeys((".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes"), "conll"),
-}
-_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}
 # What shows a folder to be a store, even an unfinished one.
 _IN_A_STORE = re.compile(r"receipts/[0-9a-f]{32}\.json|tokenizer-[0-9a-f]{16}/.+")
 # What `datasets` and its hub keep beside the data.
 _NOT_DATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
-
-
-def container_of(path: str) -> Container | None:
-    """What the file's name says that it holds."""
-    name = PurePosixPath(path.lower())
-    return CONTAINERS.get((PurePosixPath(name.stem) if name.suffix in _COMPRESSED else name).suffix)
 
 
 def find_files(source: str) -> list[str]:
@@ -49,7 +23,7 @@ def find_files(source: str) -> list[str]:
     if source == "-":
         return [STDIN]
     if is_url(source):
-        return patiently(source, lambda: _find(source))
+        return with_retries(source, lambda: _find(source))
     return _find(source if os.path.exists(source) else os.path.expanduser(source))
 
 
@@ -79,15 +53,18 @@ def _existing(path: str) -> list[str] | None:
         names = [name for name in names if os.path.isfile(root + name)]
     else:
         return [path] if os.path.exists(path) else None
-    files = [root + name for name in _data_among(names)]
+    known = by_extension()
+    files = [root + name for name in _data_among(names) if extension_of(name) in known]
     # Beside other data, a workbook is more likely notes than records.
-    if files != (others := [file for file in files if container_of(file) != "xlsx"]) and others:
+    others = [file for file in files if not known[extension_of(file)].only_alone]
+    if others and others != files:
         message = f"The workbooks in {path} are passed over. To read one, name it."
         warnings.warn(message, TokenloomWarning, stacklevel=2)
         files = others
     if not files:
         raise UsageError(
-            f"The folder {path} holds no data file ({', '.join(CONTAINERS)}, plain or compressed). "
+            f"The folder {path} holds no data file "
+            f"({', '.join(sorted(known))}, plain or compressed). "
             "Name a file of another kind by itself or with a glob."
         )
     return files
@@ -103,8 +80,7 @@ def _data_among(names: list[str]) -> list[str]:
     return sorted(
         str(path)
         for path in paths
-        if container_of(path.name)
-        and path.name not in _NOT_DATA
+        if path.name not in _NOT_DATA
         and not any(part.startswith((".", "~$")) for part in path.parts)
         and ours.isdisjoint(path.parents)
     )

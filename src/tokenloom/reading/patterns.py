@@ -5,8 +5,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from tokenloom import limits
-from tokenloom.errors import UsageError, quote
+from tokenloom.core import limits
+from tokenloom.core.errors import UsageError, quote
 
 _BODY = r"[^{}()\[\]<>]*?"
 _FIRST = r"[^,{}()\[\]<>]*?"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from tokenloom.reading.failures import Unreadable
-from tokenloom.reading.remote import filesystem_of, is_url, patiently
+from tokenloom.reading.remote import filesystem_of, is_url, with_retries
 
 STDIN = "<stdin>"
 # What file systems say of an object that changes whenever its bytes do.
@@ -90,7 +90,7 @@ class _RemoteFile(RawFile):
         self._url = url
         self._version: dict[str, Any] | None = None
         try:
-            patiently(url, self._open)
+            with_retries(url, self._open)
         except OSError as error:
             raise Unreadable(error) from None
 
@@ -114,7 +114,7 @@ class _RemoteFile(RawFile):
             left -= passed
 
     def _read_some(self, view: memoryview) -> int:
-        data = patiently(self._url, lambda: self._attempt(len(view)))
+        data = with_retries(self._url, lambda: self._attempt(len(view)))
         view[: len(data)] = data
         return len(data)
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import random
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tokenloom.errors import StorageError, TokenloomError, UsageError
-from tokenloom.extras import require
+from tokenloom.core.errors import StorageError, TokenloomError, UsageError
+from tokenloom.core.extras import require
 
 T = TypeVar("T")
 
-_PAUSES = 0.25, 0.5, 1, 2, 4, 8
 _S3_SETTINGS = {
     "endpoint_url": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
     "key": ("AWS_ACCESS_KEY_ID",),
@@ -57,19 +54,25 @@ def filesystem_of(url: str, settings: dict[str, Any] | None = None) -> tuple[Any
     return filesystem, path
 
 
-def patiently(url: str, action: Callable[[], T]) -> T:
-    """Try again after ever longer pauses, unless the answer was a plain no."""
-    pauses = iter(_PAUSES)
-    while True:
-        try:
-            return action()
-        except (FileNotFoundError, TokenloomError):
-            raise
-        except Exception as error:  # Every driver has errors of its own.
-            final = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
-            if final or (pause := next(pauses, None)) is None:
-                advice = "Check the address, the network and the keys."
-                raise StorageError(
-                    f"Cannot use {url}: {str(error).rstrip('.')}.\n{advice}"
-                ) from error
-            time.sleep(pause * random.uniform(0.5, 1.5))
+def with_retries(url: str, action: Callable[[], T]) -> T:
+    """Retry with backoff, for about 15 seconds, unless the answer was a plain no."""
+    import tenacity
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        stop=tenacity.stop_after_attempt(7),
+        wait=tenacity.wait_exponential(multiplier=0.25) + tenacity.wait_random(0, 0.25),
+        reraise=True,
+    )
+    try:
+        return retrying(action)
+    except (FileNotFoundError, TokenloomError):
+        raise
+    except Exception as error:  # Every driver has errors of its own.
+        advice = "Check the address, the network and the keys."
+        raise StorageError(f"Cannot use {url}: {str(error).rstrip('.')}.\n{advice}") from error
+
+
+def _may_pass(error: BaseException) -> bool:
+    final = isinstance(error, FileNotFoundError | PermissionError | TokenloomError)
+    return isinstance(error, Exception) and not final and "Credentials" not in type(error).__name__

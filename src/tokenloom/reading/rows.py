@@ -1,29 +1,35 @@
 """A chunk's rows. Each is read by itself, so a bad one costs only its own line."""
 
 import codecs
-import csv
+import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
-from tokenloom import limits
-from tokenloom.errors import BadRecord, quote
+from tokenloom.core import limits
+from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.rows import Row, shallow, too_deep
+from tokenloom.reading.cells import split_row
 from tokenloom.reading.chunk import Chunk, Header, too_large
-
-Row: TypeAlias = dict[str, Any]
 
 
 def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row | BadRecord]]:
     """Each row with its line. Lines stay bytes, so that a typed decoder can have them."""
     if chunk.kind == "table":
-        from tokenloom.reading.tables import table_rows
+        from tokenloom.reading.containers.tables import table_rows
 
         yield from enumerate(table_rows(chunk.data), chunk.first_line)
         return
-    data, start, number, header = chunk.data, 0, chunk.first_line, chunk.header
+    header = chunk.header if chunk.kind == "delimited" else None
+    if header and header.quoted and (table := _parsed_by_arrow(chunk, header)):
+        for number, cells in enumerate(table, chunk.first_line):
+            if (named := named_cells(header, cells)) is not None:
+                yield number, named
+        return
+    data, start, number = chunk.data, 0, chunk.first_line
     # Unlike `split`, `find` searches with memchr, which is several times faster on long lines.
     while start < len(data):
         if (end := data.find(b"\n", start)) < 0:
@@ -38,11 +44,20 @@ def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row | BadRecord]]:
         start, number = end + 1, number + 1
 
 
+def _parsed_by_arrow(chunk: Chunk, header: Header) -> Iterator[Sequence[str]] | None:
+    """Each line's cells. None if some line must be read by itself."""
+    from tokenloom.reading.columns import read_columns
+
+    numbered = Header(tuple(map(str, range(len(header.names)))), header.delimiter)
+    columns = read_columns(dataclasses.replace(chunk, header=numbered), list(numbered.names))
+    return zip(*(each.to_pylist() for each in columns.values()), strict=True) if columns else None
+
+
 def passed_over_columns(chunk: Chunk) -> list[str]:
     """Those of a table that are in none of its rows."""
     if chunk.kind != "table":
         return []
-    from tokenloom.reading.tables import schema_of, time_columns
+    from tokenloom.reading.containers.tables import schema_of, time_columns
 
     return time_columns(schema_of(chunk.data))
 
@@ -54,15 +69,14 @@ def row_of(header: Header, line: bytes) -> Row | BadRecord | None:
     except BadRecord as reason:
         return reason
     if header.quoted:
-        csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-        return named_cells(header, next(csv.reader([text], delimiter=header.delimiter or ",")))
+        return named_cells(header, split_row(iter([text]), header.delimiter or ",") or [])
     if text.lstrip().startswith("#") or not text.strip():
         return None
     cells = text.rstrip().split(header.delimiter, max(len(header.names) - 1, 1))
     return dict(zip(header.names, chain(cells, repeat("")), strict=False))
 
 
-def named_cells(header: Header, cells: list[str]) -> Row | BadRecord | None:
+def named_cells(header: Header, cells: Sequence[str]) -> Row | BadRecord | None:
     if not any(cell.strip() for cell in cells):
         return None
     if len(cells) > 1 and tuple(cell.strip("\ufeff ") for cell in cells) == header.names:
@@ -81,8 +95,8 @@ def decode_row(raw: bytes | Row | BadRecord, chunk: Chunk) -> Row:
         return raw
     if isinstance(raw, BadRecord):
         raise raw
-    if chunk.kind == "text":
-        return {"text": decode_text(raw.removesuffix(b"\r"))}
+    if chunk.kind == "lines" and chunk.header:
+        return {chunk.header.names[0]: decode_text(raw.removesuffix(b"\r"))}
     row = shallow(_decode_json(raw), raw)
     if (
         isinstance(row, list)
@@ -95,29 +109,9 @@ def decode_row(raw: bytes | Row | BadRecord, chunk: Chunk) -> Row:
         raise BadRecord(
             "not-an-object",
             f"the record is {quote(row)}, not a JSON object",
-            'Write it as {"text": …} or {"messages": […]}.',
+            "Write each record as an object, with a key for each of its parts.",
         )
     return row
-
-
-def shallow(value: Any, spelled: bytes | str) -> Any:
-    """`value`, unless it is nested so deeply that what works on it later could overflow."""
-    text: Any = spelled
-    brackets = ("[", "{") if isinstance(spelled, str) else (b"[", b"{")
-    level = [value] if sum(map(text.count, brackets)) > limits.NESTING else []
-    for _ in range(limits.NESTING + 1):
-        if not (level := [each for each in level if isinstance(each, dict | list)]):
-            return value
-        level = [
-            inner for each in level for inner in (each.values() if isinstance(each, dict) else each)
-        ]
-    raise too_deep()
-
-
-def too_deep() -> BadRecord:
-    return BadRecord(
-        "invalid-json", f"the record is nested too deeply, past {limits.NESTING} levels"
-    )
 
 
 def decode_text(raw: bytes) -> str:

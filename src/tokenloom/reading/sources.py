@@ -3,105 +3,54 @@
 from __future__ import annotations
 
 import dataclasses
-import io
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import msgspec
 
-from tokenloom import limits
-from tokenloom.errors import BadRecord, Finding, UsageError, quote
-from tokenloom.options import Options
-from tokenloom.reading.aligned import AlignedInput
-from tokenloom.reading.chunk import Chunk, Entry, cut_lines, gather, with_remarks
-from tokenloom.reading.conll import find_layout, looks_like_conll, sentences
-from tokenloom.reading.delimited import delimited_chunks, has_header
+from tokenloom.core import limits
+from tokenloom.core.errors import BadRecord, Finding, UsageError, quote
+from tokenloom.core.options import Options
+from tokenloom.core.spec import Container
+from tokenloom.reading.chunk import Chunk, Entry, gather, with_remarks
+from tokenloom.reading.containers import InputFile, containers
 from tokenloom.reading.encodings import as_utf8
-from tokenloom.reading.failures import Damaged
 from tokenloom.reading.hub import load_dataset, names_dataset
-from tokenloom.reading.json_values import is_json_lines, json_values
-from tokenloom.reading.paths import Container, container_of, find_files
-from tokenloom.reading.smi import smi_chunks
+from tokenloom.reading.paths import find_files
 from tokenloom.reading.streams import can_reread, file_size, open_stream
-from tokenloom.reading.text_units import paragraphs, whole_file
 from tokenloom.reading.whole_files import WholeInput
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
 
-# IndicGLUE's files are one object, whose records are in this list.
-_WRAPPER_KEY = "cloze_data"
-_WRAPPER = re.compile(rb'(?<!\\)"%b"\s*:\s*(?=\[)' % _WRAPPER_KEY.encode(), re.IGNORECASE)
-
 
 @dataclass
 class FileInput(WholeInput):
-    tar: str | None = None
+    companion: str | None = None
+    """Another file that belongs to this one as a whole, which is then a single chunk."""
 
     @property
     def can_reread(self) -> bool:
         return can_reread(self.name)
 
     def _read(self, options: Options) -> Iterator[Chunk]:
+        size = 4 * limits.RECORD_BYTES if self.companion else options["shard_bytes"]
+        remarks: list[Finding] = []
         with open_stream(self.name) as stream:
-            remarks: list[Finding] = []
-            for chunk in with_remarks(self._cut(stream.reader, options, remarks.append), remarks):
-                self.consumed = stream.consumed()
-                yield dataclasses.replace(chunk, tar=self.tar)
+            file = InputFile(self.name, stream.reader, options, size, remarks.append)
+            for chunk in with_remarks(_container_for(file).cut(file), remarks):
+                self.consumed, self.format = stream.consumed(), file.format
+                yield dataclasses.replace(chunk, companion=self.companion)
 
-    def _cut(
-        self, reader: io.BufferedReader[Any], options: Options, tell: Callable[[Finding], None]
-    ) -> Iterator[Chunk]:
-        # A manifest is matched with its tar as a whole.
-        size = 4 * limits.RECORD_BYTES if self.tar else options.shard_bytes
-        container = _sniff(self.name, reader.peek(8))
-        if container in ("parquet", "arrow"):
-            from tokenloom.reading.tables import table_chunks
 
-            self.format = container.title()
-            return table_chunks(self.name, reader, size)
-
-        if container == "xlsx":
-            from tokenloom.reading.workbooks import workbook_rows
-
-            self.format = "a workbook"
-            return gather(self.name, workbook_rows(self.name, reader, options, tell), size)
-
-        reader = as_utf8(self.name, reader, options.encoding, tell)
-        head = reader.peek()
-        if container is None and options.text_unit == "line":
-            container = _table_in(self.name, head, options)
-        is_json = container == "json" or (container is None and _looks_like_json(head, options))
-        if container == "smi" or (not (container or is_json) and options.task == "molecules"):
-            self.format = "a SMILES file"
-            return smi_chunks(self.name, reader, head, size)
-        if container == "conll" or (
-            not is_json and container != "csv" and _is_conll(head, options)
-        ):
-            self.format = "CoNLL"
-            entries = sentences(reader, find_layout(head, options.columns or {}))
-        elif container in ("csv", "tsv"):
-            self.format = container.upper()
-            return delimited_chunks(
-                self.name, reader, ",;\t" if container == "csv" else "\t", options, tell
-            )
-        elif is_json:
-            if wrapper := _WRAPPER.search(head):
-                reader.read(wrapper.end())
-            elif is_json_lines(head):
-                self.format = "JSON Lines"
-                return cut_lines(self.name, "json", reader, size)
-            self.format, entries = "JSON", json_values(reader, one_array=bool(wrapper))
-        else:
-            if b"\0" in head[:1024]:
-                raise Damaged("It is neither text, Parquet, Arrow nor .xlsx, plain or compressed")
-            self.format = f"text, one document a {options.text_unit}"
-            if options.text_unit == "line":
-                return cut_lines(self.name, "text", reader, size)
-            entries = (paragraphs if options.text_unit == "paragraph" else whole_file)(reader)
-        return gather(self.name, entries, size)
+def _container_for(file: InputFile) -> Container:
+    """Unless it is binary, the file is UTF-8 from here on."""
+    known = containers()
+    if found := next((each for each in known if each.binary and each.recognises(file)), None):
+        return found
+    file.reader = as_utf8(file.name, file.reader, file.options["encoding"], file.tell)
+    return next(each for each in known if not each.binary and each.recognises(file))
 
 
 @dataclass
@@ -121,19 +70,18 @@ class ObjectInput:
     def chunks(self, options: Options) -> Iterator[Chunk]:
         rows: Any = self.rows
         if _is_dataset(rows) and rows.format["type"] != "custom":
-            from tokenloom.reading.tables import cut_batches
+            from tokenloom.reading.containers.tables import cut_batches
 
             tables = rows.with_format("arrow").iter(1024)
             notes = rows.features.arrow_schema.metadata
             batches = (
                 b for table in tables for b in table.replace_schema_metadata(notes).to_batches()
             )
-            return cut_batches(self.name, batches, options.shard_bytes)
-        rows = (inner for row in rows for inner in _unwrapped(row))
-        return gather(self.name, map(_as_entry, enumerate(rows, 1)), options.shard_bytes)
+            return cut_batches(self.name, batches, options["shard_bytes"])
+        return gather(self.name, map(_as_entry, enumerate(rows, 1)), options["shard_bytes"])
 
 
-Input: TypeAlias = FileInput | ObjectInput | AlignedInput
+Input: TypeAlias = WholeInput | ObjectInput
 
 
 def resolve(source: Source) -> list[Input]:
@@ -161,45 +109,6 @@ def _is_dataset(value: object) -> bool:
     return any(
         (kind.__module__, kind.__name__) == ("datasets.arrow_dataset", "Dataset") for kind in kinds
     )
-
-
-def _sniff(name: str, head: bytes) -> Container | None:
-    if head.startswith(b"PAR1\x15"):
-        return "parquet"
-    if head.startswith(b"PK\x03\x04"):
-        return "xlsx"
-    if head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
-        return "arrow"
-    return None if (named := container_of(name)) == "text" else named
-
-
-def _table_in(name: str, head: bytes, options: Options) -> Container | None:
-    """A `.txt` file is a table only with tabs. A pipe has no name to say that it is text."""
-    if has_header(head, "\t", options):
-        return "tsv"
-    unnamed = container_of(name) is None and not _looks_like_json(head, options)
-    if unnamed and any(has_header(head, mark, options) for mark in ",;"):
-        return "csv"
-    return None
-
-
-def _is_conll(head: bytes, options: Options) -> bool:
-    if options.task == "tagging":
-        return b"tokens" not in head.partition(b"\n")[0].lower().split(b"\t") or looks_like_conll(
-            head
-        )
-    return options.task is None and looks_like_conll(head)
-
-
-def _looks_like_json(head: bytes, options: Options) -> bool:
-    if options.text_unit != "line":
-        return False
-    return b"".join(head[:256].split()).startswith((b'{"', b'[{"'))
-
-
-def _unwrapped(row: Any) -> list[Any]:
-    listed = row.get(_WRAPPER_KEY) if isinstance(row, Mapping) else None
-    return listed if isinstance(listed, list) else [row]
 
 
 def _as_entry(numbered: tuple[int, Any]) -> Entry:

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
-from tokenloom import limits
+from tokenloom.core import limits
 from tokenloom.reading.failures import Damaged, as_damage
 from tokenloom.reading.raw import STDIN, open_raw
-from tokenloom.reading.remote import filesystem_of, is_url, patiently
+from tokenloom.reading.remote import filesystem_of, is_url, with_retries
 
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
@@ -40,7 +40,7 @@ def can_reread(path: str) -> bool:
 def file_size(path: str) -> int:
     if is_url(path):
         filesystem, inner = filesystem_of(path)
-        return int(patiently(path, lambda: filesystem.size(inner)) or 0)
+        return int(with_retries(path, lambda: filesystem.size(inner)) or 0)
     return 0 if path == STDIN else os.path.getsize(path)
 
 
@@ -123,13 +123,13 @@ def buffered(raw: Any) -> io.BufferedReader[Any]:
 class _Pulled(io.RawIOBase):
     def __init__(self, pull: Callable[..., bytes]) -> None:
         self._pull = pull
-        self._ahead = b""
+        self._ahead = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._ahead or self._pull(len(buffer))
+        data = self._ahead or memoryview(self._pull(len(buffer)))
         size = min(len(buffer), len(data))
         buffer[:size], self._ahead = data[:size], data[size:]
         return size

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from tokenloom.errors import Finding
-from tokenloom.options import Options
+from tokenloom.core.errors import Finding
+from tokenloom.core.options import Options
 from tokenloom.reading.chunk import Chunk, count_lines
 from tokenloom.reading.failures import Damaged, Unreadable
 
@@ -29,7 +29,7 @@ class WholeInput:
         """After a failure comes one empty chunk, which says so."""
         last = Chunk(self.name, "json", 1, b"")
         # A checksum comes last, so to leave out all of a damaged file it must be read first.
-        trying = options.skip_damaged_files and self.can_reread and not self._known_sound
+        trying = options["skip_damaged_files"] and self.can_reread and not self._known_sound
         try:
             if trying:
                 for _ in self._read(options):

@@ -13,13 +13,13 @@ import msgspec
 import yaml
 
 from tokenloom.building.build import build
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
+from tokenloom.core.options import check_names
+from tokenloom.core.shuffling import key_of
 from tokenloom.loader.loader import Loader
-from tokenloom.options import check_names
 from tokenloom.recipes import mistral_finetune, native, nemo
 from tokenloom.recipes.parsing import read_yaml
 from tokenloom.recipes.recipe import Ingredient, Recipe
-from tokenloom.shuffling import key_of
 from tokenloom.store.locks import locked
 from tokenloom.store.store import Store
 from tokenloom.tokenizers.files import fetch

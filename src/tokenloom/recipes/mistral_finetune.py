@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
 from tokenloom.recipes.recipe import (
     Ingredient,
     Recipe,

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from tokenloom.errors import UsageError
+from tokenloom.core import registry
+from tokenloom.core.errors import UsageError
+from tokenloom.core.options import check_names
 from tokenloom.loader.loader import Loader
-from tokenloom.options import Options, check_names
 from tokenloom.recipes.recipe import Ingredient, Recipe, default_cache, local_or_name, locate
 
-_BUILD_KEYS = [entry.name for entry in dataclasses.fields(Options)]
-_LOADER_KEYS = [
-    key for key in inspect.signature(Loader).parameters if key not in ("stores", "transform")
-]
+
+def _build_keys() -> list[str]:
+    return list(registry.declared(registry.specs().values()))
+
+
+def _loader_keys() -> list[str]:
+    own = inspect.signature(Loader).parameters.keys() - {"stores", "transform", "task_options"}
+    return sorted({*own, *registry.declared(registry.specs().values(), "loader_options")})
 
 
 class _Source(msgspec.Struct):
@@ -43,13 +47,13 @@ class _Recipe(msgspec.Struct):
 
 def parse(content: dict[str, Any], path: Path) -> Recipe:
     for key in content:
-        if key in _LOADER_KEYS or key in _BUILD_KEYS:
+        if key in _loader_keys() or key in _build_keys():
             raise UsageError(
-                f"{key!r} belongs under {'loader' if key in _LOADER_KEYS else 'build'}:."
+                f"{key!r} belongs under {'loader' if key in _loader_keys() else 'build'}:."
             )
     check_names(content, _Recipe.__struct_fields__, "key")
     stated = msgspec.convert(content, _Recipe, strict=False)
-    check_names(stated.loader, _LOADER_KEYS, "loader option")
+    check_names(stated.loader, _loader_keys(), "loader option")
     train, evaluation = (
         [_ingredient(each, stated, path) for each in part] for part in (stated.sources, stated.eval)
     )
@@ -59,7 +63,7 @@ def parse(content: dict[str, Any], path: Path) -> Recipe:
 
 def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ingredient:
     entry = {"path": entry} if isinstance(entry, str) else entry
-    check_names(entry, [*_Source.__struct_fields__, *_BUILD_KEYS], "key of a source")
+    check_names(entry, [*_Source.__struct_fields__, *_build_keys()], "key of a source")
     source = msgspec.convert(entry, _Source, strict=False)
     if bool(source.path) == bool(source.store):
         raise UsageError("Each source needs either a path, to build from, or a store.")
@@ -68,7 +72,7 @@ def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ing
         return Ingredient((), None, {}, local_or_name(source.store, path), *mixing)
     if (tokenizer := source.tokenizer or recipe.tokenizer) is None:
         raise UsageError(f"Building {source.path} needs a tokenizer. Name one, or pass tokenizer=.")
-    options = recipe.build | {key: value for key, value in entry.items() if key in _BUILD_KEYS}
+    options = recipe.build | {key: value for key, value in entry.items() if key in _build_keys()}
     for key in options.keys() & {"chat_template", "questions", "labels"}:
         options[key] = _local(options[key], path)
     paths = tuple(locate(name, path) for name in _listed(source.path))
@@ -78,7 +82,7 @@ def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ing
         # Some of the tars may be missing, so they lie wherever the manifests were found.
         base = path.parent if paths[0].startswith(str(path.parent)) else Path.cwd()
         options["audio_tars"] = [str(base / name) for name in _listed(options["audio_tars"])]
-    Options.from_keywords(options)
+    registry.build_options(options)
     return Ingredient(paths, _local(tokenizer, path), options, None, *mixing)
 
 

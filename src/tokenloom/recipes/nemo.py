@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from tokenloom.errors import TokenloomWarning, UsageError
-from tokenloom.options import check_names
+from tokenloom.core.errors import TokenloomWarning, UsageError
+from tokenloom.core.options import check_names
 from tokenloom.recipes.recipe import warn_of_near_misses
 
 # For each type: its task, and NeMo's keys with ours.

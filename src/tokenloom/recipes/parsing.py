@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from tokenloom import limits
-from tokenloom.errors import UsageError, quote
+from tokenloom.core import limits
+from tokenloom.core.errors import UsageError, quote
 
 
 def read_yaml(data: bytes) -> Any:

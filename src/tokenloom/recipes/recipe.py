@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tokenloom.errors import TokenloomWarning, UsageError, quote
+from tokenloom.core import registry
+from tokenloom.core.errors import TokenloomWarning, UsageError, quote
 from tokenloom.reading.hub import names_dataset
 from tokenloom.reading.paths import find_files
 from tokenloom.reading.remote import is_url
@@ -67,8 +68,11 @@ def locate(source: str, recipe: Path) -> str:
 
 def local_or_name(name: str, recipe: Path) -> str:
     """A path, made absolute, if something is there. Otherwise a name, such as the hub's."""
-    if name.startswith("smiles:"):
-        return "smiles:" + local_or_name(name.removeprefix("smiles:"), recipe)
+    prefix, colon, rest = name.partition(":")
+    if colon and any(
+        prefix == kind.prefix for spec in registry.specs().values() for kind in spec.tokenizers
+    ):
+        return f"{prefix}:{local_or_name(rest, recipe)}"
     for base in (recipe.parent, Path.cwd()):
         if os.path.exists(path := os.path.normpath(base / os.path.expanduser(name))):
             return path

@@ -5,20 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from tokenloom.errors import BadRecord, quote
-from tokenloom.log import Log
-from tokenloom.options import Options
+from tokenloom.core import registry
+from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.log import Log
+from tokenloom.core.options import Options
+from tokenloom.core.records import Dialect, Record
+from tokenloom.core.rows import Row, folded
+from tokenloom.core.spec import TaskSpec
 from tokenloom.reading.chunk import Chunk
-from tokenloom.reading.headings import folded
-from tokenloom.reading.rows import Row, decode_row, passed_over_columns, raw_rows
-from tokenloom.records.conversation import no_messages
-from tokenloom.records.dialects import BUILT_IN, UNANSWERED, Dialect, tagging
-from tokenloom.records.preference import choose_reply
-from tokenloom.records.shortcuts import SHORTCUTS
-from tokenloom.records.types import Conversation, Record
-from tokenloom.records.unread import Unread, WatchedRow
+from tokenloom.reading.rows import decode_row, passed_over_columns, raw_rows
+from tokenloom.records.unread import KeyAdvice, Unread, WatchedRow
 
 Resolver = Callable[[Sequence[Any], Chunk, Options], Sequence[Record | BadRecord]]
 
@@ -28,23 +27,41 @@ NOT_SAMPLED = "records left out by --limit: {count}"
 
 @dataclass(frozen=True)
 class Decoder:
-    """Reads the records of `options.task`, or of any task while that is None."""
+    """Reads the records of `options["task"]`, or of any task while that is None.
 
-    options: Options
+    It travels to workers, so it carries the tasks and dialects that they may not have.
+    """
+
+    options: Any
     added: Sequence[Dialect] = ()
+    outside: Sequence[TaskSpec] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Decoder, (self.options, self.added, self.outside)
+
+    @cached_property
+    def specs(self) -> dict[str, TaskSpec]:
+        return registry.built_in() | {spec.name: spec for spec in self.outside}
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(key for spec in self.specs.values() for key in spec.keys))
+
+    @cached_property
+    def _declared(self) -> list[Dialect]:
+        every = (dialect for spec in self.specs.values() for dialect in spec.dialects)
+        return sorted(every, key=lambda dialect: dialect.priority)
 
     def records(self, chunk: Chunk, log: Log) -> Iterator[Record]:
         """The chunk's sound records. The others are accounted for in `log`."""
         for line, reason in chunk.unreadable:
             log.counts["records"] += 1
             log.reject(line, reason)
-        options = self.options
-        plain = not (options.columns or self.added)
-        shortcut = SHORTCUTS.get((chunk.kind, options.task)) if plain else None
-        unread = Unread(options.task)
-        # Molecules are read by the column, and their own reader names the others.
-        times = () if options.task == "molecules" else passed_over_columns(chunk)
-        passed_over = dict.fromkeys(times, True)
+        spec = self.specs.get(self.options["task"] or "")
+        plain = not (self.options["columns"] or self.added)
+        shortcut = spec.shortcuts.get(chunk.kind) if spec and plain else None
+        unread = Unread(spec.key_advice() if spec else KeyAdvice())
+        passed_over = dict.fromkeys(passed_over_columns(chunk), True)
         for line, raw in raw_rows(chunk):
             log.counts["records"] += 1
             decoded = shortcut(raw) if shortcut and isinstance(raw, bytes) else None
@@ -90,7 +107,7 @@ class Decoder:
 
     def _renamed(self, row: Row) -> tuple[Row, Row]:
         """The row under `--columns`, and the keys whose places others have taken."""
-        if not (columns := self.options.columns):
+        if not (columns := self.options["columns"]):
             return row, {}
         row = folded(row, tuple(map(str, columns.values())))
         # A CoNLL file's columns are numbers, which its reader has already applied.
@@ -108,63 +125,45 @@ class Decoder:
         """A row's dialect, and the row as that dialect should have it."""
         if added := self._first_of(self.added, row):
             return added, row
-        known = folded(row)
+        known = folded(row, self.keys)
         # Keys that make a record as they are spelled outrank those that would make another kind.
-        if known is not row and (exact := self._first_of(BUILT_IN, row)):
-            respelled = self._first_of(BUILT_IN, known)
+        if known is not row and (exact := self._first_of(self._declared, row)):
+            respelled = self._first_of(self._declared, known)
             known = known if respelled and respelled.task == exact.task else row
         dialect = self._dialect_of(known, self.added)
         # A table that holds several kinds of record leaves all the others' cells empty.
         if "" in known.values() and dialect.matches({k: v for k, v in known.items() if v == ""}):
             filled = {key: value for key, value in known.items() if value != ""}
-            if other := self._first_of(BUILT_IN, filled):
+            if other := self._first_of(
+                [each for each in self._declared if not each.applies], filled
+            ):
                 dialect, known = other, filled
-        return dialect, row if dialect.task == "molecules" else known
+        return dialect, row if dialect.keeps_case else known
+
+    def _matching(self, dialects: Sequence[Dialect], row: Row) -> Iterator[Dialect]:
+        for each in dialects:
+            if each.matches(row) and (not each.applies or each.applies(row, self.options)):
+                yield each
 
     def _first_of(self, dialects: Sequence[Dialect], row: Row) -> Dialect | None:
-        task = self.options.task
+        task = self.options["task"]
         return next(
-            (each for each in dialects if task in (None, each.task) and each.matches(row)), None
+            (each for each in self._matching(dialects, row) if task in (None, each.task)), None
         )
 
-    def _parse(self, row: Row) -> tuple[Record, Row]:
-        """The record, and what is left of the row."""
-        row, left = self._renamed(row)
-        dialect, row = self._recognise(row)
-        if dialect in self.added:
-            parsed = dialect.parse(watched := WatchedRow(row))
-            if isinstance(parsed, Conversation) and not parsed.messages:
-                raise no_messages()
-            if isinstance(parsed, Record):
-                return parsed, left | watched.left
-            row = {key: parsed[key] for key in parsed}
-            dialect, left = self._dialect_of(row, ()), left | watched.left
-        if dialect.task == "chat" and (chosen := choose_reply(row, self.options.reply)) is not row:
-            row, dialect = chosen, self._dialect_of(chosen, ())
-        if dialect.task == "tagging" and self.options.labels:
-            row = tagging.name_numbers(row, self.options.labels)
-        record = dialect.parse(row)
-        assert isinstance(record, Record)
-        return record, left | row if left else row
-
     def _dialect_of(self, row: Row, added: Sequence[Dialect]) -> Dialect:
-        task, other = self.options.task, None
-        dialects = [*added, *BUILT_IN]
-        if self.options.prompts or len(row) == 1:
-            dialects += UNANSWERED
-        if columns := self.options.columns:
+        dialects = self._declared
+        if columns := self.options["columns"]:
             # What the user has named comes before whatever else the row has.
             named = {key: row.get(key) for key in columns}
-            dialects.sort(key=lambda each: each not in added and not each.suits(named, row))
-        for dialect in dialects:
-            if dialect.matches(row):
-                if task in (None, dialect.task):
-                    return dialect
-                other = other or dialect
-        if other:
+            dialects = sorted(dialects, key=lambda each: not each.suits(named, row))
+        dialects = [*added, *dialects] if added else dialects
+        if found := self._first_of(dialects, row):
+            return found
+        if other := next(self._matching(dialects, row), None):
             raise BadRecord(
                 "mixed-tasks",
-                f"a {other.task} record among {task} records",
+                f"a {other.task} record among {self.options['task']} records",
                 "A store holds one task. Build a store for each, and mix them in the loader.",
             )
         keys = ", ".join(quote(key, 30) for key in list(row)[:12] if row[key] is not None)
@@ -174,3 +173,29 @@ class Decoder:
             "Say which key is which with --columns, as in text=body, messages=dialogue, "
             "or prompt=query,completion=response. For prompts with no replies, pass --prompts.",
         )
+
+    def _parse(self, row: Row) -> tuple[Record, Row]:
+        """The record, and what is left of the row."""
+        row, left = self._renamed(row)
+        dialect, row = self._recognise(row)
+        if dialect in self.added:
+            parsed = dialect.parse(watched := WatchedRow(row))
+            if isinstance(parsed, Record):
+                return parsed, left | watched.left
+            row = {key: parsed[key] for key in parsed}
+            dialect, left = self._dialect_of(row, ()), left | watched.left
+        spec = self.specs[dialect.task]
+        if spec.prepare_row and (prepared := spec.prepare_row(row, self.options)) is not row:
+            row, dialect = prepared, self._dialect_of(prepared, ())
+        if spec.name in self._watched:
+            record = dialect.parse(watched := WatchedRow(row))
+            row = watched.left
+        else:
+            record = dialect.parse(row)
+        assert isinstance(record, Record)
+        return record, left | row if left else row
+
+    @cached_property
+    def _watched(self) -> set[str]:
+        """An outside task's dialects may only look keys up, and not take them."""
+        return {spec.name for spec in self.outside}

@@ -3,13 +3,13 @@
 `take`, `text` and `name` remove what they read, which is how unread keys are known.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 
-from tokenloom.errors import BadRecord, quote
-from tokenloom.reading.headings import INNER_KEYS, folded
-from tokenloom.reading.rows import Row, shallow
+from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.rows import Row, shallow
 
 T = TypeVar("T")
 
@@ -71,17 +71,6 @@ def embedded(value: object, what: str) -> Any:
         ) from None
 
 
-def objects(value: object, what: str) -> list[Row]:
-    """A list of objects, which may have been written as a string of JSON."""
-    items = expect(embedded(value, what), list, what)
-    return [keyed(item, f"each entry of {what}") for item in items]
-
-
-def keyed(value: object, what: str) -> Row:
-    """A copy of a turn, a typed part or a call, with its keys in lower case."""
-    return folded(expect(value, dict, what), INNER_KEYS).copy()
-
-
 def flag(value: object) -> bool | None:
     """A boolean, also as a table spells it. None for anything else."""
     if isinstance(value, str):
@@ -99,3 +88,8 @@ def verdict(value: object) -> bool | None:
 def name(row: Row, *keys: str) -> str | None:
     """A record's own id, as text whatever its type."""
     return None if (value := take(row, *keys)) is None else str(value)
+
+
+def with_key(*keys: str) -> Callable[[Row], bool]:
+    """A dialect's `matches`, for one that any of `keys` marks."""
+    return lambda row: has(row, *keys)

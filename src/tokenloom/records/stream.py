@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, Unpack
 
-from tokenloom.errors import DataError, Finding, TokenloomWarning
-from tokenloom.log import Log
-from tokenloom.options import Options, check_names
-from tokenloom.plugins import load_plugins
+from tokenloom.core import registry
+from tokenloom.core.errors import DataError, Finding, TokenloomWarning, UsageError
+from tokenloom.core.log import Log
+from tokenloom.core.options import Options, changed, check_names
+from tokenloom.core.records import Record
 from tokenloom.reading.chunk import Chunk
-from tokenloom.reading.companions import with_companions
-from tokenloom.reading.headings import KEYS
 from tokenloom.reading.sources import Input, Source, resolve
-from tokenloom.records import dialects
 from tokenloom.records.decoding import Decoder
-from tokenloom.records.types import Record
 from tokenloom.records.unread import summed
+from tokenloom.tasks import BuildOptions
 
 _DETECTION_BYTES = 32 << 20
 
@@ -39,19 +37,19 @@ class RecordStream:
     @classmethod
     def start(cls, inputs: list[Input], options: Options) -> RecordStream:
         """Read up to the first record in a known dialect, which sets the task."""
-        load_plugins()
-        inputs = with_companions(inputs, options)
-        if not dialects.registered:
-            check_names(options.columns or (), KEYS, "column")
-        decoder = Decoder(options, tuple(dialects.registered.values()))
+        for spec in registry.specs().values():
+            inputs = spec.prepare_inputs(inputs, options) if spec.prepare_inputs else inputs
+        dialects, tasks = registry.outside_dialects.values(), registry.outside_tasks.values()
+        decoder = Decoder(options, tuple(dialects), tuple(tasks))
+        if not decoder.added:
+            check_names(options["columns"] or (), decoder.keys, "column")
         chunks = ((chunk, source) for source in inputs for chunk in source.chunks(options))
         seen: list[Chunk] = []
         held = 0
         for chunk, source in chunks:
             seen.append(chunk)
             if dialect := decoder.detect(chunk):
-                detected = dataclasses.replace(options, task=dialect.task)
-                decoder = dataclasses.replace(decoder, options=detected)
+                decoder = dataclasses.replace(decoder, options=options | {"task": dialect.task})
                 rest = chain(seen, (later for later, _ in chunks))
                 return cls(
                     inputs,
@@ -69,16 +67,33 @@ class RecordStream:
         return sum(each.consumed for each in self.inputs)
 
 
-def read(source: Source, **options: Any) -> Iterator[Record]:
+def read(source: Source, **options: Unpack[BuildOptions]) -> Iterator[Record]:
     """Yield the typed records of a source, lazily and in order.
 
     A bad record raises `DataError` when it is reached, unless `on_error="skip"`. So does a file
     that cannot be read to its end, whatever `on_error` says. The other options are those of `build`
     that concern reading.
     """
-    settings = Options.from_keywords({"shard_bytes": 1 << 20, **options})
-    settings.require_reading_only("read")
+    settings = reading_options({"shard_bytes": 1 << 20, **options}, "read")
     return _records(resolve(source), settings)
+
+
+def reading_options(keywords: Mapping[str, Any], command: str) -> Options:
+    """For a command that reads records, and makes no examples of them."""
+    options, declared = (
+        registry.build_options(keywords),
+        registry.declared(registry.specs().values()),
+    )
+    given = {name: declared[name][1] for name in changed(options, declared)}
+    unused = [
+        name for name, each in given.items() if each.stage != "read" and each.in_read != "use"
+    ]
+    if refused := [name for name in unused if given[name].in_read == "refuse"]:
+        raise UsageError(f"{refused[0]} is for build. {command} gives every record as it is.")
+    if unused:
+        message = f"These are options of build, which {command} does not use: {', '.join(unused)}."
+        warnings.warn(message, TokenloomWarning, stacklevel=3)
+    return options
 
 
 def _records(inputs: list[Input], options: Options) -> Iterator[Record]:
@@ -88,7 +103,7 @@ def _records(inputs: list[Input], options: Options) -> Iterator[Record]:
         _warn_of(chunk.remarks)
         log = Log(chunk.file)
         for record in chain(stream.decoder.records(chunk, log), [None]):
-            if log.counts["rejected"] and options.on_error == "fail":
+            if log.counts["rejected"] and options["on_error"] == "fail":
                 errors = [finding for finding in log.findings if finding.level == "error"]
                 first = min(errors, key=lambda finding: finding.line or 0)
                 if record is None or (first.line or 0) <= record.line:
@@ -96,7 +111,7 @@ def _records(inputs: list[Input], options: Options) -> Iterator[Record]:
             if record is not None:
                 yield record
         tallies += log.tallies
-    _warn_of(summed(tallies, stream.task))
+    _warn_of(summed(tallies, registry.spec_of(stream.task).key_advice()))
 
 
 def _warn_of(findings: Iterable[Finding]) -> None:

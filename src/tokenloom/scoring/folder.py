@@ -6,7 +6,6 @@ group, and a part whose rank has died is taken over by whichever asks for it nex
 
 from __future__ import annotations
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,14 +15,14 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenloom.errors import DataError, UsageError
+from tokenloom.core.errors import DataError, UsageError
 from tokenloom.scoring.run import MANIFEST, TABLES, Run, RunManifest, table_file
+from tokenloom.scoring.scorer import scorer_of
 from tokenloom.store.files import replacing, write_whole
 from tokenloom.store.locks import locked
 
 _WORK = ".tokenloom-run"
 _LOCKS = 1024
-_ACCURACY = "test_results.txt"
 
 
 class RunFolder:
@@ -60,7 +59,8 @@ class RunFolder:
         """Whether this process is to gather the parts."""
         with locked(self._work / "finish.lock"):
             if mine := not self.finished:
-                for name in (MANIFEST, _ACCURACY):
+                earlier = self._existing()
+                for name in (MANIFEST, *(_extra_files(earlier.manifest) if earlier else ())):
                     (self.path / name).unlink(missing_ok=True)
                 for name in TABLES:
                     shutil.rmtree(self.path / name, ignore_errors=True)
@@ -77,11 +77,8 @@ class RunFolder:
         return tables
 
     def publish(self, manifest: RunManifest) -> None:
-        if "accuracy" in manifest.metrics:
-            write_whole(
-                self.path / _ACCURACY,
-                json.dumps({"test_acc": manifest.metrics["accuracy"]}).encode(),
-            )
+        for name, data in _extra_files(manifest).items():
+            write_whole(self.path / name, data)
         write_whole(
             self.path / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest), indent=1)
         )
@@ -96,3 +93,7 @@ class RunFolder:
             return Run(self.path)
         except DataError:
             return None
+
+
+def _extra_files(manifest: RunManifest) -> dict[str, bytes]:
+    return scorer_of(manifest.task).extra_files(manifest.metrics)

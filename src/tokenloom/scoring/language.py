@@ -1,21 +1,21 @@
-"""Scoring a language model on chat or text: the loss of each labelled token."""
+"""Scoring a language model: the loss of each labelled token."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.arrays import Array
-from tokenloom.errors import UsageError
-from tokenloom.examples import IGNORE
-from tokenloom.fitting import fit
+from tokenloom.core.arrays import Array
+from tokenloom.core.errors import UsageError
+from tokenloom.core.examples import IGNORE, Example
+from tokenloom.core.overflow import fit
 from tokenloom.scoring.model import Model
-from tokenloom.scoring.scorer import Example, Scorer, Settings
+from tokenloom.scoring.scorer import Block, Scorer
 from tokenloom.store.store import Store
 
 
@@ -37,8 +37,16 @@ def predict(
 class LanguageScorer(Scorer):
     """An example past the model's limit is cut by the store's "fit" rule."""
 
-    def __init__(self, store: Store, model: Model, settings: Settings) -> None:
-        super().__init__(store, model, settings)
+    cuts_long_examples = True
+
+    @classmethod
+    def model_kind(cls, store: Store) -> str:
+        if store.manifest.objective != "next-token":
+            raise UsageError(f"score does not take the {store.manifest.objective} layout.")
+        return "CausalLM"
+
+    def __init__(self, store: Store, model: Model, options: Mapping[str, Any]) -> None:
+        super().__init__(store, model, options)
         if model.is_masked:
             raise UsageError(
                 f"{model.name} sees the tokens on both sides, so its loss on the next token would "
@@ -97,6 +105,16 @@ class LanguageScorer(Scorer):
             self.warn("not-scored", f"{message}\nThey have no loss, and are not in the perplexity.")
         overall = _rates(*map(sum, zip(*self._files.values(), strict=True)))
         return overall | {"files": {file: _rates(*totals) for file, totals in self._files.items()}}
+
+    @staticmethod
+    def summary(metrics: Mapping[str, Any]) -> Iterator[Block]:
+        rows = [["File", "Labels", "Loss", "Perplexity"]]
+        for name, own in (*metrics["files"].items(), ("All", metrics)):
+            rates = (
+                "" if own[rate] is None else f"{own[rate]:,.3f}" for rate in ("loss", "perplexity")
+            )
+            rows.append([name, f"{own['targets']:,}", *rates])
+        yield rows
 
 
 def _rates(loss: float, count: float) -> dict[str, Any]:

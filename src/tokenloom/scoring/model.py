@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from tokenloom.arrays import Array
-from tokenloom.errors import UsageError
-from tokenloom.extras import require
+from tokenloom.core.arrays import Array
+from tokenloom.core.errors import UsageError
+from tokenloom.core.extras import require
 from tokenloom.store.store import Store
 from tokenloom.tokenizers.loading import load_tokenizer
 from tokenloom.training.models import learnt_positions, unwrapped
@@ -25,11 +25,15 @@ _MOST_SPARE_IDS = 1024
 
 
 class Model:
-    """`max_tokens` bounds a batch, padding included, and `batch_size` its rows."""
+    """A name is loaded by transformers' `AutoModelFor{kind}`.
+
+    `max_tokens` bounds a batch, padding included, and `batch_size` its rows.
+    """
 
     def __init__(
         self,
         model: Any,
+        kind: str,
         store: Store,
         device: str | None,
         max_tokens: int | None,
@@ -38,7 +42,7 @@ class Model:
         self.torch = require("torch", "torch", "score")
         if isinstance(model, str | os.PathLike):
             device = device or self._best_device()
-            model = _load(os.fspath(model), store, on_cpu=device == "cpu")
+            model = _load(os.fspath(model), kind, store, on_cpu=device == "cpu")
         elif not isinstance(model, self.torch.nn.Module):
             raise UsageError("A model is a hub name, a folder, or a transformers model.")
         model = unwrapped(model)  # A compiled model would not run the hooks that scoring needs.
@@ -147,10 +151,8 @@ def _narrow(states: list[Any], index: Any, part: slice, _: Any, given: Any) -> A
     return states[0][None, part]
 
 
-def _load(name: str, store: Store, *, on_cpu: bool) -> Any:
+def _load(name: str, kind: str, store: Store, *, on_cpu: bool) -> Any:
     transformers = require("transformers", "torch", "score")
-    kind = "CausalLM" if store.manifest.objective == "next-token" else "MaskedLM"
-    kind = "TokenClassification" if store.task == "tagging" else kind
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenloom.arrays import Array
+from tokenloom.core.arrays import Array
 from tokenloom.store.store import Store
 
 _STRETCH_TOKENS = 1 << 17

@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenloom.errors import DataError, Finding
+from tokenloom.core.errors import DataError, Finding
 
 FORMAT = "tokenloom-run"
 VERSION = 1

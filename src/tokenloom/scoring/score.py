@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, get_args
+from typing import Any
 
 import pyarrow as pa
 
-from tokenloom.arrays import Array
-from tokenloom.errors import DataError, UsageError
-from tokenloom.options import check_names
-from tokenloom.scoring.cloze import ClozeScorer
+from tokenloom.core import registry
+from tokenloom.core.arrays import Array
+from tokenloom.core.errors import DataError, UsageError
+from tokenloom.core.options import checked
+from tokenloom.core.shuffling import key_of
+from tokenloom.core.terminal import progress_bar
 from tokenloom.scoring.folder import RunFolder
-from tokenloom.scoring.language import LanguageScorer
 from tokenloom.scoring.model import Model
 from tokenloom.scoring.parts import Stretch, stretches
 from tokenloom.scoring.run import Run, RunManifest
-from tokenloom.scoring.scorer import Method, Scorer, Settings
-from tokenloom.scoring.tagging import TaggingScorer
-from tokenloom.shuffling import key_of
+from tokenloom.scoring.scorer import Scorer, scorer_of
 from tokenloom.store.files import local_path
 from tokenloom.store.store import Store
-from tokenloom.terminal import progress_bar
 from tokenloom.training.models import evaluating
-
-_SCORERS: dict[str, type[Scorer]] = {"tagging": TaggingScorer, "cloze": ClozeScorer}
 
 
 def score(
@@ -34,12 +29,13 @@ def score(
     model: Any,
     out: str | os.PathLike[str],
     *,
-    method: Method | None = None,
+    method: str | None = None,
     hidden_states: bool = False,
     ignore_type: str | Sequence[str] = (),
     device: str | None = None,
     max_tokens: int | None = None,
     batch_size: int | None = None,
+    **task_options: Any,
 ) -> Run:
     """Run a model, given as a name, a folder or an object, over a store or a view.
 
@@ -47,18 +43,24 @@ def score(
     under `torchrun`, share the work. `docs/scoring.md` describes the options and the tables.
     """
     store = store if isinstance(store, Store) else Store(store)
-    ignored = (ignore_type,) if isinstance(ignore_type, str) else tuple(sorted(ignore_type))
-    settings = Settings(method, hidden_states, ignored)
-    _check(store, settings)
-    loaded = Model(model, store, device, max_tokens, batch_size)
-    if store.task in _SCORERS and (longest := int(store.lengths.max())) > (loaded.limit or longest):
+    if not len(store):
+        raise DataError.at(store.name, "empty-source", "the store has no example to score")
+    kind = scorer_of(store.task)
+    given = {"method": method, "hidden_states": hidden_states, "ignore_type": ignore_type}
+    declared = registry.declared(registry.specs().values(), "score_options")
+    options = registry.own_options(
+        checked(given | task_options, declared), [store.task], "score_options"
+    )
+    loaded = Model(model, kind.model_kind(store), store, device, max_tokens, batch_size)
+    longest = int(store.lengths.max())
+    if not kind.cuts_long_examples and longest > (loaded.limit or longest):
         raise UsageError(
             f"The store has an example of {longest:,} tokens, and {loaded.name} takes "
             f"{loaded.limit:,}. Build it again with --max-length {loaded.limit}."
         )
-    scorer = _SCORERS.get(store.task, LanguageScorer)(store, loaded, settings)
+    scorer = kind(store, loaded, options)
     places = [(shard.source, shard.key) for shard in store.manifest.shards]
-    key = f"{key_of(store.fingerprint, places, loaded.digest(), settings):016x}"
+    key = f"{key_of(store.fingerprint, places, loaded.digest(), options):016x}"
     folder = RunFolder(local_path(out), key)
 
     with evaluating(loaded.module), progress_bar("Scoring", len(store)) as show:
@@ -85,25 +87,13 @@ def score(
                 store=store.location,
                 store_fingerprint=store.fingerprint,
                 model=loaded.name,
-                options=dataclasses.asdict(settings),
+                options=options,
                 files=files,
                 metrics={"examples": len(store), **scorer.metrics()},
                 findings=scorer.findings,
             )
             folder.publish(manifest)
     return Run(out)
-
-
-def _check(store: Store, settings: Settings) -> None:
-    if not len(store):
-        raise DataError.at(store.name, "empty-source", "the store has no example to score")
-    if store.task == "speech" or store.manifest.objective == "seq2seq":
-        raise UsageError("score takes neither speech nor the seq2seq layout.")
-    if settings.method is not None:
-        check_names([settings.method], get_args(Method), "method")
-    for name, task in ("method", "cloze"), ("hidden_states", "tagging"), ("ignore_type", "tagging"):
-        if getattr(settings, name) and store.task != task:
-            raise UsageError(f"{name} is for {task} stores, and this one holds {store.task}.")
 
 
 def _parts(store: Store) -> Iterator[tuple[Stretch, Array]]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import LocalFolder
 from tokenloom.store.locks import locked

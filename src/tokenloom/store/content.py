@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from tokenloom.arrays import Array
+from tokenloom.core.arrays import Array
 from tokenloom.store.manifest import Shard
 
 PRIME, BASE = 2**61 - 1, 0x1E3779B97F4A7C15

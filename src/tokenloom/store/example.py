@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from tokenloom.store.store import Store
+from typing import Any
 
 
-class Example(dict[str, Any]):
+class StoredExample(dict[str, Any]):
     __slots__ = ("origin",)
-    origin: tuple[Store, int]
+    origin: tuple[Any, int]
+    """Its store, and its number there."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)

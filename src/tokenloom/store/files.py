@@ -12,7 +12,7 @@ from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
 from tokenloom.reading.remote import is_url
 
 

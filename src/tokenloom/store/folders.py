@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from tokenloom.errors import StorageError
-from tokenloom.reading.remote import filesystem_of, is_url, patiently, settings_for
+from tokenloom.core.errors import StorageError
+from tokenloom.reading.remote import filesystem_of, is_url, settings_for, with_retries
 from tokenloom.store.files import fsync, write_whole
 
 
@@ -110,7 +110,7 @@ class RemoteFolder:
     def _call(self, method: str, name: str, *args: Any, **keywords: Any) -> Any:
         # Looked up each time, since a connection does not survive a fork.
         action = getattr(filesystem_of(self.name, self.settings)[0], method)
-        return patiently(
+        return with_retries(
             f"{self.name}/{name}", lambda: action(self._inner(name), *args, **keywords)
         )
 

@@ -7,14 +7,16 @@ from typing import Any
 
 import msgspec
 
-from tokenloom.errors import DataError, Finding, StorageError, quote
-from tokenloom.examples import Objective
-from tokenloom.fitting import FitRule
+from tokenloom.core.errors import DataError, Finding, StorageError, quote
+from tokenloom.core.overflow import FitRule
+from tokenloom.core.schema import Field
+from tokenloom.store import format_1
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import Folder, RemoteFolder
 
 FORMAT = "tokenloom-store"
-VERSION = 1
+VERSION = 2
+"""The newest that this release reads. A store is written as 1 where that format can hold it."""
 MANIFEST = "manifest.json"
 RECEIPTS = "receipts"
 
@@ -56,10 +58,13 @@ class Vocabulary(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: str = FORMAT
-    version: int = VERSION
+    version: int
     task: str
     detected: str
-    objective: Objective
+    fields: list[Field] | None = None
+    """The schema. `read_manifest` fills it in where the store is too old to have one."""
+    objective: str
+    template: str | None = None
     label_names: list[str] | None
     context: dict[str, list[str] | None] = {}
     """The columns kept as conditions, each with the names of its codes unless it holds numbers."""
@@ -91,14 +96,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def tokenizer_files(self) -> list[str]:
         return [name for name in self.checksums if name.startswith(f"{self.tokenizer.folder}/")]
-
-    @property
-    def template(self) -> str | None:
-        """The checksum of the chat template, if one rendered the examples."""
-        rendered = self.task in ("chat", "pairs", "speech") or self.options.get("as_reply")
-        if not rendered or self.objective != "next-token":
-            return None
-        return self.checksums.get(f"{self.tokenizer.folder}/chat_template.jinja", "none")
 
     def encode(self) -> bytes:
         def text(seal: str) -> bytes:
@@ -168,6 +165,18 @@ def read_manifest(folder: Folder) -> Manifest:
         message = f"the store has {versions}\nIts {MANIFEST} says so. Upgrade tokenloom."
         raise DataError.at(folder.name, "newer-store", message)
     try:
-        return msgspec.json.decode(text, type=Manifest)
+        return _with_schema(msgspec.json.decode(text, type=Manifest))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST}: {error}.") from None
+
+
+def _with_schema(manifest: Manifest) -> Manifest:
+    if manifest.fields is not None:
+        return manifest
+    built = manifest.task, manifest.objective, manifest.options
+    jinja = manifest.checksums.get(f"{manifest.tokenizer.folder}/chat_template.jinja")
+    return msgspec.structs.replace(
+        manifest,
+        fields=format_1.fields_of(*built, manifest.context, manifest.tokenizer.size),
+        template=format_1.template_of(*built, jinja),
+    )

@@ -10,8 +10,8 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from tokenloom.arrays import Array, offsets_of
-from tokenloom.errors import DataError, StorageError
+from tokenloom.core.arrays import Array, offsets_of
+from tokenloom.core.errors import DataError, StorageError
 from tokenloom.store.cache import Cache
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import Folder, RemoteFolder
@@ -82,6 +82,8 @@ class LocalFiles:
             pa.ArrowException,
         ) as error:
             raise damaged(self.folder, f"{shard.file} cannot be read: {error}") from None
+        if missing := {each.name for each in self.manifest.fields or ()} ^ opened.columns.keys():
+            raise damaged(self.folder, f"{shard.file} and the manifest disagree on {min(missing)}.")
         if len(opened.lengths) != shard.examples:
             raise damaged(
                 self.folder, f"{shard.file} has not the {shard.examples:,} examples stated."

@@ -7,7 +7,6 @@ installed, which costs every worker a third of a second.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -16,11 +15,10 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from tokenloom.arrays import Array
-from tokenloom.examples import Examples
+from tokenloom.core.arrays import Array
+from tokenloom.core.examples import Examples
+from tokenloom.core.schema import OWN_COLUMNS
 from tokenloom.store.content import polynomial
-
-_OWN_COLUMNS = "input_ids", "mask", "length", "targets", "hash", "line"
 
 
 def encode_shard(
@@ -44,7 +42,7 @@ def encode_shard(
         to_arrow(hashes.astype(np.uint64)),
         to_arrow(lines.astype(np.uint64)),
     )
-    columns = {**dict(zip(_OWN_COLUMNS, own, strict=True)), **examples.columns}
+    columns = {**dict(zip(OWN_COLUMNS, own, strict=True)), **examples.columns}
     batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
@@ -76,41 +74,53 @@ class ShardData:
         # Slicing and joining these is quicker than with arrays.
         self.id_view, self.bit_view = self.ids.data, self.bits.data
         self.lengths, self.targets, self.hashes, self.lines = (
-            to_numpy(batch[name]) for name in _OWN_COLUMNS[2:]
+            to_numpy(batch[name]) for name in OWN_COLUMNS[2:]
         )
-        self.columns = {
-            name: batch[name] for name in batch.schema.names if name not in _OWN_COLUMNS
-        }
-        self.labels = to_numpy(batch["labels"].values) if "labels" in self.columns else None
+        self.columns = {name: batch[name] for name in batch.schema.names if name not in OWN_COLUMNS}
+        self._flat: dict[str, Array] = {}
+        self._members: dict[str, dict[str, pa.Array]] = {}
+        self._span_readers: dict[str, tuple[Array, dict[str, Callable[[int], Any]]]] = {}
 
-    @cached_property
-    def context(self) -> dict[str, pa.Array]:
-        if (struct := self.columns.get("context")) is None:
-            return {}
-        return {field.name: struct.field(field.name) for field in struct.type}
+    def flat(self, name: str) -> Array:
+        """A column that runs beside the tokens, as one array like `ids`."""
+        if name not in self._flat:
+            values = self.columns[name].values
+            is_bool = pa.types.is_boolean(values.type)
+            self._flat[name] = (
+                values.to_numpy(zero_copy_only=False) if is_bool else to_numpy(values)
+            )
+        return self._flat[name]
 
-    def clips(self, row: int) -> list[dict[str, Any]]:
-        offsets, readers = self._clip_readers
-        own = range(offsets.item(row), offsets.item(row + 1))
-        return [{name: read(number) for name, read in readers.items()} for number in own]
+    def members(self, name: str) -> dict[str, pa.Array]:
+        """The columns within a struct. Empty if the shard has none of that name."""
+        if name not in self._members:
+            struct = self.columns.get(name)
+            kinds = () if struct is None else struct.type
+            self._members[name] = {each.name: self.columns[name].field(each.name) for each in kinds}
+        return self._members[name]
 
-    @cached_property
-    def _clip_readers(self) -> tuple[Array, dict[str, Callable[[int], Any]]]:
+    def spans(self, name: str, row: int) -> list[dict[str, Any]]:
         """Arrow's own conversion of a struct takes a tenth of the time to serve a short clip."""
-
-        def reader(values: pa.Array) -> Callable[[int], Any]:
-            if pa.types.is_integer(values.type) and not values.null_count:
-                return to_numpy(values).item
-            return lambda number: values[number].as_py()
-
-        clips = self.columns["clips"]
-        fields = {field.name: clips.values.field(field.name) for field in clips.values.type}
-        return to_numpy(clips.offsets), {name: reader(values) for name, values in fields.items()}
+        if name not in self._span_readers:
+            spans = self.columns[name]
+            readers = {
+                each.name: _reader(spans.values.field(each.name)) for each in spans.values.type
+            }
+            self._span_readers[name] = to_numpy(spans.offsets), readers
+        offsets, readers = self._span_readers[name]
+        own = range(offsets.item(row), offsets.item(row + 1))
+        return [{key: read(number) for key, read in readers.items()} for number in own]
 
     def mask(self, row: int) -> Array:
         start, stop = self.offsets[row : row + 2].tolist()
         bits = np.unpackbits(self.bits[start >> 3 : (stop + 7) >> 3], bitorder="little")
         return bits[start & 7 :][: stop - start].view(bool)
+
+
+def _reader(values: pa.Array) -> Callable[[int], Any]:
+    if pa.types.is_integer(values.type) and not values.null_count:
+        return to_numpy(values).item
+    return lambda number: values[number].as_py()
 
 
 def index_size(examples: int) -> int:
@@ -135,5 +145,6 @@ def to_arrow(values: Array) -> pa.Array:
 
 
 def to_numpy(values: pa.Array) -> Array:
-    dtype = np.dtype(str(values.type))
+    name = str(values.type)
+    dtype = np.dtype({"halffloat": "float16", "float": "float32"}.get(name, name))
     return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom.arrays import Array
+from tokenloom.core.arrays import Array
 
 
 def describe(context: pa.ChunkedArray, name: str, names: list[str] | None) -> dict[str, Any]:

@@ -15,15 +15,17 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.arrays import Array, Ragged, offsets_of
-from tokenloom.errors import Finding, UsageError
-from tokenloom.examples import IGNORE, Examples, with_slots
-from tokenloom.options import check_names
-from tokenloom.shuffling import key_of, scramble
+from tokenloom.core import registry
+from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.errors import Finding, UsageError
+from tokenloom.core.examples import IGNORE, Examples, reply_marks
+from tokenloom.core.options import check_names
+from tokenloom.core.schema import Schema
+from tokenloom.core.shuffling import key_of, scramble
+from tokenloom.core.spec import TaskSpec
 from tokenloom.store.content import join_contents
-from tokenloom.store.example import Example
+from tokenloom.store.example import StoredExample
 from tokenloom.store.folders import LocalFolder, folder_at
-from tokenloom.store.groups import scaffold_keys, whole_groups
 from tokenloom.store.manifest import Receipt, damaged, receipt_file
 from tokenloom.store.opening import LocalFiles, RemoteFiles, VerifyingFiles, open_files
 from tokenloom.store.shard import ShardData, to_numpy
@@ -48,6 +50,8 @@ class Store:
         """A `Path`, or the URL of a remote store."""
         self._files: LocalFiles | VerifyingFiles | RemoteFiles = open_files(self.folder)
         self.manifest, self.shards = self._files.manifest, self._files.shards
+        self.schema = Schema(tuple(self.manifest.fields or ()))
+        """What each example has beside its ids."""
         self._entries = [shard for shard in self.manifest.shards if shard.file]
         self._firsts = offsets_of([shard.examples for shard in self._entries])
         self._rows: Array | None = None
@@ -60,20 +64,22 @@ class Store:
         number, row = self._locate_one(index)
         shard = self.shards[number]
         ids = shard.ids[shard.offsets[row] : shard.offsets[row + 1]].astype(np.int64)
-        example = {
+        example: dict[str, Any] = {
             "input_ids": ids,
             "labels": np.where(shard.mask(row), ids, IGNORE),
             "file": self._entries[number].source,
             "line": int(shard.lines[row]),
-            **{name: _value(column[row]) for name, column in shard.columns.items()},
         }
-        if "fragments" in example:
-            example["fragment_kind"] = self.manifest.options["fragments"]
-        if "clips" in example:  # `max_length` may have cut later turns.
-            example["clips"] = [clip for clip in example["clips"] if clip["first_slot"] < len(ids)]
+        for field in self.schema:
+            value = _value(shard.columns[field.name][row])
+            value = field.spans_within(value, len(ids)) if field.level == "span" else value
+            example["labels" if field.role == "labels" else field.name] = value
+        if complete := self.spec.complete_example:
+            complete(self, example)
         context = self._context_length(example)
-        total = len(ids) + (len(example["labels"]) if self.manifest.objective == "seq2seq" else 0)
-        made = Example(
+        apart = self.schema.labels_stand_apart and np.ndim(example["labels"])
+        total = len(ids) + (len(example["labels"]) if apart else 0)
+        made = StoredExample(
             example, context_length=context, answer_length=total - context, total_length=total
         )
         made.origin = self, operator.index(index) % len(self)
@@ -81,11 +87,13 @@ class Store:
 
     def _context_length(self, example: dict[str, Any]) -> int:
         """The tokens before the last reply. A document is all answer."""
-        if self.manifest.objective != "next-token" or example.get("is_prompt"):
+        flag = self.schema.with_role("prompt-flag")
+        if self.manifest.objective != "next-token" or (flag and example[flag.name]):
             return len(example["input_ids"])
         if self.manifest.fit == "split":
             return 0
-        replies = with_slots(example["labels"] != IGNORE, example.get("clips", ())) > 0
+        labelled = example["labels"] != IGNORE
+        replies = reply_marks(labelled, self.schema, lambda field: example[field.name]) > 0
         starts = np.flatnonzero(replies[1:] & ~replies[:-1]) + 1
         return int(starts[-1]) if len(starts) else len(replies)
 
@@ -117,8 +125,12 @@ class Store:
         return self.manifest.task
 
     @property
+    def spec(self) -> TaskSpec:
+        return registry.spec_of(self.task)
+
+    @property
     def label_names(self) -> list[str] | None:
-        """The name of each label id, in a tagging store."""
+        """The name of each label, where labels are classes."""
         return self.manifest.label_names
 
     @property
@@ -147,6 +159,15 @@ class Store:
     def hashes(self) -> Array:
         """The hash of each example's record."""
         return self._column("hashes")
+
+    @property
+    def group_offsets(self) -> Array:
+        """Where each record's examples start, and then the count of all examples."""
+        lines = self._column("lines")
+        opens = np.ones(len(lines) + 1, bool)
+        opens[1:-1] = lines[1:] != lines[:-1]
+        opens[self._firsts if self._rows is None else self._rows.searchsorted(self._firsts)] = True
+        return np.flatnonzero(opens)
 
     @property
     def fingerprint(self) -> str:
@@ -196,26 +217,22 @@ class Store:
 
         A record's side depends on its content and the seed alone. So duplicates, and the examples
         of one conversation, stay together, and adding data moves nothing.
-        `by="scaffold"` keeps together all molecules of one Murcko scaffold instead.
+        A task may have other ways to split, such as `by="scaffold"`.
         """
         if not 0 < fraction < 1:
             raise UsageError(f"The validation fraction must lie between 0 and 1, not {fraction}.")
-        check_names([by], ("record", "scaffold"), "way to split")
         how, key = f"{fraction}, seed {seed}", key_of("split", seed)
         if by == "record":
             held_out = scramble(self.hashes, key) < np.uint64(int(fraction * 2**64))
+        elif by in self.spec.splits:
+            how, held_out = f"{how}, by {by}", self.spec.splits[by](self, fraction, key)
         else:
-            how, held_out = f"{how}, by scaffold", whole_groups(self._scaffolds(), fraction, key)
+            owners = {way: name for name, spec in registry.specs().items() for way in spec.splits}
+            check_names([by], ["record", *owners], "way to split")
+            raise UsageError(f"Only {owners[by]} split by {by}, and {self.name} holds {self.task}.")
         return self._select(~held_out, f"train, {how}"), self._select(
             held_out, f"validation, {how}"
         )
-
-    def _scaffolds(self) -> Array:
-        if self.task != "molecules":
-            raise UsageError(f"Only molecules have scaffolds, and {self.name} holds {self.task}.")
-        if self.manifest.options["fragments"] == "scaffold":
-            return np.asarray(self.column("scaffold"), np.uint64)
-        return scaffold_keys(self.column("smiles"))
 
     def verifying(self) -> Store:
         """The same store, with each shard checked against its checksum when it is first used."""
@@ -242,7 +259,7 @@ class Store:
         for shard, first, last in zip(self.shards, self._firsts, self._firsts[1:], strict=False):
             mask = np.unpackbits(shard.bits, count=len(shard.ids), bitorder="little").view(bool)
             ids = Ragged(shard.ids, shard.offsets.astype(np.int64))
-            examples = Examples(ids, mask, shard.lines.astype(np.int64), shard.columns)
+            examples = Examples(ids, mask, shard.lines.astype(np.int64), shard.columns, self.schema)
             if self._rows is not None:
                 examples = examples.take(
                     self._rows[slice(*self._rows.searchsorted([first, last]))] - first
@@ -267,20 +284,20 @@ class Store:
         return self.shards[number], row
 
     def column(self, name: str) -> pa.ChunkedArray:
-        """A side column, such as `smiles`, for all examples."""
+        """A field's values, for all examples."""
         whole = pa.chunked_array([shard.columns[name] for shard in self.shards] or [pa.nulls(0)])
         return whole if self._rows is None else whole.take(self._rows)
 
     def replies(self, index: SupportsIndex) -> Array:
         """Where an example's replies are, read without its tokens."""
         number, row = self._locate_one(index)
-        return with_slots(self.shards[number].mask(row), self.clips(index))
+        shard = self.shards[number]
+        return reply_marks(shard.mask(row), self.schema, lambda field: shard.spans(field.name, row))
 
     def clips(self, index: SupportsIndex) -> list[dict[str, Any]]:
-        if self.task != "speech":
-            return []
-        number, row = self._locate_one(index)
-        return self.shards[number].clips(row)
+        """An example's spans of media, read without its tokens."""
+        shard, row = self.locate(index)
+        return [span for field in self.schema.at("span") for span in shard.spans(field.name, row)]
 
     def token_places(self, examples: Array) -> tuple[Array, Array]:
         """The shard of each example, and the place of its first token there."""

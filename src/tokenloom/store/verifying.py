@@ -9,7 +9,7 @@ from functools import partial
 
 import msgspec
 
-from tokenloom.errors import DataError, Finding, plural
+from tokenloom.core.errors import DataError, Finding, plural
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import Folder, folder_at
 from tokenloom.store.manifest import MANIFEST, Manifest, manifest_text, read_manifest

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from tokenloom.errors import DataError, StorageError, UsageError
+from tokenloom.core.errors import DataError, StorageError, UsageError
 from tokenloom.store.files import checksum, write_whole
 from tokenloom.store.folders import Folder, RemoteFolder
 from tokenloom.store.locks import locked
@@ -135,7 +135,7 @@ class Draft:
             self.folder.copy(held, wanted)
         return receipt
 
-    def secure(self, shard: Shard) -> None:
+    def fsync_in_background(self, shard: Shard) -> None:
         """Have a shard reach the disk, which its worker had no time to wait for."""
         for name in filter(None, (shard.file, receipt_file(shard.key))):
             self._syncs.append(self._syncer.submit(self.folder.sync, name))

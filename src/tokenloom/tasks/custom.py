@@ -1,24 +1,78 @@
-"""A task that an outside package gives as one function of a record."""
+"""The short ways for an outside package to add a task or a dialect."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tokenloom.arrays import Array
-from tokenloom.errors import BadRecord, UsageError, quote
-from tokenloom.examples import IGNORE, Examples
-from tokenloom.log import Log
-from tokenloom.options import Options
-from tokenloom.tasks.base import Task
+from tokenloom.building.encoder import Encoder
+from tokenloom.chat.messages import Conversation
+from tokenloom.chat.writing import conversation_row, writers
+from tokenloom.core import registry
+from tokenloom.core.arrays import Array
+from tokenloom.core.errors import BadRecord, UsageError, quote
+from tokenloom.core.examples import IGNORE, Examples
+from tokenloom.core.log import Log
+from tokenloom.core.options import Options
+from tokenloom.core.records import Dialect, Record
+from tokenloom.core.rows import Row
+from tokenloom.core.spec import TaskSpec
+from tokenloom.tasks.text.records import Document
 from tokenloom.tokenizers.base import Tokenizer
 
 Encode = Callable[[Any, Tokenizer], Mapping[str, Any] | Iterable[Mapping[str, Any]]]
 
+# What a task keeps of the built-in one whose name it takes.
+_READING = (
+    *("options", "dialects", "keys", "keys_enough_alone", "containers"),
+    *("prepare_inputs", "prepare_row", "tokenizers", "writers"),
+)
 
-class CustomTask(Task):
+
+def register_task(name: str, encode: Encode, *, pack: bool = False) -> None:
+    """Add a next-token task. A dialect registered with `task=name` gives it its records.
+
+    `encode(record, tokenizer)` returns or yields examples, each a mapping with `input_ids` and
+    `labels`, and raises `BadRecord` to reject the record. `pack` makes packing the default.
+    For a task with options, fields or a scorer of its own, see `register`.
+    """
+    encoder = partial(FunctionEncoder, encode=encode, pack=pack)
+    spec = TaskSpec(name=name, encoder=encoder, writers=writers(_as_row))
+    if replaced := registry.built_in().get(name):
+        spec = dataclasses.replace(spec, **{part: getattr(replaced, part) for part in _READING})
+    registry.register(spec)
+
+
+def register_dialect(
+    name: str,
+    *,
+    matches: Callable[[Row], bool],
+    parse: Callable[[Row], Record | Row],
+    task: str = "chat",
+) -> None:
+    """Teach tokenloom another way of writing records. It is tried before the built-in ones.
+
+    `matches` says whether a row is in this dialect. `parse` returns a typed record, or a row in
+    one of the built-in dialects, and raises `BadRecord` to reject one.
+    """
+    registry.outside_dialects[name] = Dialect(name, task, matches, parse)
+
+
+def _as_row(record: Record, dialect: str) -> Row:
+    if isinstance(record, Document):
+        return {"text": record.text}
+    if isinstance(record, Conversation):
+        return conversation_row(record, dialect)
+    raise BadRecord(
+        "unsupported-message", f"a {type(record).__name__} cannot be written as {dialect}"
+    )
+
+
+class FunctionEncoder(Encoder):
     def __init__(self, tokenizer: Tokenizer, options: Options, encode: Encode, pack: bool) -> None:
         super().__init__(tokenizer, options)
         self._encode = encode
@@ -46,15 +100,15 @@ class CustomTask(Task):
         )
         if keys != {"input_ids", "labels"}:
             raise UsageError(
-                f"The task {self.options.task} gave an example with {quote(sorted(keys), 200)}. "
+                f"The task {self.options['task']} gave an example with {quote(sorted(keys), 200)}. "
                 "It must have input_ids and labels, and a store would keep nothing else."
             )
         ids, labels = np.asarray(example["input_ids"]), np.asarray(example["labels"])
         if ids.shape != labels.shape or not ((labels == ids) | (labels == IGNORE)).all():
             raise UsageError(
-                f"The task {self.options.task} must give each token its own id as label, or "
+                f"The task {self.options['task']} must give each token its own id as label, or "
                 f"{IGNORE}. Labels are not shifted."
             )
         if ((ids < 0) | (ids >= len(self.tokenizer.pieces))).any():
-            raise UsageError(f"The task {self.options.task} gave an id outside the vocabulary.")
+            raise UsageError(f"The task {self.options['task']} gave an id outside the vocabulary.")
         return ids, labels != IGNORE

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.errors import UsageError
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import UsageError
 from tokenloom.tokenizers.configured import stated_settings, stated_tokens
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.nonces import nonce
@@ -31,6 +31,9 @@ _USUAL_SPELLINGS = {
     "mask": ("<mask>", "[MASK]"),
 }
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+FIRST, SECOND = -1, -2
 
 
 class Engine(Protocol):
@@ -70,6 +73,12 @@ class Tokenizer(ABC):
     @abstractmethod
     def decode(self, ids: Sequence[int] | Array) -> str:
         """The text of `ids`, special tokens included."""
+
+    @property
+    def pair_frame(self) -> list[tuple[int, int]]:
+        """Each id of a pair of texts, with its token type. `FIRST` and `SECOND` are the texts."""
+        before, after = self.frame
+        return [(each, 0) for text in (FIRST, SECOND) for each in (*before, text, *after)]
 
     def with_special_renamed(self, names: dict[str, str]) -> Tokenizer:
         """A twin with the same ids, to which the old spellings are ordinary text."""

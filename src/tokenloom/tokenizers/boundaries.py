@@ -9,7 +9,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged, mask_of_spans
+from tokenloom.core.arrays import Array, Ragged, mask_of_spans
 from tokenloom.tokenizers.base import Tokenizer
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged
+from tokenloom.core.arrays import Array, Ragged
 
 _PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]

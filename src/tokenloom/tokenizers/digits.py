@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.arrays import Array, offsets_of
+from tokenloom.core.arrays import Array, offsets_of
 from tokenloom.tokenizers.byte_level import code_points
 
 _OTHER, _SPACE, _DIGIT, _WIDE_DIGIT, _UNASSIGNED, _UNSEEN = range(6)

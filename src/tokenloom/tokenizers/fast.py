@@ -15,7 +15,7 @@ import fastokens
 import msgspec
 import numpy as np
 
-from tokenloom.arrays import Ragged
+from tokenloom.core.arrays import Ragged
 from tokenloom.tokenizers import digits
 from tokenloom.tokenizers.base import Engine
 from tokenloom.tokenizers.byte_level import ALPHABET

@@ -15,12 +15,12 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128
 
-from tokenloom.errors import Finding, UsageError, quote
-from tokenloom.extras import require
+from tokenloom.core import registry
+from tokenloom.core.errors import Finding, UsageError, quote
+from tokenloom.core.extras import require
 
 DEFINITION = "tokenizer.json"
 LANGUAGES = "languages.json"
-SMILES_VOCABULARY = "vocab.txt"
 _STOPS = "generation_config.json"
 _SETTINGS = (
     "tokenizer_config.json",
@@ -111,10 +111,10 @@ def fetch(tokenizer: object) -> TokenizerFiles:
         return _from_folder(name, path, name_or_path=str(path))
     if path.is_file():
         return TokenizerFiles(name, _from_file(path))
-    if name.startswith("smiles:"):
-        return TokenizerFiles(
-            name, _from_vocabulary(Path(name.removeprefix("smiles:")).expanduser())
-        )
+    prefix, colon, rest = name.partition(":")
+    for kind in (kind for spec in registry.specs().values() for kind in spec.tokenizers):
+        if colon and prefix == kind.prefix:
+            return TokenizerFiles(name, kind.fetch(rest))
     if name.startswith("mistral:"):
         return TokenizerFiles(name, _from_mistral_name(name.removeprefix("mistral:")))
     return _from_hub(name)
@@ -168,20 +168,6 @@ def _from_hub(name: str) -> TokenizerFiles:
         )
         remarks.append(Finding("warning", "incomplete-tokenizer", name, None, message))
     return TokenizerFiles(name, found.files, folder.name, tuple(remarks))
-
-
-def _from_vocabulary(path: Path) -> dict[str, bytes]:
-    """A file of SMILES tokens, or a store's own, with what the store keeps beside it."""
-    try:
-        if not path.is_dir():
-            return {SMILES_VOCABULARY: path.read_bytes()}
-        manifest = msgspec.json.decode((path / "manifest.json").read_bytes())
-        files = read_folder(path / manifest["tokenizer"]["folder"], "*")
-        if SMILES_VOCABULARY in files:
-            return files
-    except (OSError, ValueError, LookupError, TypeError, msgspec.DecodeError):
-        pass
-    raise UsageError(f"{path} is neither a file of SMILES tokens nor a store that has one.")
 
 
 def _from_mistral_name(version: str) -> dict[str, bytes]:

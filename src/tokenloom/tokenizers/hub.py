@@ -11,7 +11,7 @@ import huggingface_hub
 from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
 
 
 class _Silent(tqdm):

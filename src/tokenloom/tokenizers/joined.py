@@ -13,8 +13,8 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.errors import UsageError
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import UsageError
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.files import LANGUAGES, TokenizerFiles
 

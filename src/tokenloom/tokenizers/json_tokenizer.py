@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.errors import UsageError
-from tokenloom.tokenizers.base import Engine, Tokenizer, any_of, pieces_of
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import UsageError
+from tokenloom.tokenizers.base import FIRST, SECOND, Engine, Tokenizer, any_of, pieces_of
 from tokenloom.tokenizers.byte_level import bytes_of, characters_started
 from tokenloom.tokenizers.configured import as_configured
 from tokenloom.tokenizers.fast import fast_engine, merge_pair, steps_of
@@ -108,6 +108,17 @@ class JsonTokenizer(Tokenizer):
                     return framed[:start], framed[start + len(bare) :]
         return [], []
 
+    @property
+    def pair_frame(self) -> list[tuple[int, int]]:
+        for step in steps_of(self._definition.get("post_processor")):
+            if step["type"] == "TemplateProcessing":
+                return [each for piece in step["pair"] for each in _ids_in(piece, step)]
+            if step["type"] in ("BertProcessing", "RobertaProcessing"):
+                cls, sep, is_bert = step["cls"][1], step["sep"][1], step["type"] == "BertProcessing"
+                first = [cls, FIRST, sep] if is_bert else [cls, FIRST, sep, sep]
+                return [(each, 0) for each in first] + [(SECOND, int(is_bert)), (sep, int(is_bert))]
+        return super().pair_frame
+
     def encode(self, texts: list[str]) -> Ragged:
         return self.engine.encode(texts)
 
@@ -194,3 +205,10 @@ class JsonTokenizer(Tokenizer):
         files = {DEFINITION: renamed, "tokenizer_config.json": unknown if unk else {}}
         encoded = {name: msgspec.json.encode(content) for name, content in files.items()}
         return JsonTokenizer(TokenizerFiles(self.name, encoded))
+
+
+def _ids_in(piece: dict[str, Any], template: dict[str, Any]) -> list[tuple[int, int]]:
+    ((kind, part),) = piece.items()
+    if kind == "Sequence":
+        return [(FIRST if part["id"] == "A" else SECOND, part["type_id"])]
+    return [(each, part["type_id"]) for each in template["special_tokens"][part["id"]]["ids"]]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokenloom.arrays import Ragged
+from tokenloom.core.arrays import Ragged
 
 _COMPILES = hasattr(tokenizers.Tokenizer, "compile")
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.errors import UsageError
-from tokenloom.extras import require
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import UsageError
+from tokenloom.core.extras import require
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.files import TokenizerFiles
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.errors import UsageError
-from tokenloom.extras import require
-from tokenloom.tokenizers.base import Tokenizer, pieces_of
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import UsageError
+from tokenloom.core.extras import require
+from tokenloom.tokenizers.base import FIRST, SECOND, Tokenizer, pieces_of
 from tokenloom.tokenizers.files import TokenizerFiles
 
 
@@ -46,6 +47,12 @@ class PythonTokenizer(Tokenizer):
     def frame(self) -> tuple[list[int], list[int]]:
         framed = self._inner.build_inputs_with_special_tokens([-1])
         return framed[: framed.index(-1)], framed[framed.index(-1) + 1 :]
+
+    @property
+    def pair_frame(self) -> list[tuple[int, int]]:
+        ids = self._inner.build_inputs_with_special_tokens([FIRST], [SECOND])
+        types = self._inner.create_token_type_ids_from_sequences([FIRST], [SECOND])
+        return list(zip(ids, chain(types, repeat(0)), strict=False))
 
     def encode(self, texts: list[str]) -> Ragged:
         rows = [self._inner.encode(text, add_special_tokens=False, verbose=False) for text in texts]

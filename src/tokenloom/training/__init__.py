@@ -1,5 +1,6 @@
 """Running a model on a batch.
 
-`models` looks through a model's wrappers, `trials` finds out by running it what it can do, and
-`loss` gives a batch's share of an optimiser step's loss. All need the `torch` extra.
+A `batch` is what the model is given, and one of the `objectives` says what its labels are and what
+its loss is. `running` calls the model, `models` looks through its wrappers, and `trials` finds out
+what it can do by running it. Only running needs the `torch` extra.
 """

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from tokenloom.extras import require
+from tokenloom.core.extras import require
 
 
 def unwrapped(model: Any) -> Any:

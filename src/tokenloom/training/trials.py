@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any, Literal
 
-from tokenloom.extras import require
+from tokenloom.core.extras import require
 from tokenloom.training.models import device_of, embedding_rows, evaluating, logits_of, unwrapped
 from tokenloom.training.varlen import varlen_keywords
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.arrays import offsets_of
+from tokenloom.core.arrays import offsets_of
 
 _FLASH_PACKAGES = "flash_attn", "flash_attn_interface", "flash_attn_3", "torch_npu"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import warnings
 from functools import partial
@@ -11,20 +10,19 @@ from typing import Any
 
 import streamlit as st
 
-from tokenloom import chemistry
-from tokenloom.audio.decoding import mono_at
+from tokenloom.core.errors import TokenloomError, TokenloomWarning
 from tokenloom.display.cards import batch_cards, example_card
 from tokenloom.display.markup import element
-from tokenloom.errors import TokenloomError, TokenloomWarning
 from tokenloom.explorer import queries
 from tokenloom.explorer.pages.widgets import choice, paging, remembered, show
 from tokenloom.explorer.queries.examples import ORDERS
 from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.task_views import views_of
 from tokenloom.explorer.views import summaries
 from tokenloom.explorer.views.parts import heading, note, tiles
 from tokenloom.loader.loader import Loader
-from tokenloom.records.types import Clip
 from tokenloom.store.store import Store
+from tokenloom.training.objectives import default_for
 
 _MOST_WHEN_OPENED = 50_000
 _MOST_IN_A_PAIR = 400
@@ -39,7 +37,8 @@ def examples(subject: Subject) -> None:
     legend = (
         "Words are coloured by their label." if store.label_names else "Green tokens carry loss."
     )
-    show(heading("Examples", legend))
+    classes_apart = store.label_names and store.schema.labels_stand_apart
+    show(heading("Examples", None if classes_apart else legend))
     wide, *narrow = st.columns([3, 2, 2, *[2] * bool(store.label_names)])
     text = wide.text_input("Search", placeholder="Any text")
     files = list(dict.fromkeys(shard.source for shard in store.manifest.shards))
@@ -63,7 +62,9 @@ def _example(store: Store, number: int) -> None:
         most = {"most": _MOST_WHEN_OPENED} if st.session_state.get(key) else {}
         show(example_card(store, example, number, **most))
         try:
-            _media(example)
+            views = views_of(store.task)
+            show(views.picture(example))
+            views.show_media(example)
         except TokenloomError as error:
             show(note(str(error)))
         if st.toggle("Whole example and source record", key=key):
@@ -77,22 +78,12 @@ def _example(store: Store, number: int) -> None:
                 )
 
 
-def _media(example: dict[str, Any]) -> None:
-    for stated in example.get("clips", ()):
-        clip = Clip(**{key: stated[key] for key in stated.keys() - {"first_slot", "slots"}})
-        st.audio(mono_at(clip.rate, clip), sample_rate=clip.rate)
-    if "smiles" in example and (mol := chemistry.parse(example["smiles"])):
-        encoded = base64.b64encode(chemistry.drawing(mol).encode()).decode()
-        source = f"data:image/svg+xml;base64,{encoded}"
-        show(element("img", "tl-drawing", src=source, alt=example["smiles"]))
-
-
 def batches(subject: Subject) -> None:
     store = subject.store
     show(
         heading("Batches", "The rows that a loader with these arguments serves in its first epoch.")
     )
-    packs = store.manifest.objective == "next-token"
+    packs = default_for(store).packs
     kinds = sorted(["pad", *["pack"] * packs], key=store.manifest.batching.__ne__)
     cells = st.columns(5)
     options: dict[str, Any] = {
@@ -138,8 +129,8 @@ def _exact(store: Store) -> None:
 def _near(store: Store) -> None:
     least = st.slider("Least share of three-token runs in common", 0.5, 1.0, 0.8, 0.05)
     pairs, seen = remembered(lambda: queries.near_duplicates(store, least), "near", least)
-    if store.task == "speech":
-        show(note("Only the tokens are compared, and not the audio."))
+    for field in store.schema.at("span"):
+        show(note(f"Only the tokens are compared, and not the {field.name}."))
     if seen < len(store):
         show(note(f"These are among the first {seen:,} of {len(store):,} examples."))
     with paging(pairs, "near", least, noun="near pairs") as rows:

@@ -13,8 +13,9 @@ from tokenloom.display.markup import element, table
 from tokenloom.display.passage import tag_chip
 from tokenloom.explorer import queries
 from tokenloom.explorer.pages.widgets import choice, paging, picker, remembered, show
-from tokenloom.explorer.queries.losses import MEASURES, ORDERS
+from tokenloom.explorer.queries.losses import MEASURES
 from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.task_views import views_of
 from tokenloom.explorer.views.parts import bar, heading
 from tokenloom.explorer.views.scored import piece_chip, scored_cards, spelling
 
@@ -23,16 +24,10 @@ _ROWS = 20
 
 
 def by_loss(subject: Subject) -> None:
-    about = "The redder a token, the higher its loss. Point at one for its label and prediction."
-    orders = list(ORDERS)
-    if subject.task == "cloze":
-        about, orders = (
-            "The worst are those where another option leads the answer most.",
-            ["total loss", "random"],
-        )
-    show(heading("Examples by loss", about))
+    views = views_of(subject.task)
+    show(heading("Examples by loss", views.legend))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        order = choice("Order", orders)
+        order = choice("Order", views.orders)
         seed = st.number_input("Seed", 0, 2**31, 0, width=160) if order == "random" else 0
     with paging(
         partial(queries.ranked, subject.run, order, seed=seed), order, seed, noun="examples"
@@ -47,7 +42,8 @@ def by_token(subject: Subject) -> None:
         )
     )
     with st.container(horizontal=True, gap="medium"):
-        key = choice("For each", ["token", "label"]) if subject.task == "tagging" else "token"
+        keys = views_of(subject.task).loss_keys
+        key = choice("For each", keys) if len(keys) > 1 else keys[0]
         order = choice("Highest first", MEASURES)
     found = remembered(lambda: queries.loss_by(subject.run, key, order, limit=_ROWS), key, order)
     rows = found.to_pylist()

@@ -1,47 +1,32 @@
-"""A run's metrics and errors, alone and beside another's."""
+"""A run's metrics, alone and beside another's."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
-from tokenloom.display.markup import element, joined
-from tokenloom.display.passage import tag_chip
-from tokenloom.errors import DataError, UsageError
+from tokenloom.core.errors import DataError, UsageError
+from tokenloom.display.markup import element
 from tokenloom.explorer import queries
 from tokenloom.explorer.pages.widgets import choice, paging, picker, show
 from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.task_views import views_of
 from tokenloom.explorer.views import summaries
 from tokenloom.explorer.views.parts import heading, tiles
 from tokenloom.explorer.views.scored import scored_card, scored_cards, scored_rows
 from tokenloom.scoring.run import MANIFEST, Run
-from tokenloom.scoring.tagging import scheme_of
-
-_KINDS = {
-    "missed": "Entities of which the model tagged no word.",
-    "spurious": "Predicted entities that touch no labelled one.",
-    "boundary": "Entities that the model began or ended elsewhere.",
-    "type": "Entities with the right words and the wrong type.",
-}
-_HEADLINES = {"tagging": ("f1", "F1"), "cloze": ("accuracy", "Accuracy")}
 
 
 def metrics(subject: Subject) -> None:
-    run = subject.run
-    show(summaries.headline(run), summaries.by_file(run))
-    if subject.task != "tagging":
+    run, views = subject.run, views_of(subject.task)
+    show(summaries.headline(run))
+    for part in views.details(run, partial(choice, label_visibility="collapsed")):
+        show(part)
+    if "confusion" not in run.metrics:
         return
-    show(
-        heading("By type", "Strictly, only B- opens an entity. Leniently, a stray I- does too.", 3)
-    )
-    mode = choice("Entities", ["strict", "lenient"], label_visibility="collapsed")
-    show(
-        summaries.by_type(run, mode),
-        heading("Confusion", "Counts of words. Click a cell for its examples.", 3),
-    )
+    show(heading("Confusion", f"Counts of {views.unit}. Click a cell for its examples.", 3))
     if cell := picker(
         "confusion", lambda cell: summaries.confusion(run, cell or (), clickable=True)
     ):
@@ -57,27 +42,6 @@ def metrics(subject: Subject) -> None:
             )
 
 
-def errors(subject: Subject) -> None:
-    run, counts = subject.run, subject.run.metrics["errors"]
-    show(heading("Errors", "Entities, read strictly, from the sentences of highest loss first."))
-    kind = choice(
-        "Kind", list(_KINDS), format_func=lambda kind: f"{kind.title()} · {counts[kind]:,}"
-    )
-    show(element("p", "tl-about", _KINDS[kind]))
-    scheme = "iob2" if subject.found_store is None else scheme_of(subject.store)
-    with paging(
-        partial(queries.errors, run, kind, scheme=scheme), kind, noun="such errors"
-    ) as rows:
-        scored = scored_rows(subject, rows["example"].to_pylist())
-        for error, (example, tokens) in zip(rows.to_pylist(), scored, strict=True):
-            title = joined([error["text"], " ", tag_chip(error["type"])])
-            show(scored_card(subject, example, tokens, partial(_within, error), title))
-
-
-def _within(error: dict[str, Any], token: dict[str, Any]) -> bool:
-    return bool(error["start"] <= token["word_id"] < error["stop"])
-
-
 def compare(subject: Subject) -> None:
     show(
         heading("Compare", "What another run on the same store has fixed, and what it has broken.")
@@ -91,8 +55,8 @@ def compare(subject: Subject) -> None:
     path = st.selectbox("Other run", paths)
     other = Subject(path, subject.found_store, Run(path))
     counts = queries.count_changes(subject.run, other.run)
-    key, name = _HEADLINES.get(subject.task, ("loss", "Loss"))
-    unit = "Words" if subject.task == "tagging" else "Examples"
+    views = views_of(subject.task)
+    (key, name), unit = views.main_metric, views.unit.title()
     figures = {f"{name} here": subject.run.metrics[key], f"{name} there": other.run.metrics[key]}
     show(tiles(figures | {f"{unit} {kind}": count for kind, count in counts.items()}))
     kind = choice("Show", list(counts))

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import replace
-from typing import Any
 
 import streamlit as st
 
 from tokenloom.display.cards import card
-from tokenloom.display.markup import element, table
-from tokenloom.display.passage import passage, tag_chip, visible
+from tokenloom.display.markup import element
+from tokenloom.display.passage import visible
 from tokenloom.display.tokens import Token, tokens_of
 from tokenloom.explorer import probing
 from tokenloom.explorer.pages.widgets import remembered, show
 from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.task_views import views_of
 from tokenloom.explorer.views.parts import heading
-from tokenloom.explorer.views.scored import Row, scored_card, scored_rows, scored_tokens
+from tokenloom.explorer.views.scored import scored_card, scored_rows
 from tokenloom.scoring.model import Model
-from tokenloom.tags import OUTSIDE
 
 _MOST_TOKENS = 256
 # Hooks on a shared model would catch another browser tab's pass.
@@ -32,58 +30,20 @@ def _model(_subject: Subject) -> Model:
 
 def probe(subject: Subject) -> None:
     show(heading("Probe", "Type something, and see what the model makes of it."))
+    views = views_of(subject.task)
     with st.form("probe", border=False):
-        record = _record(subject)
+        typed = [
+            (st.text_input if size == "line" else st.text_area)(label) or ""
+            for label, size in views.probe_inputs
+        ]
         st.form_submit_button("Predict", type="primary")
-    if record is None:
+    if not typed[0] or (record := views.probe_record(subject.store, *typed)) is None:
         return
     model = _model(subject)
     with _one_at_a_time, probing.probed(subject, model, record) as made:
         for example, rows in scored_rows(made, range(len(made.store))):
-            if subject.task == "tagging":
-                _predicted_tags(made, example, rows)
-            else:
-                show(scored_card(made, example | {"file": "typed"}, rows, title="Prediction"))
-
-
-def _record(subject: Subject) -> dict[str, Any] | None:
-    if subject.task == "tagging":
-        words = probing.words_of(st.text_input("Sentence"))
-        tags = (subject.store.label_names or [])[:1] * len(words)
-        return {"tokens": words, "tags": tags} if words else None
-    if subject.task == "cloze":
-        text = st.text_input("Sentence, with _ for the gap")
-        options = [
-            line.strip()
-            for line in st.text_area("Options, one a line, the right one first").split("\n")
-            if line.strip()
-        ]
-        return (
-            {"question": text, "options": options, "answer": options[0]}
-            if text and options
-            else None
-        )
-    if subject.task in ("chat", "pairs"):
-        asked, reply = st.text_area("User"), st.text_area("Reply")
-        return {"prompt": asked, "completion": reply} if asked else None
-    text = st.text_area("Text")
-    return {"smiles" if subject.task == "molecules" else "text": text} if text else None
-
-
-def _predicted_tags(made: Subject, example: Row, rows: list[Row]) -> None:
-    words = {row["position"]: row for row in rows if row["label"] is not None}
-    tokens = [
-        replace(
-            token, loss=None, prediction=None, tag=words.get(token.position, {}).get("prediction")
-        )
-        for token in scored_tokens(made, example, rows)
-    ]
-    tagged = [word for word in words.values() if word["prediction"] != OUTSIDE]
-    lines = ([word["word"], tag_chip(word["prediction"]), word["confidence"]] for word in tagged)
-    show(
-        card("Prediction", (), passage(tokens)),
-        table(["Word", "Tag", "Confidence"], lines) if tagged else None,
-    )
+            own = views.prediction(made, example, rows)
+            show(own or scored_card(made, example | {"file": "typed"}, rows, title="Prediction"))
 
 
 def activations(subject: Subject) -> None:

@@ -3,40 +3,40 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from importlib.resources import files
 
 import streamlit as st
 
+from tokenloom.core.errors import TokenloomError
+from tokenloom.core.spec import Part
 from tokenloom.display.markup import element
-from tokenloom.errors import TokenloomError
-from tokenloom.explorer.pages import data, embeddings, losses, metrics, model, suspects, tables
+from tokenloom.explorer.pages import data, losses, metrics, model, tables
 from tokenloom.explorer.pages.widgets import show
 from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.task_views import Page, TaskViews, views_of
 from tokenloom.explorer.views.parts import note, style
 
-Page = Callable[[Subject], None]
+_OF_A_STORE = (
+    Page("Data", "Overview", "dashboard", data.overview),
+    Page("Data", "Examples", "search", data.examples),
+    Page("Data", "Batches", "view_week", data.batches),
+    Page("Data", "Duplicates", "content_copy", data.duplicates),
+    Page("Data", "Tables", "table", tables.tables),
+)
 
-_TAGGING, _LOSS, _ANY = {"tagging"}.__contains__, "cloze".__ne__, bool
-_OF_A_RUN: list[tuple[str, str, str, Page, Callable[[str], bool]]] = [
-    ("Run", "Metrics", "monitoring", metrics.metrics, _ANY),
-    ("Run", "By loss", "sort", losses.by_loss, _ANY),
-    ("Run", "Tokens and labels", "token", losses.by_token, _LOSS),
-    ("Run", "Errors", "error", metrics.errors, _TAGGING),
-    ("Run", "Suspects", "edit_note", suspects.suspects, _TAGGING),
-    ("Run", "Compare", "compare_arrows", metrics.compare, _ANY),
-    ("Model", "Embeddings", "scatter_plot", embeddings.embeddings, _TAGGING),
-    ("Model", "Activations", "bolt", model.activations, _ANY),
-    ("Model", "Probe", "science", model.probe, _ANY),
-]
-_OF_A_STORE: list[tuple[str, str, str, Page]] = [
-    ("Data", "Overview", "dashboard", data.overview),
-    ("Data", "Examples", "search", data.examples),
-    ("Data", "Batches", "view_week", data.batches),
-    ("Data", "Duplicates", "content_copy", data.duplicates),
-    ("Data", "Tables", "table", tables.tables),
-]
+
+def _of_a_run(views: TaskViews) -> Iterator[Page]:
+    yield Page("Run", "Metrics", "monitoring", metrics.metrics)
+    yield Page("Run", "By loss", "sort", losses.by_loss)
+    if views.loss_keys:
+        yield Page("Run", "Tokens and labels", "token", losses.by_token)
+    yield from views.pages
+    yield Page("Run", "Compare", "compare_arrows", metrics.compare)
+    yield Page("Model", "Activations", "bolt", model.activations)
+    if views.probe_inputs:
+        yield Page("Model", "Probe", "science", model.probe)
 
 
 def navigate(subject: Subject) -> None:
@@ -45,7 +45,7 @@ def navigate(subject: Subject) -> None:
     st.set_page_config(f"{subject.name} · tokenloom", icon, "wide")
     st.logo(logo, icon_image=icon)
     show(style())
-    listed = [entry[:4] for entry in _OF_A_RUN if subject.found_run and entry[4](subject.task)]
+    listed = _of_a_run(views_of(subject.task)) if subject.found_run else ()
     sections: dict[str, list[st.Page]] = {}
     for section, title, symbol, page in [*listed, *_OF_A_STORE]:
         sections.setdefault(section, []).append(
@@ -67,7 +67,7 @@ def navigate(subject: Subject) -> None:
     chosen.run()
 
 
-def _guarded(page: Page, subject: Subject) -> None:
+def _guarded(page: Part, subject: Subject) -> None:
     try:
         page(subject)
     except (TokenloomError, OSError) as error:

@@ -12,10 +12,10 @@ import pyarrow as pa
 import streamlit as st
 from markupsafe import Markup
 
+from tokenloom.core.shuffling import key_of
 from tokenloom.display.markup import element, joined
 from tokenloom.explorer.queries.database import Found
 from tokenloom.explorer.views.parts import note
-from tokenloom.shuffling import key_of
 
 T = TypeVar("T")
 

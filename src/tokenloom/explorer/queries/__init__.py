@@ -10,13 +10,18 @@ queries.sql(run, "select word, loss from words where label = $tag", tag="B-ORG")
 from tokenloom.explorer.queries.comparing import changes, count_changes
 from tokenloom.explorer.queries.database import Found, sql
 from tokenloom.explorer.queries.duplicates import exact_duplicates, near_duplicates
-from tokenloom.explorer.queries.embeddings import Embeddings, hidden_states, neighbours, project
-from tokenloom.explorer.queries.errors import errors
 from tokenloom.explorer.queries.examples import finding_counts, search
 from tokenloom.explorer.queries.losses import loss_by, ranked, tokens_in
 from tokenloom.explorer.queries.sources import source_record
-from tokenloom.explorer.queries.suspects import suspects
 from tokenloom.explorer.queries.tables import as_csv, as_parquet, rows
+from tokenloom.tasks.tagging.explorer.embeddings import (
+    Embeddings,
+    hidden_states,
+    neighbours,
+    project,
+)
+from tokenloom.tasks.tagging.explorer.errors import errors
+from tokenloom.tasks.tagging.explorer.suspects import suspects
 
 __all__ = [
     "Embeddings",

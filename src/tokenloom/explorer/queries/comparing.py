@@ -1,24 +1,18 @@
 """Two runs on one store: what the second has fixed, and what it has broken.
 
-What is compared is words in tagging and items in cloze, as right or wrong, and otherwise examples,
-by their mean loss.
+The task says what is compared. By default it is examples, by their mean loss.
 """
 
 from __future__ import annotations
 
 import pyarrow as pa
 
-from tokenloom.errors import UsageError
+from tokenloom.core.errors import UsageError
+from tokenloom.core.options import check_names
 from tokenloom.explorer.queries.database import Found, paged, sql
-from tokenloom.options import check_names
+from tokenloom.explorer.task_views import views_of
 from tokenloom.scoring.run import Run
 
-_WRONG_WORDS = "select example, word_id from words where label != prediction"
-_WORDS = """
-    select example, count(*) filter (b.word_id is null) as fixed,
-        count(*) filter (a.word_id is null) as broken
-    from a full join b using (example, word_id) group by example"""
-_COSTS = {"cloze": "1 - correct"}
 _EXAMPLES = """
     select example, greatest(a.cost - b.cost, 0) as fixed, greatest(b.cost - a.cost, 0) as broken
     from a join b using (example)"""
@@ -34,7 +28,8 @@ def changes(before: Run, after: Run, kind: str, *, limit: int = 20, offset: int 
 
 
 def count_changes(before: Run, after: Run) -> dict[str, int]:
-    total = "sum({0})" if before.manifest.task == "tagging" else "count(*) filter ({0} > 0)"
+    by_example = views_of(before.manifest.task).unit == "examples"
+    total = "count(*) filter ({0} > 0)" if by_example else "sum({0})"
     counts = (
         f"coalesce({total.format(kind)}, 0)::bigint as {kind}" for kind in ("fixed", "broken")
     )
@@ -45,8 +40,8 @@ def count_changes(before: Run, after: Run) -> dict[str, int]:
 def _changed(before: Run, after: Run) -> pa.Table:
     if before.manifest.store_fingerprint != after.manifest.store_fingerprint:
         raise UsageError(f"{before.path} and {after.path} are runs on different stores.")
-    cost = _COSTS.get(before.manifest.task, "loss / nullif(scored, 0)")
-    each, both = f"select example, {cost} as cost from examples", _EXAMPLES
-    if before.manifest.task == "tagging":
-        each, both = _WRONG_WORDS, _WORDS
-    return sql(before, both, a=sql(before, each), b=sql(after, each))
+    views = views_of(before.manifest.task)
+    if (own := views.changes(before, after)) is not None:
+        return own
+    each = f"select example, {views.cost} as cost from examples"
+    return sql(before, _EXAMPLES, a=sql(before, each), b=sql(after, each))

@@ -1,7 +1,7 @@
 """A store or a run as DuckDB tables.
 
-A store has `examples`. A run has `examples` and `tokens`, and for tagging `words`, which is each
-word's first piece. Values go in as parameters, never as part of a query's text.
+A store has `examples`. A run has `examples` and `tokens`, and any views that its task adds.
+Values go in as parameters, never as part of a query's text.
 """
 
 from __future__ import annotations
@@ -14,12 +14,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.extras import require
+from tokenloom.core.extras import require
+from tokenloom.explorer.task_views import views_of
 from tokenloom.scoring.run import TABLES, Run
 from tokenloom.store.store import Store
 
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_FIRST_PIECE = "qualify position = min(position) over (partition by example, word_id)"
 _opened: WeakKeyDictionary[Store | Run, tuple[Any, dict[str, pa.Table]]] = WeakKeyDictionary()
 
 
@@ -68,13 +68,7 @@ def _add_views(connection: Any, run: Run) -> None:
     for table in TABLES:
         files = [glob.escape(str(file.absolute())) for file in run.files(table)]
         connection.read_parquet(files, hive_partitioning=False).create_view(table)
-    if run.manifest.task == "tagging":
-        (labelled,) = connection.execute("select count(label) from tokens").fetchone()
-        every_piece = labelled != run.metrics["words"]
-        connection.execute(
-            "create view words as select * from tokens where label is not null "
-            + _FIRST_PIECE * every_piece
-        )
+    views_of(run.manifest.task).define_views(run, connection)
 
 
 def _catalogue(store: Store) -> pa.Table:

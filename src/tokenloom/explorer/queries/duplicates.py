@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.arrays import Array, Ragged
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.shuffling import scramble
 from tokenloom.explorer.queries.database import Found, paged
-from tokenloom.shuffling import scramble
 from tokenloom.store.store import Store
 
 MOST_TOKENS = 20_000_000

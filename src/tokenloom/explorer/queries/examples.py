@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.errors import TokenloomError
-from tokenloom.examples import Examples
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.core.errors import TokenloomError
+from tokenloom.core.examples import Examples, ragged_of
+from tokenloom.core.options import check_names
 from tokenloom.explorer.queries.database import Found, paged
-from tokenloom.options import check_names
 from tokenloom.store.store import Store
 
 ORDERS = {
@@ -36,7 +36,7 @@ def search(
     limit: int = 20,
     offset: int = 0,
 ) -> Found:
-    """The examples that hold `text`, in any letter case, and the tag `label`."""
+    """The examples that hold `text`, in any letter case, and have `label`."""
     check_names([order], ORDERS, "order")
     query = """
         select example, file, line, length, targets from examples
@@ -53,15 +53,14 @@ def search(
 def _holds(store: Store, examples: Examples, text: str, label: str | None) -> Array:
     held = np.ones(len(examples), bool)
     if label:
-        labels = _rows_of(examples.columns["labels"])
-        held &= (
-            Ragged(labels.values == (store.label_names or []).index(label), labels.offsets).sums()
-            > 0
-        )
+        assert store.schema.labels is not None
+        labels = ragged_of(examples.columns[store.schema.labels.name])
+        wanted = labels.values == (store.label_names or []).index(label)
+        held &= Ragged(wanted, labels.offsets).sums() > 0
     if text:
         # A tokenizer may drop accents or put spaces around marks, so it gets to respell the text.
-        surfaces, found = store.tokenizer.surfaces, np.zeros(len(examples), bool)
-        for spelled in _texts(examples, surfaces):
+        found = np.zeros(len(examples), bool)
+        for spelled in _texts(store, examples):
             for needle in {text, _respelled(store, text)}:
                 found |= pc.match_substring(spelled, needle, ignore_case=True).to_numpy(
                     zero_copy_only=False
@@ -70,24 +69,21 @@ def _holds(store: Store, examples: Examples, text: str, label: str | None) -> Ar
     return held
 
 
-def _texts(examples: Examples, surfaces: pa.Array) -> Iterator[pa.Array]:
-    for name in ("words", "options"):
-        if name in examples.columns:
-            yield pc.binary_join(examples.columns[name], " ")
-    sides = [examples.ids]
-    if "labels" in examples.columns and not examples.mask.any():  # A decoder's.
-        sides.append(_rows_of(examples.columns["labels"]))
+def _texts(store: Store, examples: Examples) -> Iterator[pa.Array]:
+    for field in store.schema:
+        if field.role == "searchable":
+            column = examples.columns[field.name]
+            yield (pc.binary_join(column, " ") if field.is_list else column).fill_null("")
+    sides, labels = [examples.ids], store.schema.labels
+    if labels and store.schema.labels_stand_apart and not store.label_names:  # A decoder's.
+        sides.append(ragged_of(examples.columns[labels.name]))
     for ids in sides:
         # The tokens' bytes lie end to end, so other offsets make them the examples' texts.
-        _, bounds, data = surfaces.take(ids.values).buffers()
+        _, bounds, data = store.tokenizer.surfaces.take(ids.values).buffers()
         offsets = np.frombuffer(bounds, np.int64)[ids.offsets]
         yield pa.Array.from_buffers(
             pa.large_string(), len(ids), [None, pa.py_buffer(offsets), data]
         )
-
-
-def _rows_of(lists: pa.ListArray) -> Ragged:
-    return Ragged.from_lengths(lists.flatten().to_numpy(), lists.value_lengths().to_numpy())
 
 
 def _respelled(store: Store, text: str) -> str:

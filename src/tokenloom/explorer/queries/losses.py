@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from tokenloom.core.options import check_names
 from tokenloom.explorer.queries.database import Found, paged, sql
-from tokenloom.options import check_names
+from tokenloom.explorer.task_views import views_of
 from tokenloom.scoring.run import Run
 
 ORDERS = {
@@ -16,9 +17,6 @@ ORDERS = {
     "random": "hash(example, $seed), example",
 }
 MEASURES = "sum", "mean", "median", "count"
-# A cloze item has no loss of its own. How far the best option leads the answer stands in for it.
-_CLOZE = "list_max(scores) - scores[answer + 1] as loss, loss as mean_loss"
-_MEANS = {"tagging": "loss / length as mean_loss", "cloze": _CLOZE}
 
 
 def ranked(
@@ -34,13 +32,13 @@ def ranked(
 ) -> Found:
     """The examples, or those that have a token with all of the given values."""
     check_names([order], ORDERS, "order")
-    mean = _MEANS.get(run.manifest.task, "loss / nullif(scored, 0) as mean_loss")
-    query = f"select *, {mean} from examples"
+    views = views_of(run.manifest.task)
+    query = f"select *, {views.ranking} from examples"
     given = {"label": label, "prediction": prediction, "token": token}
     values = {name: value for name, value in given.items() if value is not None}
     if not values:
         return paged(run, query, ORDERS[order], limit, offset, seed=seed)
-    table = "tokens" if token is not None or run.manifest.task != "tagging" else "words"
+    table = views.unit if token is None and "confusion" in run.metrics else "tokens"
     wanted = " and ".join(
         [*(f"{name} = ${name}" for name in values), *["loss is not null"] * (token is not None)]
     )
@@ -60,7 +58,7 @@ def tokens_in(run: Run, examples: Sequence[int]) -> pa.Table:
 
 def loss_by(run: Run, key: str = "token", order: str = "sum", *, limit: int = 50) -> pa.Table:
     """The `count`, `mean`, `median` and `sum` of the loss, for each "token" or "label"."""
-    check_names([key], ["token", *["label"] * (run.manifest.task == "tagging")], "key")
+    check_names([key], views_of(run.manifest.task).loss_keys, "key")
     check_names([order], MEASURES, "order")
     query = f"""
         select {key}, count(*) as count, avg(loss) as mean, median(loss)::double as median,

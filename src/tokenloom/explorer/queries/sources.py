@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tokenloom import chemistry
-from tokenloom.audio import headers
-from tokenloom.errors import TokenloomError
-from tokenloom.log import Log
-from tokenloom.options import Options
+from tokenloom.core import registry
+from tokenloom.core.errors import TokenloomError
+from tokenloom.core.log import Log
+from tokenloom.core.options import Options
+from tokenloom.core.records import Record
+from tokenloom.explorer.task_views import views_of
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.remote import is_url
 from tokenloom.reading.rows import decode_row, raw_rows
 from tokenloom.reading.sources import resolve
 from tokenloom.records.stream import RecordStream
-from tokenloom.records.types import Molecule, Record, Spoken
 from tokenloom.store.store import Store
 
 
@@ -36,7 +36,7 @@ def source_record(store: Store, example: int) -> dict[str, Any] | None:
         return None
     try:
         stream = RecordStream.start(
-            resolve(path), Options.from_keywords(options | {"shard_bytes": 1 << 20})
+            resolve(path), registry.build_options(options | {"shard_bytes": 1 << 20})
         )
         chunk = _chunk_at(stream.chunks, made["line"])
         records = {each.line: each for each in stream.decoder.records(chunk, Log(path))}
@@ -50,14 +50,12 @@ def source_record(store: Store, example: int) -> dict[str, Any] | None:
 
 
 def _hashes_of(record: Record, chunk: Chunk, options: Options) -> Iterator[int]:
-    """A record may have been hashed with what its audio files, or RDKit, said of it."""
+    """A record may have been hashed with what the files that it names, or its task, made of it."""
     yield record.hash()
-    if isinstance(record, Spoken):
-        found = headers.resolve([record], chunk, options)
-        yield from (each.hash() for each in found if isinstance(each, Record))
-    rewritten = options.canonical or options.dedupe
-    if rewritten and isinstance(record, Molecule) and (mol := chemistry.parse(record.smiles)):
-        yield Molecule(chemistry.canonical(mol)).hash()
+    spec = registry.spec_of(str(options["task"]))
+    for each in spec.resolve([record], chunk, options) if spec.resolve else [record]:
+        if isinstance(each, Record):
+            yield views_of(spec.name).as_hashed(each, options).hash()
 
 
 def _chunk_at(chunks: Iterator[Chunk], line: int) -> Chunk:

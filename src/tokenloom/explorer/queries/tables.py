@@ -5,8 +5,8 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
+from tokenloom.core.options import check_names
 from tokenloom.explorer.queries.database import Found, cursor_on, sql
-from tokenloom.options import check_names
 from tokenloom.scoring.run import TABLES, Run
 from tokenloom.store.store import Store
 

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from markupsafe import Markup
 
+from tokenloom.core.rows import Row
 from tokenloom.display.cards import MOST_TOKENS, card
-from tokenloom.display.markup import element, joined, table
+from tokenloom.display.markup import element
 from tokenloom.display.passage import passage, visible
 from tokenloom.display.tokens import Token, tokens_of
 from tokenloom.explorer.queries.database import sql
 from tokenloom.explorer.queries.losses import tokens_in
 from tokenloom.explorer.subject import Subject
-from tokenloom.explorer.views.parts import bar
-
-Row = dict[str, Any]
-Mark = Callable[[Row], bool]
-
-_HARDEST_SHOWN = 3
+from tokenloom.explorer.task_views import Mark, views_of
 
 
 def scored_cards(
@@ -44,18 +39,18 @@ def scored_rows(subject: Subject, numbers: Sequence[int]) -> list[tuple[Row, lis
 def scored_card(
     subject: Subject, example: Row, rows: list[Row], mark: Mark | None = None, title: object = None
 ) -> Markup:
-    facts = [f"{example['file']}:{example['line']}"]
-    if subject.task == "cloze":
-        facts.append("tied" if example["tied"] else "right" if example["correct"] else "wrong")
-        body = _cloze(example, subject.stored(example, rows))
-    else:
-        scored = sum(row["loss"] is not None for row in rows)
-        facts.append(
-            f"loss {example['loss']:,.2f}, or {example['loss'] / max(scored, 1):.2f} a label"
-        )
-        body = passage(scored_tokens(subject, example, rows, mark), example["length"])
-        body += "" if subject.task == "tagging" else _hardest(subject, rows)
+    words, body = views_of(subject.task).card(subject, example, rows, mark)
+    facts = f"{example['file']}:{example['line']}", words
     return card(title or f"Example {example['example']:,}", facts, body)
+
+
+def shaded_passage(
+    subject: Subject, example: Row, rows: list[Row], mark: Mark | None
+) -> tuple[str, Markup]:
+    """A card's words and body, where each token has a loss."""
+    scored = sum(row["loss"] is not None for row in rows)
+    words = f"loss {example['loss']:,.2f}, or {example['loss'] / max(scored, 1):.2f} a label"
+    return words, passage(scored_tokens(subject, example, rows, mark), example["length"])
 
 
 def scored_tokens(
@@ -73,7 +68,7 @@ def scored_tokens(
         if row := by_position.get(token.position):
             label = row.get("label", row["token"])
             wrong = row["prediction"] if label not in (None, row["prediction"]) else None
-            wrong = wrong if subject.task == "tagging" else wrong and spelling(subject, wrong)
+            wrong = wrong if "label" in row else wrong and spelling(subject, wrong)
             token = replace(token, tag=row.get("label"), loss=row["loss"], prediction=wrong)
         if token.continues and token.loss is None and shaded:
             token = replace(token, loss=shaded[-1].loss)
@@ -99,35 +94,3 @@ def spelling(subject: Subject, piece: str) -> str:
 
 def piece_chip(text: str) -> Markup:
     return element("span", "tl-piece", visible(text))
-
-
-def _hardest(subject: Subject, rows: list[Row]) -> Markup:
-    wrong = (row for row in rows if row["prediction"] not in (None, row["token"]))
-    parts = [
-        joined(
-            [
-                piece_chip(spelling(subject, row["token"])),
-                f" loss {row['loss']:.1f}, predicted ",
-                piece_chip(spelling(subject, row["prediction"])),
-            ]
-        )
-        for row in sorted(wrong, key=lambda row: -row["loss"])[:_HARDEST_SHOWN]
-    ]
-    return (
-        element("div", "tl-side", "Hardest:  ", Markup("     ").join(parts)) if parts else Markup()
-    )
-
-
-def _cloze(example: Row, stored: Row | None) -> Markup:
-    scores = example["scores"]
-    spread = max(scores) - min(scores) or 1
-    rows = []
-    for number, (option, value) in enumerate(zip(example["options"], scores, strict=True)):
-        roles = [role for role in ("answer", "prediction") if example[role] == number]
-        rows.append(
-            [option, ", ".join(roles), value, bar(0.1 + 0.9 * (value - min(scores)) / spread)]
-        )
-    text = stored and element(
-        "p", "", stored["before"], piece_chip("____"), stored["after"], dir="auto"
-    )
-    return joined([text, table(["Option", "", "Score", ""], rows)])

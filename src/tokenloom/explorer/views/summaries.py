@@ -12,12 +12,11 @@ from markupsafe import Markup
 from tokenloom.display.markup import element, figure, joined, table
 from tokenloom.display.passage import tag_chip
 from tokenloom.explorer.queries.examples import finding_counts
-from tokenloom.explorer.views.parts import bar, columns, heading, tiles
+from tokenloom.explorer.task_views import views_of
+from tokenloom.explorer.views.parts import columns, heading, tiles
 from tokenloom.scoring.run import Run
 from tokenloom.store.statistics import length_histogram, length_quantiles
 from tokenloom.store.store import Store
-
-_RATES = "precision", "recall", "f1"
 
 
 def overview(store: Store) -> Markup:
@@ -54,30 +53,12 @@ def overview(store: Store) -> Markup:
 
 def headline(run: Run) -> Markup:
     metrics, manifest = run.metrics, run.manifest
-    if manifest.task == "tagging":
-        figures = {"F1, strict": metrics["f1"], "F1, lenient": metrics["lenient"]["f1"]}
-        figures |= {
-            name.replace("_", " ").capitalize(): metrics[name]
-            for name in ("precision", "recall", "word_accuracy", "words")
-        }
-    elif manifest.task == "cloze":
-        figures = {
-            "Accuracy": metrics["accuracy"],
-            "95% interval": "{:.2f}–{:.2f}".format(*metrics["interval"]),
-        }
-        figures |= {name.title(): metrics[name] for name in ("chance", "ties", "method")}
-    else:
-        figures = {
-            "Loss": metrics["loss"],
-            "Perplexity": metrics["perplexity"],
-            "Labels": metrics["targets"],
-        }
     return joined(
         [
             heading(
                 "Metrics", f"{manifest.model} on {metrics['examples']:,} {manifest.task} examples."
             ),
-            tiles(figures),
+            tiles(views_of(manifest.task).figures(run)),
             *(
                 element("p", "tl-about", f"Note: {_sentence(each.message)}")
                 for each in run.findings
@@ -86,24 +67,8 @@ def headline(run: Run) -> Markup:
     )
 
 
-def by_file(run: Run) -> Markup | None:
-    files = run.metrics.get("files", {})
-    rows = ([name, own["targets"], own["loss"], own["perplexity"]] for name, own in files.items())
-    return table(["File", "Labels", "Loss", "Perplexity"], rows) if files else None
-
-
-def by_type(run: Run, mode: str = "strict") -> Markup:
-    report = run.metrics[mode]
-    named = [*((tag_chip(kind), own) for kind, own in report["types"].items()), ("All", report)]
-    rows = (
-        [name, *(own[rate] for rate in _RATES), bar(own["f1"]), own["support"]]
-        for name, own in named
-    )
-    return table(["Type", "Precision", "Recall", "F1", "", "Entities"], rows)
-
-
 def confusion(run: Run, picked: Iterable[str] = (), *, clickable: bool = False) -> Markup:
-    """Shades are logarithmic, since O would otherwise drown the rest."""
+    """Shades are logarithmic, since the commonest label would otherwise drown the rest."""
     names, counts = (run.metrics["confusion"][key] for key in ("labels", "counts"))
     top, chosen = math.log1p(max(map(max, counts))), list(picked)
 

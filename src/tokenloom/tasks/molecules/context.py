@@ -9,10 +9,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom.errors import BadRecord, UsageError, quote
-from tokenloom.reading.numbers import (
+from tokenloom.core.errors import BadRecord, UsageError, quote
+from tokenloom.tasks.molecules.numbers import (
     Decimal,
-    is_dressed_up,
+    is_formatted_number,
     may_be_thousands,
     numbers,
     says_nothing,
@@ -71,7 +71,7 @@ def count_kinds(cells: pa.Array) -> Counter[str]:
         rest = cells.filter(pc.and_(read.is_null(), pc.invert(says_nothing(cells))))
         commas = rest.filter(with_comma := numbers(rest, "comma").is_valid())
         unsure = may_be_thousands(commas).true_count
-        words = len(rest) - pc.or_(is_dressed_up(rest), with_comma).true_count
+        words = len(rest) - pc.or_(is_formatted_number(rest), with_comma).true_count
         counts.update(commas=len(commas), unsure=unsure, words=words)
     return counts
 

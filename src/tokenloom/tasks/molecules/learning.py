@@ -9,21 +9,21 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from tokenloom.errors import UsageError, quote
-from tokenloom.log import Log
-from tokenloom.options import check_names
+from tokenloom.building.passes import Passes
+from tokenloom.core.errors import UsageError, quote
+from tokenloom.core.log import Log
+from tokenloom.core.options import check_names
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.columns import column_names
 from tokenloom.records.decoding import Decoder
-from tokenloom.records.molecules import skim_molecules
-from tokenloom.smiles import rare_places, rare_tokens
-from tokenloom.tasks.base import Passes
 from tokenloom.tasks.molecules import context
+from tokenloom.tasks.molecules.columns import skim_molecules
 from tokenloom.tasks.molecules.reading import may_need_rdkit, prepare, read
+from tokenloom.tasks.molecules.smiles import rare_places, rare_tokens
+from tokenloom.tasks.molecules.vocabulary import learnt
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.files import TokenizerFiles, fetch
 from tokenloom.tokenizers.loading import load_tokenizer
-from tokenloom.tokenizers.smiles import learnt
 
 LEARN = "smiles"
 
@@ -32,7 +32,7 @@ def learn(passes: Passes, tokenizer: object) -> Tokenizer:
     """The tokenizer, with the tables of the context columns among its files."""
     options = passes.decoder.options
     files = None if tokenizer == LEARN else _files_of(tokenizer)
-    wanted = options.context or ()
+    wanted = options["context"] or ()
     if len(set(wanted)) < len(wanted):
         raise UsageError(f"context names a column twice: {', '.join(wanted)}.")
     headings = column_names(passes.first)
@@ -50,7 +50,7 @@ def learn(passes: Passes, tokenizer: object) -> Tokenizer:
         if counts["rows"] and not counts["present"]:
             check_names([name], headings or [name], "context column")
             raise UsageError(f"No record has the context column {quote(name)}.")
-        columns[name] = context.decide(name, counts, given.get(name), options.decimal)
+        columns[name] = context.decide(name, counts, given.get(name), options["decimal"])
     if named := {name: set[str]() for name, own in columns.items() if own.names is not None}:
         for words in passes.look("Finding names", partial(_names, columns=list(named))):
             for name, known in named.items():
@@ -66,8 +66,8 @@ def _files_of(tokenizer: object) -> TokenizerFiles:
 
 
 def _survey(decoder: Decoder, chunk: Chunk) -> tuple[set[str], dict[str, Counter[str]]]:
-    unsifted = chunk.sample is None and not (chunk.earlier or decoder.options.drop_mixtures)
-    only_tokens = unsifted and chunk.header and not decoder.options.context
+    unsifted = chunk.sample is None and not (chunk.earlier or decoder.options["drop_mixtures"])
+    only_tokens = unsifted and chunk.header and not decoder.options["context"]
     if only_tokens and (tokens := _from_few_lines(decoder, chunk)) is not None:
         return tokens, {}
     molecules = skim_molecules(decoder, chunk) if unsifted else None

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom import chemistry
-from tokenloom.errors import BadRecord, quote
-from tokenloom.log import Log
-from tokenloom.options import Options
+from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.log import Log
 from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import NOT_SAMPLED, Decoder
-from tokenloom.records.molecules import Molecules, read_molecules
-from tokenloom.smiles import fault_in
+from tokenloom.tasks.molecules import chemistry
+from tokenloom.tasks.molecules.columns import Molecules, read_molecules
+from tokenloom.tasks.molecules.options import MoleculesOptions, needs_structure
+from tokenloom.tasks.molecules.smiles import fault_in
 
 
 def read(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
     molecules = read_molecules(decoder, chunk, log)
-    if decoder.options.drop_mixtures and not chunk.earlier:
+    if decoder.options["drop_mixtures"] and not chunk.earlier:
         single = ~pc.match_substring(molecules.smiles, ".").to_numpy(zero_copy_only=False)
         message = "mixtures left out by --drop-mixtures: {count}"
         log.filter("mixture", molecules.lines[~single], message)
@@ -33,13 +33,9 @@ def read(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
     return molecules
 
 
-def may_need_rdkit(options: Options) -> bool:
-    computed = chemistry.PROPERTIES.keys() & set(options.context or ())
-    return bool(computed or _needs_structure(options))
-
-
-def _needs_structure(options: Options) -> bool:
-    return bool(options.validate or options.canonical or options.dedupe or options.fragments)
+def may_need_rdkit(options: MoleculesOptions) -> bool:
+    computed = chemistry.PROPERTIES.keys() & set(options["context"] or ())
+    return bool(computed or needs_structure(options))
 
 
 def prepare(decoder: Decoder, chunk: Chunk) -> Chunk:
@@ -49,7 +45,7 @@ def prepare(decoder: Decoder, chunk: Chunk) -> Chunk:
     lacking = [
         n for n in chemistry.PROPERTIES if n in molecules.absent and molecules.absent[n].any()
     ]
-    if not (len(molecules) and (lacking or _needs_structure(options))):
+    if not (len(molecules) and (lacking or needs_structure(options))):
         return molecules.as_chunk(log)
 
     distinct = molecules.smiles.dictionary_encode()
@@ -66,36 +62,36 @@ def prepare(decoder: Decoder, chunk: Chunk) -> Chunk:
         absent[name] = np.zeros(len(molecules), bool)
     molecules = dataclasses.replace(
         molecules,
-        smiles=columns["canonical"] if options.canonical else molecules.smiles,
+        smiles=columns["canonical"] if options["canonical"] else molecules.smiles,
         context=context,
         absent=absent,
         derived=columns,
     )
     for line, kind in zip(molecules.lines[~valid].tolist(), kinds[~valid].tolist(), strict=True):
         _report(spellings[kind], line, log, options)
-    return (molecules.keep(valid) if options.validate else molecules).as_chunk(log)
+    return (molecules.keep(valid) if options["validate"] else molecules).as_chunk(log)
 
 
 _TYPES = {"valid": pa.bool_(), "fragments": pa.list_(pa.string()), "scaffold": pa.uint64()}
 
 
-def _answers(smiles: str, properties: list[str], options: Options) -> dict[str, Any]:
+def _answers(smiles: str, properties: list[str], options: MoleculesOptions) -> dict[str, Any]:
     mol = chemistry.parse(smiles)
     answers: dict[str, Any] = {"valid": mol is not None}
     for name in properties:
         answers[name] = None if mol is None else str(chemistry.PROPERTIES[name](mol))
-    if options.canonical or options.dedupe:
+    if options["canonical"] or options["dedupe"]:
         spelled = smiles if mol is None else chemistry.canonical(mol)
         answers["canonical"] = smiles if fault_in(spelled) else spelled
-    if options.fragments:
-        answers["fragments"] = [] if mol is None else chemistry.FRAGMENTS[options.fragments](mol)
-    if options.fragments == "scaffold":
+    if options["fragments"]:
+        answers["fragments"] = [] if mol is None else chemistry.FRAGMENTS[options["fragments"]](mol)
+    if options["fragments"] == "scaffold":
         answers["scaffold"] = chemistry.scaffold_key(smiles, mol)
     return answers
 
 
-def _report(smiles: str, line: int, log: Log, options: Options) -> None:
-    if options.validate:
+def _report(smiles: str, line: int, log: Log, options: MoleculesOptions) -> None:
+    if options["validate"]:
         cause = f"{chemistry.why_invalid(smiles)}."
         log.reject(
             line, BadRecord("invalid-molecule", f"RDKit cannot parse {quote(smiles)}", cause)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenloom.arrays import Array, Ragged
-from tokenloom.smiles import TOKEN
+from tokenloom.core.arrays import Array, Ragged
+from tokenloom.tasks.molecules.smiles import TOKEN
+from tokenloom.tasks.molecules.vocabulary import SmilesTokenizer
 from tokenloom.tokenizers.base import Tokenizer
-from tokenloom.tokenizers.smiles import SmilesTokenizer
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,28 @@
-"""Tagging: a label for each word, on its first piece."""
+"""Tagging, such as NER: a label for each word, on its first piece."""
+
+from tokenloom.core.records import Dialect
+from tokenloom.core.spec import Container, Lazy, TaskSpec
+from tokenloom.tasks.tagging import labels, records
+from tokenloom.tasks.tagging.options import TaggingOptions, TaggingScoreOptions
+
+__all__ = ["SPEC", "TaggingOptions"]
+
+CONLL_EXTENSIONS = ".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes"
+_IS_CONLL, _CUT_CONLL = (Lazy(f"{__name__}.conll:{verb}_conll") for verb in ("is", "cut"))
+
+SPEC = TaskSpec(
+    name="tagging",
+    encoder=Lazy(f"{__name__}.encoder:TaggingEncoder"),
+    options=TaggingOptions,
+    dialects=[Dialect("tagged", "tagging", records.matches, records.parse, 45)],
+    keys=("tokens", *records.TAG_KEYS),
+    containers=[Container("conll", CONLL_EXTENSIONS, _IS_CONLL, _CUT_CONLL, 20)],
+    prepare_row=records.name_numbers,
+    key_advice=Lazy(f"{__name__}.unread:TaggingKeyAdvice"),
+    survey=labels.survey,
+    settle=labels.settle,
+    writers={name: Lazy(f"{__name__}.writing:write_{name}") for name in ("conll", "jsonl")},
+    scorer=Lazy(f"{__name__}.scorer:TaggingScorer"),
+    score_options=TaggingScoreOptions,
+    explorer=Lazy(f"{__name__}.explorer.views:TaggingViews"),
+)

@@ -1,13 +1,12 @@
 """The tag scheme and the label names, which depend on the whole input."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
-from tokenloom.errors import BadRecord, quote
-from tokenloom.options import Options
-from tokenloom.records.types import Sentence
-from tokenloom.tags import OUTSIDE, Scheme, continues, names_for, split_tag
+from tokenloom.core.errors import BadRecord, quote
+from tokenloom.tasks.tagging.options import TaggingOptions
+from tokenloom.tasks.tagging.records import Sentence
+from tokenloom.tasks.tagging.tags import OUTSIDE, Scheme, continues, names_for, split_tag
 
 # No tag holds a line end, so these cannot clash with the tags that are counted beside them.
 _OPENED_BY_B, _OPENED_BY_I = "\nB", "\nI"
@@ -24,7 +23,7 @@ def survey(sentences: Sequence[Sentence]) -> Counter[str]:
     return seen
 
 
-def settle(seen: Counter[str], options: Options) -> Options:
+def settle(seen: Counter[str], options: TaggingOptions) -> TaggingOptions:
     tags = [tag for tag in seen if tag not in (_OPENED_BY_B, _OPENED_BY_I)]
     prefixes = {split_tag(tag)[0] for tag in tags}
     scheme: Scheme = "iob2"
@@ -34,10 +33,8 @@ def settle(seen: Counter[str], options: Options) -> Options:
         scheme = "iob1"
     elif prefixes <= {"", OUTSIDE}:
         scheme = "plain"
-    scheme = options.tag_scheme or scheme
-    return dataclasses.replace(
-        options, tag_scheme=scheme, labels=options.labels or names_for(tags, scheme)
-    )
+    scheme = options["tag_scheme"] or scheme
+    return {**options, "tag_scheme": scheme, "labels": options["labels"] or names_for(tags, scheme)}
 
 
 def unknown_label(tag: str, labels: Sequence[str]) -> BadRecord:

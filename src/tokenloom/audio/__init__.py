@@ -1,1 +1,0 @@
-"""Audio: what files' headers say, NeMo's tar shards, and decoding. It needs the `audio` extra."""

@@ -1,0 +1,63 @@
+"""What a task's writer is given by `convert`, and the plainest such writer: rows of JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, repeat
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import pyarrow as pa
+
+from tokenloom.core.errors import UsageError
+from tokenloom.core.rows import Row
+from tokenloom.reading.containers import container_of, extension_of
+from tokenloom.records.stream import RecordStream
+from tokenloom.store.files import replacing
+
+Write = Callable[[Any], None]
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where to write the records of `stream`. `shard_size` is for a format of several files."""
+
+    path: Path
+    stream: RecordStream
+    shard_size: int
+
+    @contextmanager
+    def file(self, kind: str, extensions: tuple[str, ...]) -> Iterator[IO[bytes]]:
+        """A file that appears only if all goes well. Its name must suit its kind."""
+        path = self.path
+        misleading = container_of(path.name) and extension_of(path.name) not in extensions
+        if misleading or path.suffix in (".bz2", ".xz"):
+            endings = " or ".join(extensions[:2])
+            raise UsageError(
+                f"That writes {kind}. End {path} in {endings}, then .gz or .zst or neither."
+            )
+        with (
+            replacing(path) as partial,
+            pa.output_stream(partial, _COMPRESSIONS.get(path.suffix), 1 << 20) as file,
+        ):
+            yield file
+
+
+@contextmanager
+def json_rows(destination: Destination, as_row: Callable[[Any], Row]) -> Iterator[Write]:
+    """JSON Lines, or an array if the name ends in `.json`."""
+    as_array = extension_of(destination.path.name) == ".json"
+    separators = chain([b""], repeat(b",\n" if as_array else b"\n"))
+    with destination.file("JSON", (".jsonl", ".json", ".ndjson")) as file:
+
+        def write(record: Any) -> None:
+            line = msgspec.json.encode(as_row(record))
+            file.write(next(separators) + line)
+
+        file.write(b"[\n" if as_array else b"")
+        yield write
+        file.write(b"\n]\n" if as_array else b"\n")

@@ -1,0 +1,68 @@
+"""What happened to the records of one chunk of input."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from tokenloom.core.arrays import Array
+from tokenloom.core.errors import BadRecord, Filtered, Finding, Level
+
+UNREAD_FILES = "unread files"
+"""The count of inputs that could not be read to their end."""
+
+
+@dataclass
+class Log:
+    file: str
+    findings: list[Finding] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    _tallies: dict[tuple[Level, str, str], list[int]] = field(default_factory=dict)
+
+    def add(self, level: Level, code: str, line: int, *message: str) -> None:
+        """Note something about a record that is kept."""
+        self.findings.append(Finding(level, code, self.file, line, "\n".join(message)))
+
+    def reject(self, line: int, reason: BadRecord) -> None:
+        """Account for a record that gives no example."""
+        filtered = isinstance(reason, Filtered)
+        self.counts["filtered" if filtered else "rejected"] += 1
+        self.add("note" if filtered else "error", reason.code, line, reason.message)
+
+    def tally(self, level: Level, code: str, line: int, message: str, count: int = 1) -> None:
+        """Count towards one finding for the whole build. `{count}` in `message` gets the total."""
+        entry = self._tallies.setdefault((level, code, message), [line, 0])
+        entry[0] = min(entry[0], line)
+        entry[1] += count
+
+    def filter(self, code: str, lines: Sequence[int] | Array, message: str) -> None:
+        """Account, in one tally, for records that an option leaves out."""
+        if len(lines):
+            self.counts["filtered"] += len(lines)
+            self.tally("note", code, int(lines[0]), message, len(lines))
+
+    def join(self, other: Log) -> None:
+        self.findings += other.findings
+        self.counts.update(other.counts)
+        for tally in other.tallies:
+            self.tally(tally.level, tally.code, tally.line or 0, tally.message, tally.count)
+
+    @property
+    def tallies(self) -> list[Finding]:
+        return [
+            Finding(level, code, self.file, line, message, count)
+            for (level, code, message), (line, count) in sorted(self._tallies.items())
+        ]
+
+
+def sum_tallies(tallies: Iterable[Finding]) -> list[Finding]:
+    """Join the tallies of many chunks, keeping the first place of each."""
+    totals: dict[tuple[str, str], Finding] = {}
+    for tally in tallies:
+        first = totals.get(key := (tally.code, tally.message))
+        totals[key] = replace(first, count=first.count + tally.count) if first else tally
+    return [
+        replace(total, message=total.message.replace("{count}", f"{total.count:,}"))
+        for total in totals.values()
+    ]

@@ -1,0 +1,107 @@
+"""The kinds of file that any task's records can come in, one a module.
+
+A kind that only one task has is declared in that task's spec.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from tokenloom.core import registry
+from tokenloom.core.errors import Finding
+from tokenloom.core.options import Options
+from tokenloom.core.spec import Container, Lazy
+from tokenloom.reading.chunk import Chunk, Entry, gather
+
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}
+_MAGIC = {
+    "parquet": (b"PAR1\x15",),
+    "xlsx": (b"PK\x03\x04",),
+    "arrow": (b"ARROW1\0", b"\xff\xff\xff\xff"),
+}
+_GENERIC_EXTENSIONS = ".txt", ".text"
+
+
+@dataclass
+class InputFile:
+    """An open file, decompressed, as a container gets it.
+
+    Attributes:
+        name: Its path or URL.
+        reader: Its bytes. A container that is not `binary` gets them as UTF-8.
+        options: The build's.
+        size: About how many bytes to put in a chunk.
+        tell: Takes a finding about how the file is being read.
+        format: What it turned out to be, in words.
+    """
+
+    name: str
+    reader: io.BufferedReader[Any]
+    options: Options
+    size: int
+    tell: Callable[[Finding], None]
+    format: str = ""
+
+    @property
+    def head(self) -> bytes:
+        """Its first 64 kB or so."""
+        return self.reader.peek()
+
+    @property
+    def named(self) -> str | None:
+        """The container that its extension names. That of plain text may hold anything."""
+        if extension_of(self.name) in _GENERIC_EXTENSIONS:
+            return None
+        return found.name if (found := container_of(self.name)) else None
+
+    def gathered(self, entries: Iterable[Entry]) -> Iterator[Chunk]:
+        """Chunks of records that a container has written as JSON, each with its line."""
+        return gather(self.name, entries, self.size)
+
+
+def _binary(name: str, extensions: tuple[str, ...], cut: str, **more: Any) -> Container:
+    def recognises(file: InputFile) -> bool:
+        marked = next((kind for kind, marks in _MAGIC.items() if file.head.startswith(marks)), None)
+        return (marked or file.named) == name
+
+    return Container(name, extensions, recognises, Lazy(f"{__name__}.{cut}"), binary=True, **more)
+
+
+def _textual(name: str, extensions: tuple[str, ...], module: str, priority: int) -> Container:
+    recognises, cut = (Lazy(f"{__name__}.{module}:{verb}_{name}") for verb in ("is", "cut"))
+    return Container(name, extensions, recognises, cut, priority)
+
+
+GENERAL = (
+    _binary("parquet", (".parquet", ".pq"), "tables:cut_table"),
+    _binary("arrow", (".arrow", ".feather"), "tables:cut_table"),
+    _binary("xlsx", (".xlsx",), "workbooks:cut_workbook", only_alone=True),
+    _textual("json", (".jsonl", ".ndjson", ".json"), "json_files", 10),
+    _textual("tsv", (".tsv",), "delimited", 30),
+    _textual("csv", (".csv",), "delimited", 31),
+)
+
+
+def containers() -> list[Container]:
+    """In the order in which they are asked."""
+    own = (each for spec in registry.specs().values() for each in spec.containers)
+    return sorted([*GENERAL, *own], key=lambda each: each.priority)
+
+
+def by_extension() -> dict[str, Container]:
+    return {extension: each for each in containers()[::-1] for extension in each.extensions}
+
+
+def extension_of(path: str) -> str:
+    """In lower case, and from under that of any compression."""
+    name = PurePosixPath(path.lower())
+    return (PurePosixPath(name.stem) if name.suffix in _COMPRESSED else name).suffix
+
+
+def container_of(path: str) -> Container | None:
+    """What the file's name says that it holds."""
+    return by_extension().get(extension_of(path))

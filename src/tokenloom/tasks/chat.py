@@ -1,0 +1,35 @@
+"""Chat, for SFT: a conversation through the model's template, with loss on its replies."""
+
+from typing import Annotated, Literal
+
+from tokenloom.chat import dialects
+from tokenloom.chat.advice import warnings_for
+from tokenloom.chat.dialects.plain import plain_chat
+from tokenloom.chat.dialects.preference import choose_reply
+from tokenloom.chat.options import ChatOptions
+from tokenloom.chat.writing import conversation_row, writers
+from tokenloom.core.options import Option
+from tokenloom.core.spec import Lazy, TaskSpec
+
+
+class ConversationOptions(ChatOptions, total=False):
+    reply: Annotated[
+        Literal["chosen"] | None, Option("Train on preference data's good answers.", stage="read")
+    ]
+
+
+SPEC = TaskSpec(
+    name="chat",
+    encoder=Lazy("tokenloom.chat.choosing:chat_encoder"),
+    options=ConversationOptions,
+    evaluation_options={"reply": "chosen", "prompts": True},
+    dialects=dialects.dialects_for("chat"),
+    keys=dialects.KEYS,
+    keys_enough_alone=dialects.KEYS_ENOUGH_ALONE,
+    prepare_row=lambda row, options: choose_reply(row, options["reply"]),
+    shortcuts={"json": plain_chat},
+    key_advice=Lazy("tokenloom.chat.unread:ChatKeyAdvice"),
+    inspect=warnings_for,
+    writers=writers(conversation_row),
+    explorer=Lazy("tokenloom.chat.explorer:ChatViews"),
+)

@@ -1,0 +1,50 @@
+"""Cloze items: IndicGLUE's `question`, `options` and `answer`, and WinoGrande's."""
+
+import itertools
+import re
+from typing import Any
+
+from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.records import Record
+from tokenloom.core.rows import Row
+from tokenloom.records import fields
+
+_GAPS = re.compile(r"<MASK>|\[MASK\]|<mask>"), re.compile("_+")
+
+
+class Cloze(Record):
+    """`stretches` are the texts around the gaps, of which the first is to be filled."""
+
+    stretches: list[str]
+    options: list[str]
+    answer: int
+    id: str | None = None
+
+    def content(self) -> Any:
+        return self.stretches, self.options, self.answer
+
+
+def matches(row: Row) -> bool:
+    return fields.has(row, "question", "sentence") and fields.has(row, "options", "option1")
+
+
+def parse(row: Row) -> Cloze:
+    text = fields.text(row, "question", "sentence")
+    stretches = next((parts for gap in _GAPS if len(parts := gap.split(text)) > 1), None)
+    if stretches is None:
+        raise BadRecord("missing-gap", "the text has no gap", "Mark it with <MASK>, [MASK] or _.")
+    answer = fields.text(row, "answer")
+    if fields.has(row, "options"):
+        listed = fields.expect(fields.embedded(row.pop("options"), "'options'"), list, "'options'")
+        options = names = [fields.expect(option, str, "an option") for option in listed]
+    else:
+        keys = (f"option{number}" for number in itertools.count(1))
+        present = itertools.takewhile(lambda key: row.get(key) not in (None, ""), keys)
+        options = [fields.text(row, key) for key in present]
+        names = [str(number + 1) for number in range(len(options))]
+    if len(options) < 2:
+        raise BadRecord("invalid-field", "a cloze item needs two options or more")
+    if answer not in names:
+        cause = f"It must be one of {quote(names, 200)}."
+        raise BadRecord("invalid-answer", f"the answer {quote(answer)} is not an option", cause)
+    return Cloze(stretches, options, names.index(answer), fields.name(row, "id", "qID"))

@@ -1,0 +1,34 @@
+"""Molecules in the explorer."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from tokenloom.core.records import Record
+from tokenloom.core.rows import Row
+from tokenloom.display.markup import element
+from tokenloom.explorer.views.language import LanguageViews
+from tokenloom.store.store import Store
+from tokenloom.tasks.molecules import chemistry
+from tokenloom.tasks.molecules.records import Molecule
+
+
+class MoleculesViews(LanguageViews):
+    probe_inputs = (("SMILES", "line"),)
+
+    def probe_record(self, store: Store, *typed: str) -> Row:
+        return {"smiles": typed[0]}
+
+    def picture(self, example: Row) -> Markup | None:
+        if not (mol := chemistry.parse(example["smiles"])):
+            return None
+        encoded = base64.b64encode(chemistry.drawing(mol).encode()).decode()
+        source = f"data:image/svg+xml;base64,{encoded}"
+        return element("img", "tl-drawing", src=source, alt=example["smiles"])
+
+    def as_hashed(self, record: Any, options: Mapping[str, Any]) -> Record:
+        rewritten = options["canonical"] or options["dedupe"]
+        mol = chemistry.parse(record.smiles) if rewritten else None
+        return Molecule(chemistry.canonical(mol) if mol else record.smiles)

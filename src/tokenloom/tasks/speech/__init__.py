@@ -1,0 +1,57 @@
+"""Speech: conversations with clips of audio, each a run of slots that the model's encoder fills."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
+
+from msgspec import Meta
+
+from tokenloom.chat.options import ChatOptions
+from tokenloom.core.options import Count, Option, as_list
+from tokenloom.core.records import Dialect
+from tokenloom.core.spec import Lazy, TaskSpec
+from tokenloom.records.fields import with_key
+from tokenloom.tasks.speech import records
+
+
+class SpeechOptions(ChatOptions, total=False):
+    audio_tars: Annotated[
+        Sequence[str] | None,
+        Option(
+            "Speech: the tar shards of the manifests.",
+            stage="read",
+            tidy=as_list,
+            takes_several=True,
+        ),
+    ]
+    audio_frame: Annotated[
+        float, Meta(gt=0, lt=1e6), Option("Speech: the seconds of audio in one slot.", 0.08, "read")
+    ]
+    audio_tag: Annotated[str | None, Option("Speech: the token that fills a clip's slots.")]
+    audio_start: Annotated[str | None, Option("Speech: a marker to put before the slots.")]
+    audio_end: Annotated[str | None, Option("Speech: a marker to put after them.")]
+
+
+class AudioOptions(TypedDict, total=False):
+    sample_rate: Annotated[Count, Option("That of a batch's audio.", 16_000)]
+    audio_root: Annotated[str | None, Option("Where the audio has moved to.")]
+
+
+SPEC = TaskSpec(
+    name="speech",
+    encoder=Lazy(f"{__name__}.encoder:SpeechEncoder"),
+    options=SpeechOptions,
+    dialects=[
+        Dialect("NeMo speech", "speech", records.matches, records.parse, 20, also_reads=("text",)),
+        # One with no clip looks like ShareGPT, which comes first unless the task is speech.
+        Dialect("NeMo speech", "speech", with_key("conversations"), records.parse, 32),
+    ],
+    keys=("audio_filepath", "duration", "offset"),
+    prepare_inputs=Lazy(f"{__name__}.tars:with_tars"),
+    resolve=Lazy(f"{__name__}.headers:resolve"),
+    writers={"nemo-tar": Lazy(f"{__name__}.nemo_tar:tar_shards")},
+    batch_step=Lazy(f"{__name__}.batches:AudioStep"),
+    loader_options=AudioOptions,
+    scorer=None,
+    span_text=lambda clip: f"[♪ {clip['duration']:.2f} s, {clip['slots']} slots]",
+    explorer=Lazy(f"{__name__}.explorer:SpeechViews"),
+)

@@ -1,0 +1,48 @@
+"""Corrections to a tagged data set, kept in a JSON file of their own."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from tokenloom.core.errors import UsageError
+
+
+class Correction(msgspec.Struct, frozen=True):
+    """`word` counts from 0 in the sentence at `line`, and `text` is that word. Tags are IOB2."""
+
+    file: str
+    line: int
+    word: int
+    text: str
+    old: str
+    new: str
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.file, self.line, self.word
+
+
+class Corrections(msgspec.Struct, kw_only=True):
+    format: Literal["tokenloom-corrections"] = "tokenloom-corrections"
+    version: Literal[1] = 1
+    sources: dict[str, str] = {}
+    """Each file of the data set, as the store names it, and where it is."""
+    options: dict[str, Any] = {}
+    """Those with which the files were read."""
+    ignored_types: list[str] = []
+    """Those that the run read as O."""
+    corrections: list[Correction]
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Corrections:
+        try:
+            return msgspec.json.decode(Path(path).expanduser().read_text("utf-8-sig"), type=cls)
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise UsageError(f"Cannot read the corrections in {path}: {error}.") from None
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"

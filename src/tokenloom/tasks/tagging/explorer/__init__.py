@@ -1,0 +1,1 @@
+"""A tagger in the explorer: its errors, suspect labels and hidden states."""

@@ -1,0 +1,19 @@
+"""Objectives: what a group costs, how many targets it has, and what its loss is. One a module."""
+
+from tokenloom.core.errors import UsageError
+from tokenloom.store.store import Store
+from tokenloom.training.objectives.base import Objective
+from tokenloom.training.objectives.tokens import NextToken, Seq2Seq, TokenClasses
+
+BY_NAME = {kind.name: kind for kind in (NextToken, TokenClasses, Seq2Seq)}
+
+
+def default_for(store: Store) -> Objective:
+    """The objective that a store was built for."""
+    if make := BY_NAME.get(store.manifest.objective) or store.spec.objective:
+        objective: Objective = make()
+        return objective
+    raise UsageError(
+        f"{store.name} was built for the objective {store.manifest.objective}, which is not known "
+        f"here. Install the package that has the task {store.task}, or pass objective=."
+    )

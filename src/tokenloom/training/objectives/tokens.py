@@ -1,0 +1,73 @@
+"""The objectives whose labels are in the store, one for each token that has one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokenloom.core.arrays import Array
+from tokenloom.core.overflow import Pieces, fit
+from tokenloom.store.store import Store
+from tokenloom.training.loss import share_of_step, summed_cross_entropy
+from tokenloom.training.models import logits_of
+from tokenloom.training.objectives.base import Objective
+from tokenloom.training.running import run_model
+
+
+@dataclass(frozen=True)
+class NextToken(Objective):
+    """Each label is predicted at the token before it: SFT and pretraining."""
+
+    name = "next-token"
+    packs = True
+
+    def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
+        output, batch = run_model(batch, model, use_cache=False)
+        labels = batch["labels"]
+        logits = logits_of(output, labels.shape[1])[:, :-1]
+        total, count = summed_cross_entropy(logits, labels[:, 1:], label_smoothing)
+        return share_of_step(total, count, batch, model, output)
+
+
+@dataclass(frozen=True)
+class TokenClasses(Objective):
+    """Each label is predicted at its own token."""
+
+    name = "same-token"
+
+    def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
+        output, batch = run_model(batch, model)
+        logits = logits_of(output, batch["labels"].shape[1])
+        total, count = summed_cross_entropy(logits, batch["labels"], label_smoothing)
+        return share_of_step(total, count, batch, model, output)
+
+
+@dataclass(frozen=True)
+class Seq2Seq(Objective):
+    """The ids go to an encoder, and a decoder predicts the labels."""
+
+    name = "seq2seq"
+
+    def fit(self, store: Store, limit: int) -> Pieces:
+        lengths, targets = store.lengths, store.targets
+        kept = fit("whole", np.maximum(lengths, targets), targets, limit, store.replies)
+        rows = slice(None) if kept.examples is None else kept.examples
+        return Pieces(lengths[rows], kept.targets, kept.examples, kept.starts)
+
+    def sizes(self, pieces: Pieces) -> Array:
+        return np.maximum(pieces.lengths, pieces.targets)
+
+    def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
+        # The model makes its decoder's inputs from the labels.
+        output, batch = run_model(batch, model, with_labels=True)
+        total, count = summed_cross_entropy(output.logits, batch["labels"], label_smoothing)
+        if count and getattr(output, "encoder_aux_loss", None) is not None:
+            # Its routers' terms are whatever its own loss has beyond the cross-entropy.
+            total = (
+                total
+                + count * output.loss
+                - summed_cross_entropy(output.logits, batch["labels"])[0]
+            )
+        return share_of_step(total, count, batch, model, output)
