@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tokenloom
-from tests.support import molecules
+from tests.support import ROOT, molecules
 from tests.support.browser import chromium, exploring, go_to, settle
 from tests.support.stores import tagger
 from tokenloom.cli import app
@@ -166,3 +166,20 @@ def test_a_run_that_lacks_its_states_and_its_store_says_what_gives_them(page, bu
         go_to(page, "Overview", "tokenloom build")
         go_to(page, "Compare", "--compare OTHER")
         go_to(page, "By loss", "Example 0")
+
+
+def test_a_classifiers_confusion_leads_to_its_examples(page, build, tmp_path):
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    store = build(ROOT / "examples" / "reviews.csv", tokenizer=name, task="classification")
+    tokenloom.score(store, name, tmp_path / "run")
+    with exploring(tmp_path / "run") as (address, _):
+        page.goto(address)
+        settle(page, "Macro F1")
+        page.get_by_title("negative predicted as positive").click()
+        settle(page, "coat rack")
+        go_to(page, "Examples", "label: positive")
+        go_to(page, "Batches", "Row 3")
+        go_to(page, "Probe", "Type something")
+        page.get_by_label("Text", exact=True).fill("A wonderful loom.")
+        page.get_by_role("button", name="Predict").click()
+        settle(page, "predicted positive")

@@ -3,7 +3,7 @@
 A spec is read whenever tokenloom starts, so it leaves NumPy and Arrow to the parts that it names.
 """
 
-from tokenloom.tasks import chat, cloze, molecules, pairs, speech, tagging, text
+from tokenloom.tasks import chat, classification, cloze, molecules, pairs, speech, tagging, text
 
 BUILT_IN = (
     chat.SPEC,
@@ -13,6 +13,7 @@ BUILT_IN = (
     pairs.SPEC,
     speech.SPEC,
     molecules.SPEC,
+    classification.SPEC,
 )
 
 

@@ -1,0 +1,36 @@
+"""The names of the classes, which depend on the whole input."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from tokenloom.core.rows import Row
+from tokenloom.tasks.classification.records import Labelled, label_in
+from tokenloom.tasks.options import LabelOptions
+
+# Labels are trimmed, so this cannot clash with those that are counted beside it.
+_STATED = "\n"
+
+
+def name_number(row: Row, options: LabelOptions) -> Row:
+    """The row with its label named, if that is a place among `labels`."""
+    names = options["labels"] or ()
+    label = str(label_in(row.get("label"))) if names else ""
+    if label.isdecimal() and label not in names and int(label) < len(names):
+        return {**row, "label": names[int(label)]}
+    return row
+
+
+def survey(records: Sequence[Labelled]) -> Counter[str]:
+    seen = Counter(record.label for record in records if isinstance(record.label, str))
+    for classes in dict.fromkeys(record.classes for record in records):
+        seen.update(_STATED + name for name in classes)
+    return seen
+
+
+def settle(seen: Counter[str], options: LabelOptions) -> LabelOptions:
+    """Names that a table states keep its order. Any others are sorted, with numbers as numbers."""
+    stated = [name.removeprefix(_STATED) for name in seen if name.startswith(_STATED)]
+    found = (name for name in seen if not name.startswith(_STATED))
+    others = sorted(found, key=lambda name: (len(name) if name.isdecimal() else math.inf, name))
+    return {**options, "labels": options["labels"] or list(dict.fromkeys(stated + others))}
