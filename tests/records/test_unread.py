@@ -86,6 +86,7 @@ def test_keys_inside_messages_parts_and_calls_are_named_by_their_paths(build):
     [
         ({"context": "It opened in 1881.", "question": "When?", "answer": "1881"}, "context", "--"),
         ({"question": "Which?", "choices": ["a", "b"], "answer": "a"}, "choices", "--"),
+        ({"text": "Fine.", "label": "good"}, "label", "--task classification"),
         ({"text": "Visit Oslo", "label": [[6, 10, "LOC"]]}, "label", "--task tagging"),
         ({"text": "Dull.", "label": 0}, "label", "--task"),
         (chat("a", "b", system="c", system_prompt="d"), "system_prompt", "--"),
