@@ -24,6 +24,7 @@ def tasks_named_in(source):
     names, nodes = set(registry.built_in()), list(ast.walk(ast.parse(source)))
     exact = {node.value for node in nodes if isinstance(node, ast.Constant)}
     exact |= set(re.findall(r"tokenloom\.(?:tasks\.)?(\w+)", source))
+    source = re.sub(r"AutoModelFor\w+", "", source)
     return (names & exact) | {
         name for name in names - EVERYDAY if name.rstrip("s") in source.lower()
     }

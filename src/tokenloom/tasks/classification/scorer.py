@@ -51,7 +51,7 @@ class ClassificationScorer(Scorer):
                 )
             self.warn(
                 "unnamed-labels",
-                f"the model's unnamed labels are taken for {quote(ours, 200)}",
+                f"unnamed labels are taken for {quote(ours, 200)}",
             )
             return ours
         for name in ours:
