@@ -46,8 +46,8 @@ class ClassificationScorer(Scorer):
                 return [str(number) for number in range(len(theirs))]
             if theirs != [f"LABEL_{number}" for number in range(len(ours))]:
                 raise UsageError(
-                    f"The model's labels, {quote(theirs)}, have no name in common with the store's, "
-                    f"{quote(ours)}. Set id2label in the model's config."
+                    f"The model's labels, {quote(theirs)}, have no name in common with the "
+                    f"store's, {quote(ours)}. Set id2label in the model's config."
                 )
             self.warn(
                 "unnamed-labels",
