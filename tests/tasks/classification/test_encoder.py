@@ -88,6 +88,16 @@ def test_bad_records_are_named(refusal):
     assert "--labels" in refusal([{"text": "a", "label": 0}], **TASK)[0].message
 
 
+def test_classes_that_are_spelled_nearly_alike_are_a_warning(build):
+    store = build(
+        [{"text": "a", "label": each} for each in ("Good", "good", "good.", "{bad}")], **TASK
+    )
+    assert [(each.code, each.line) for each in store.findings] == [
+        ("similar-labels", 2),
+        ("similar-labels", 3),
+    ]
+
+
 def test_equal_texts_are_duplicates_only_with_equal_labels(build):
     store = build([{"text": "a", "label": each} for each in "xyx"], dedupe=True, **TASK)
     assert (named(store), len(set(store.hashes))) == (["x", "y"], 1)

@@ -15,6 +15,7 @@ from tokenloom.core.examples import IGNORE, Examples
 from tokenloom.core.log import Log
 from tokenloom.core.schema import Field
 from tokenloom.tasks.classification import ClassificationOptions
+from tokenloom.tasks.classification.labels import look_alikes
 from tokenloom.tasks.classification.records import Labelled
 from tokenloom.tokenizers.base import FIRST, SECOND, Tokenizer
 
@@ -27,6 +28,7 @@ class ClassificationEncoder(Encoder):
         super().__init__(tokenizer, options)
         self.label_names = list(options["labels"] or ())
         self._numbers = {name: number for number, name in enumerate(self.label_names)}
+        self._alike = look_alikes(self.label_names)
         before, after = tokenizer.frame
         self._frames = {
             1: [(each, 0) for each in (*before, FIRST, *after)],
@@ -58,6 +60,11 @@ class ClassificationEncoder(Encoder):
             except BadRecord as reason:
                 log.reject(record.line, reason)
                 continue
+            if other := self._alike.get(str(record.label)):
+                both = f"{quote(record.label)}, which is another class than {quote(other)}"
+                log.tally(
+                    "warning", "similar-labels", record.line, f"texts labelled {both}: {{count}}"
+                )
             framing = self._frames[len(sides)]
             own = [sides[each == SECOND] if each < 0 else [each] for each, _ in framing]
             parts += own

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from tokenloom.core.rows import Row
 from tokenloom.tasks.classification.records import Labelled, label_in
@@ -34,3 +35,13 @@ def settle(seen: Counter[str], options: LabelOptions) -> LabelOptions:
     found = (name for name in seen if not name.startswith(_STATED))
     others = sorted(found, key=lambda name: (len(name) if name.isdecimal() else math.inf, name))
     return {**options, "labels": options["labels"] or list(dict.fromkeys(stated + others))}
+
+
+def look_alikes(names: Sequence[str]) -> dict[str, str]:
+    """For each name that differs from an earlier one only in case or a full stop, that one."""
+    firsts: dict[str, str] = {}
+    pairs = (
+        (name, firsts.setdefault(normalize("NFKC", name).casefold().rstrip("."), name))
+        for name in names
+    )
+    return {name: first for name, first in pairs if name != first}
