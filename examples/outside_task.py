@@ -12,12 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 import tokenloom
-from tokenloom.core.options import Options
-from tokenloom.display.markup import element
-from tokenloom.explorer.task_views import TaskViews
-from tokenloom.scoring.scorer import Scorer
-from tokenloom.training.loss import share_of_step
-from tokenloom.training.running import run_model
+from tokenloom.extending import Options, Scorer, TaskViews, element, run_model, share_of_step
 
 
 class RatingOptions(Options, total=False):

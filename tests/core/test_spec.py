@@ -132,3 +132,26 @@ def test_a_field_is_cut_by_its_level_and_not_by_its_name_or_length(build):
     with pytest.warns(tokenloom.TokenloomWarning, match="cut into pieces"):
         loader = tokenloom.Loader(build([{"a": "abcde"}]), 4, batch_size=2, shuffle=False)
     assert next(iter(loader))["places"].tolist() == [[0, 1, 2, 3], [3, 4, -1, -1]]
+
+
+def test_a_registered_task_may_have_a_name_that_is_now_built_in(build, tmp_path):
+    example = {"input_ids": [5, 6], "labels": [5, 6]}
+    tokenloom.register_task("classification", lambda record, tokenizer: example)
+    tokenloom.register_dialect(
+        "a", task="classification", matches=bool, parse=lambda row: tokenloom.Document(row["a"])
+    )
+    store = build([{"a": "b"}])
+    assert (
+        tokenloom.convert([{"a": "b"}], to="openai", out=tmp_path / "a.jsonl").summary["written"]
+        == 1
+    )
+    assert python("-m", "tokenloom", "show", store.path).returncode == 0
+
+
+def test_the_flat_options_are_checked_and_know_which_shape_a_shard():
+    from tokenloom.options import Options
+
+    shaping = Options.from_keywords({"target": "a.de", "workers": 2}).shaping()
+    assert (shaping["target"], "workers" in shaping) == (["a.de"], False)
+    with pytest.raises(tokenloom.UsageError, match="limit cannot be 0"):
+        Options(limit=0)

@@ -100,10 +100,31 @@ def test_windows_1252_is_read_with_a_warning_wherever_it_first_shows(build, tmp_
 
 
 def test_a_line_of_windows_1252_that_is_also_utf8_is_not_garbled(tmp_path):
-    lines = ["Käse", "Viel Spaß…", "café", "thé", "NESCAFÉ® Gold"]
+    lines = ["Viel Spaß…", "Käse", "café", "thé", "NESCAFÉ® Gold"]
     with pytest.warns(TokenloomWarning):
         found = read(tmp_path / "a.txt", "\n".join(lines).encode("cp1252"))
     assert [record.text for record in found] == lines
+
+
+@pytest.mark.parametrize("text", ["“Hi” – it’s €5…", "5€ – 10€\n±2°", "ÉTÉ À"])
+def test_short_lines_of_windows_1252(tmp_path, text):
+    with pytest.warns(TokenloomWarning, match="Windows-1252"):
+        assert [
+            each.text for each in read(tmp_path / "a.txt", text.encode("cp1252"))
+        ] == text.split("\n")
+
+
+def test_a_broken_first_line_does_not_decide_the_encoding(tmp_path):
+    data = b"cut short caf\xc3\n" + "très bon\n".encode() * 3
+    assert [each.text for each in read(tmp_path / "a.txt", data, on_error="skip")] == [
+        "très bon"
+    ] * 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_byte_order_mark_decides(tmp_path, encoding):
+    text = "a" * 254 + "😀 hello"
+    assert [each.text for each in read(tmp_path / "a.txt", text.encode(encoding))] == [text]
 
 
 @pytest.mark.parametrize("text", ["C,−1.5", "™", "Ã©", "½¾", "\ufffd é"])

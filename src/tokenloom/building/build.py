@@ -80,8 +80,10 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
         f"{home}/{name}": checksum(data) for name, data in sorted(pipeline.kept.files.items())
     }
     fields = list(encoder.fields)
+    is_known = stream.task in format_1.TASKS or stream.task in registry.outside_tasks
+    is_plain = is_known and format_1.can_hold(stream.task, encoder.objective, fields)
     return Manifest(
-        version=1 if format_1.can_hold(stream.task, encoder.objective, fields) else VERSION,
+        version=1 if is_plain else VERSION,
         fields=fields,
         template=encoder.template,
         task=stream.task,

@@ -176,7 +176,8 @@ def _converted(name: str, value: Any, kind: Any, option: Option) -> Any:
 
 def as_list(value: Any) -> list[str]:
     """One path or name, or several."""
-    return [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return [str(each) for each in (value if is_several else [value])]
 
 
 def check_names(given: Iterable[object], known: Iterable[str], kind: str) -> None:

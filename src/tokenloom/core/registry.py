@@ -50,9 +50,11 @@ def specs() -> dict[str, TaskSpec]:
     return built_in() | outside_tasks
 
 
-def spec_of(task: str) -> TaskSpec:
+def spec_of(task: str, *, outside: bool = False) -> TaskSpec:
     """A store opens without the package that built it, and then has the default parts."""
-    found = outside_tasks.get(task) or built_in().get(task) or specs().get(task)
+    if outside or task not in built_in():
+        load_plugins()
+    found = outside_tasks.get(task) or (None if outside else built_in().get(task))
     return found or TaskSpec(name=task, encoder=Lazy("tokenloom.building.encoder:Encoder"))
 
 

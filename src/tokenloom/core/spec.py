@@ -131,7 +131,7 @@ class TaskSpec:
     splits: Mapping[str, Part] = field(default_factory=dict)
     """For `store.split(by=…)`: `(store, fraction, key)` gives which examples to hold out."""
     objective: Part | None = None
-    """Gives the default `Objective`, if the one that its encoder names is not built in."""
+    """Gives the default `Objective`, whose name its encoder states. Those of format 1 need none."""
     batch_step: Part | None = None
     """`(BatchSetup)` gives the `BatchStep` that adds its own arrays to each batch."""
     loader_options: type = NoOptions

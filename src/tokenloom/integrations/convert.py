@@ -52,9 +52,7 @@ def convert(
     stream = RecordStream.start(inputs, settings)
     spec = registry.spec_of(stream.task)
     if to not in spec.writers:
-        advice = (
-            f"Choose from: {', '.join(spec.writers)}." if spec.writers else "Nor as anything else."
-        )
+        advice = f"Its formats: {', '.join(spec.writers) or 'none'}."
         raise UsageError(f"Records of {spec.name} cannot be written as {to}. {advice}")
     correct = Correcting(stated, names, settings["tag_scheme"] or "iob2")
     counts: Counter[str] = Counter()
@@ -63,7 +61,7 @@ def convert(
         for chunk in stream.chunks:
             if spec.resolve:
                 chunk = stream.decoder.resolve(chunk, spec.resolve)
-            for record in stream.decoder.resolved(chunk, log := chunk.log()):
+            for record in spec.read(stream.decoder, chunk, log := chunk.log()):
                 try:
                     write(correct(record, log))
                     counts["written"] += 1

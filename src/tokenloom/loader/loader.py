@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 import os
@@ -10,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
+from tokenloom.core import registry
 from tokenloom.core.errors import DataError, TokenloomWarning, UsageError, quote
 from tokenloom.core.extras import require
 from tokenloom.core.options import check_names
@@ -78,6 +80,9 @@ class Loader:
         objective: Objective | None = None,
         **task_options: Any,
     ) -> None:
+        if task_options:
+            others = registry.declared(registry.specs().values(), "loader_options")
+            check_names(task_options, [*inspect.signature(Loader).parameters, *others], "argument")
         seq_len, max_tokens = (
             _optional("seq_len", seq_len, 2, _LARGEST),
             _optional("max_tokens", max_tokens, 2),

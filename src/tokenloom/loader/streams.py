@@ -26,7 +26,7 @@ class PlannedRow(NamedTuple):
     epoch: int
 
 
-class Page(NamedTuple):
+class PlannedPage(NamedTuple):
     """Neighbouring rows, planned together."""
 
     table: Array
@@ -50,7 +50,7 @@ class SourceStream:
         self.size = len(self.plan)
         self._starts = offsets_of([len(self.read.stores[number]) for number in self.numbers])
         self.page_size = max(1, _PIECES_A_PAGE * self.size // len(self.groups.pieces))
-        self._pages: dict[tuple[int, int], Page] = {}
+        self._pages: dict[tuple[int, int], PlannedPage] = {}
 
     def row(self, cursor: int) -> PlannedRow:
         page, place = self._page_at(cursor)
@@ -77,14 +77,14 @@ class SourceStream:
         stored = self.groups.pieces.targets[pieces]
         return self.objective.count_targets(stored, lambda: self.read(self._table(pieces)))
 
-    def _page_at(self, cursor: int) -> tuple[Page, int]:
+    def _page_at(self, cursor: int) -> tuple[PlannedPage, int]:
         epoch, position = divmod(cursor, self.size)
         number, place = divmod(position, self.page_size)
         if (page := self._pages.get((epoch, number))) is None:
             first = position - place
             rows = self.groups.pieces_in(self.planned(epoch, first, first + self.page_size))
             targets = offsets_of(self.targets_of(rows.values))[rows.offsets]
-            page = Page(self._table(rows.values), rows.offsets.tolist(), targets.tolist())
+            page = PlannedPage(self._table(rows.values), rows.offsets.tolist(), targets.tolist())
             # Replaced, not changed, since an abandoned iterator's thread may still be reading it.
             self._pages = dict([*self._pages.items(), ((epoch, number), page)][-_PAGES_KEPT:])
         return page, place

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -14,8 +15,12 @@ from tokenloom.core.errors import Finding, quote
 from tokenloom.reading.failures import CHECK_ENCODING, each_as_damage
 from tokenloom.reading.streams import pulled, reader_of
 
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
+_WIDE = ["utf_16_le", "utf_16_be"]
+_MARKS = {
+    "utf_32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf_16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+_ANOTHER_SCRIPT = re.compile(rb"[\xa1-\xff]{4}")
 _BLOCK = 1 << 16
 
 
@@ -26,10 +31,10 @@ def as_utf8(
     head = reader.peek()
     if head.startswith(codecs.BOM_UTF8):
         reader.read(len(codecs.BOM_UTF8))
-    elif head.startswith(_MARKS) or (not encoding and b"\0" in head[:512]):
+    elif stated := next((name for name in _MARKS if head.startswith(_MARKS[name])), encoding):
+        reader = reader_of(_transcoded(b"", reader, stated))
+    elif b"\0" in head[:512]:
         reader = reader_of(_transcoded(b"", reader, _detect(head[:512], _WIDE)))
-    elif encoding:
-        reader = reader_of(_transcoded(b"", reader, encoding))
     else:
         reader = reader_of(_once_beyond_ascii(file, reader, tell))
     if b"\n" in (head := reader.peek()) or b"\r" not in head[:-1]:
@@ -41,31 +46,35 @@ def _detect(sample: bytes, among: list[str]) -> str:
     """Where nothing fits, the file is taken for UTF-8, and its faults are reported as such."""
     from charset_normalizer import from_bytes
 
-    found = from_bytes(sample, cp_isolation=among, threshold=0.5, preemptive_behaviour=False).best()
+    found = from_bytes(sample, cp_isolation=among, threshold=1, preemptive_behaviour=False).best()
     return found.encoding if found else "utf_8"
 
 
 def _once_beyond_ascii(
     file: str, reader: io.BufferedReader[Any], tell: Callable[[Finding], None]
 ) -> Iterator[bytes]:
-    """ASCII says nothing of an encoding, so the first line that has more decides."""
+    """ASCII says nothing of an encoding, so the first block that has more decides."""
     while (block := reader.read(_BLOCK)).isascii():
         if not block:
             return
         yield block
     block += reader.readline(limits.RECORD_BYTES)
-    first, *later = (line for line in block.splitlines() if not line.isascii())
-    # Sound UTF-8 is never put to a guess. Alone, 0xFE and 0xFF are likelier damage than letters.
-    sample = first.translate(None, b"\xfe\xff")
-    sound = sample.decode(errors="ignore").encode() == sample
-    encoding = "utf_8" if sound else _detect(b"\n".join([first, *later]), ["cp1252"])
+    lines = [line for line in block.splitlines() if not line.isascii()]
+    is_settled = _is_mostly_utf8(lines) or _ANOTHER_SCRIPT.search(block)
+    encoding = "utf_8" if is_settled else _detect(b"\n".join(lines), ["cp1252"])
     if encoding == "cp1252":
         message = (
             f"the file is not UTF-8, so it is read as Windows-1252\n"
-            f"That gives {quote(first.decode(encoding))}. If it is wrong, pass --encoding."
+            f"That gives {quote(lines[0].decode(encoding))}. If it is wrong, pass --encoding."
         )
         tell(Finding("warning", "guessed-encoding", file, None, message))
     yield from _transcoded(block, reader, encoding)
+
+
+def _is_mostly_utf8(lines: list[bytes]) -> bool:
+    """Such text is never put to a guess. Alone, 0xFE and 0xFF are likelier damage than letters."""
+    kept = [line.translate(None, b"\xfe\xff") for line in lines]
+    return 2 * sum(line.decode(errors="ignore").encode() == line for line in kept) >= len(kept)
 
 
 def _transcoded(first: bytes, reader: io.BufferedReader[Any], encoding: str) -> Iterator[bytes]:

@@ -166,6 +166,16 @@ class Decoder:
                 f"a {other.task} record among {self.options['task']} records",
                 "A store holds one task. Build a store for each, and mix them in the loader.",
             )
+        for each in dialects:
+            if (
+                each.applies
+                and each.matches(row)
+                and each.applies(row, self.options | {"task": each.task})
+            ):
+                advice = f"To read it as {each.task}, pass --task {each.task}."
+                raise BadRecord(
+                    "unknown-format", "such a record is read only when asked for", advice
+                )
         keys = ", ".join(quote(key, 30) for key in list(row)[:12] if row[key] is not None)
         raise BadRecord(
             "unknown-format",

@@ -24,6 +24,8 @@ _KNOWN_BY_NAME = {
     "chat": {"is_prompt"},
     "text": {"is_prompt"},
 }
+TASKS = frozenset(_KNOWN_BY_NAME)
+"""Any other name in a store of format 1 is an outside task's, even if it is now built in."""
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
 
 

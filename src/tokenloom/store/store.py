@@ -23,6 +23,7 @@ from tokenloom.core.options import check_names
 from tokenloom.core.schema import Schema
 from tokenloom.core.shuffling import key_of, scramble
 from tokenloom.core.spec import TaskSpec
+from tokenloom.store import format_1
 from tokenloom.store.content import join_contents
 from tokenloom.store.example import StoredExample
 from tokenloom.store.folders import LocalFolder, folder_at
@@ -126,7 +127,8 @@ class Store:
 
     @property
     def spec(self) -> TaskSpec:
-        return registry.spec_of(self.task)
+        is_outside = self.manifest.version == 1 and self.task not in format_1.TASKS
+        return registry.spec_of(self.task, outside=is_outside)
 
     @property
     def label_names(self) -> list[str] | None:

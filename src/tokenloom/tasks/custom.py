@@ -21,12 +21,13 @@ from tokenloom.core.options import Options
 from tokenloom.core.records import Dialect, Record
 from tokenloom.core.rows import Row
 from tokenloom.core.spec import TaskSpec
+from tokenloom.store import format_1
 from tokenloom.tasks.text.records import Document
 from tokenloom.tokenizers.base import Tokenizer
 
 Encode = Callable[[Any, Tokenizer], Mapping[str, Any] | Iterable[Mapping[str, Any]]]
 
-# What a task keeps of the built-in one whose name it takes.
+# What a task keeps of the first release's task whose name it takes.
 _READING = (
     *("options", "dialects", "keys", "keys_enough_alone", "containers"),
     *("prepare_inputs", "prepare_row", "tokenizers", "writers"),
@@ -42,7 +43,8 @@ def register_task(name: str, encode: Encode, *, pack: bool = False) -> None:
     """
     encoder = partial(FunctionEncoder, encode=encode, pack=pack)
     spec = TaskSpec(name=name, encoder=encoder, writers=writers(_as_row))
-    if replaced := registry.built_in().get(name):
+    if name in format_1.TASKS:
+        replaced = registry.built_in()[name]
         spec = dataclasses.replace(spec, **{part: getattr(replaced, part) for part in _READING})
     registry.register(spec)
 

@@ -34,7 +34,8 @@ def test_ids_and_types_are_the_tokenizers_own(build, name, max_length):
     assert codes(store.findings) == ["truncated"] * bool(max_length)
 
 
-def test_only_when_asked_for(build):
+def test_only_when_asked_for(build, refusal):
+    assert "--task classification" in refusal([{"premise": "a", "hypothesis": "b"}])[0].message
     assert build([{"text": "a", "label": "b"}]).task == "text"
 
 
@@ -44,6 +45,7 @@ def test_only_when_asked_for(build):
         (["b", "a", -1], {}, ["a", "b"], ["b", "a", None]),
         ([1, 0.0, "no", "1"], {"labels": "no,yes"}, ["no", "yes"], ["yes", "no", "no", "yes"]),
         (["10", "2", " 2.0", "-1"], {}, ["2", "10"], ["10", "2", "2", None]),
+        ([0, "1"], {"labels": "1,0"}, ["1", "0"], ["0", "1"]),
         ([True, False], {}, ["false", "true"], ["true", "false"]),
         ([-1, -1], {}, [], [None, None]),
     ],
@@ -66,6 +68,9 @@ def test_a_class_label_names_its_numbers_and_keeps_its_order(build, tmp_path):
             ["world", "sport", "arts"],
             ["arts", "world", None],
         )
+    assert build(rows.select([2]), **options).label_names == ["world", "sport", "arts"]
+    tokenloom.convert(rows, to="jsonl", out=tmp_path / "a.jsonl", **options)
+    assert named(build(tmp_path / "a.jsonl", **TASK)) == ["arts", "world", None]
     assert named(build(rows, labels="arts,sport,world", **options)) == ["arts", "world", None]
 
 
@@ -96,6 +101,17 @@ def test_classes_that_are_spelled_nearly_alike_are_a_warning(build):
         ("similar-labels", 2),
         ("similar-labels", 3),
     ]
+
+
+def test_a_number_is_never_both_a_name_and_a_place(refusal):
+    assert codes(refusal([{"text": "a", "label": "0"}], labels="1,2,3", **TASK)) == [
+        "unknown-label"
+    ]
+
+
+def test_labels_of_one_and_minus_one_are_a_warning(build):
+    (finding,) = build([{"text": "a", "label": each} for each in ("1", "-1")], **TASK).findings
+    assert (finding.level, finding.code, finding.line) == ("warning", "unlabelled", 2)
 
 
 def test_equal_texts_are_duplicates_only_with_equal_labels(build):

@@ -108,6 +108,13 @@ def test_a_decoder_with_no_padding_is_scored_and_is_refused_a_batch(build, tmp_p
         next(iter(tokenloom.Loader(store, batch_size=2))).loss(model)
 
 
+def test_unnamed_classes_are_the_stores_in_order_even_if_those_are_digits(build, tmp_path):
+    store = build([{"text": "a", "label": 0}], task="classification", labels="1,0")
+    model = classifier("Bert", store, ["LABEL_0", "LABEL_1"])
+    loss = tokenloom.score(store, model, tmp_path / "run").metrics["loss"]
+    assert loss == pytest.approx(losses_alone(model, store)[0].item(), 1e-4)
+
+
 def test_labels_are_matched_by_name(build, tmp_path):
     store = build([*PAIRS, {"text": "a", "label": -1}], task="classification")
 

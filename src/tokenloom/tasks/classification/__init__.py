@@ -33,7 +33,7 @@ SPEC = TaskSpec(
         Dialect("labelled", "classification", records.matches, records.parse, 9, _is_asked_for)
     ],
     keys=("label", *(key for keys in records.TEXT_KEYS for key in keys)),
-    prepare_row=labels.name_number,
+    prepare_row=labels.with_label_named,
     read=Lazy(f"{__name__}.tables:read"),
     survey=labels.survey,
     settle=labels.settle,

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from tokenloom.building.encoder import Encoder
 from tokenloom.core.arrays import Array, Ragged, offsets_of
-from tokenloom.core.errors import BadRecord, UsageError, quote
+from tokenloom.core.errors import BadRecord, Level, UsageError, quote
 from tokenloom.core.examples import IGNORE, Examples
 from tokenloom.core.log import Log
 from tokenloom.core.schema import Field
 from tokenloom.tasks.classification import ClassificationOptions
 from tokenloom.tasks.classification.labels import look_alikes
-from tokenloom.tasks.classification.records import Labelled
+from tokenloom.tasks.classification.records import LabelledText
 from tokenloom.tokenizers.base import FIRST, SECOND, Tokenizer
 
 
@@ -28,6 +28,8 @@ class ClassificationEncoder(Encoder):
         super().__init__(tokenizer, options)
         self.label_names = list(options["labels"] or ())
         self._numbers = {name: number for number, name in enumerate(self.label_names)}
+        if "-1" in self._numbers:
+            raise UsageError("A label of -1 means none, so no class can have that name. Rename it.")
         self._alike = look_alikes(self.label_names)
         before, after = tokenizer.frame
         self._frames = {
@@ -43,7 +45,7 @@ class ClassificationEncoder(Encoder):
         if self._has_types:
             self.fields.append(Field("token_type_ids", pa.list_(pa.int8()), "token", 0))
 
-    def encode(self, records: Sequence[Labelled], log: Log) -> Examples:
+    def encode(self, records: Sequence[LabelledText], log: Log) -> Examples:
         texts = [text for record in records for text in record.texts]
         encoded = self.tokenizer.encode_in(
             None, texts, literal=self.options["special_tokens"] == "text"
@@ -60,6 +62,11 @@ class ClassificationEncoder(Encoder):
             except BadRecord as reason:
                 log.reject(record.line, reason)
                 continue
+            if record.label is None:
+                # With one class, -1 was surely meant as the other.
+                level: Level = "warning" if len(self._numbers) == 1 else "note"
+                message = "texts whose label is -1, which means none: {count}\nThey have no loss."
+                log.tally(level, "unlabelled", record.line, message)
             if other := self._alike.get(str(record.label)):
                 both = f"{quote(record.label)}, which is another class than {quote(other)}"
                 log.tally(
@@ -95,7 +102,7 @@ class ClassificationEncoder(Encoder):
         cause = f"They are {quote(self.label_names, 200)}."
         raise BadRecord("unknown-label", f"the label {quote(label)} is not among --labels", cause)
 
-    def _fitted(self, sides: list[Array], record: Labelled, log: Log) -> list[Array]:
+    def _fitted(self, sides: list[Array], record: LabelledText, log: Log) -> list[Array]:
         """Cut at the end, and the longer of a pair first, as `tokenizers` does."""
         if not all(map(len, sides)):
             raise BadRecord("empty-text", "a text has no tokens")

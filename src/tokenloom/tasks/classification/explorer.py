@@ -16,7 +16,7 @@ from tokenloom.explorer.task_views import Choose, Mark, TaskViews
 from tokenloom.explorer.views.parts import bar, heading
 from tokenloom.scoring.run import Run
 from tokenloom.store.store import Store
-from tokenloom.tasks.classification.records import Labelled, as_row
+from tokenloom.tasks.classification.records import LabelledText, as_row
 
 
 class ClassificationViews(TaskViews):
@@ -75,4 +75,4 @@ class ClassificationViews(TaskViews):
 
     def probe_record(self, store: Store, *typed: str) -> Row:
         texts = [text for text in typed if text.strip()] or list(typed[:1])
-        return as_row(Labelled(texts, None))
+        return as_row(LabelledText(texts, None))

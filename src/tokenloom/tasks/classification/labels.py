@@ -6,23 +6,24 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 from tokenloom.core.rows import Row
-from tokenloom.tasks.classification.records import Labelled, label_in
+from tokenloom.tasks.classification.records import LabelledText, label_in
 from tokenloom.tasks.options import LabelOptions
 
 # Labels are trimmed, so this cannot clash with those that are counted beside it.
 _STATED = "\n"
 
 
-def name_number(row: Row, options: LabelOptions) -> Row:
-    """The row with its label named, if that is a place among `labels`."""
+def with_label_named(row: Row, options: LabelOptions) -> Row:
+    """A number is a place among `labels`, unless those are numbers themselves."""
     names = options["labels"] or ()
-    label = str(label_in(row.get("label"))) if names else ""
-    if label.isdecimal() and label not in names and int(label) < len(names):
-        return {**row, "label": names[int(label)]}
-    return row
+    if not (number := str(label_in(row.get("label"))) if names else "").isdecimal():
+        return row
+    if any(map(str.isdecimal, names)):
+        return {**row, "label": number}
+    return {**row, "label": names[int(number)]} if int(number) < len(names) else row
 
 
-def survey(records: Sequence[Labelled]) -> Counter[str]:
+def survey(records: Sequence[LabelledText]) -> Counter[str]:
     seen = Counter(record.label for record in records if isinstance(record.label, str))
     for classes in dict.fromkeys(record.classes for record in records):
         seen.update(_STATED + name for name in classes)

@@ -11,7 +11,7 @@ from tokenloom.records import fields
 TEXT_KEYS = ("sentence1", "sentence2"), ("premise", "hypothesis"), ("text",), ("sentence",)
 
 
-class Labelled(Record):
+class LabelledText(Record):
     """`label` is a name, a number that has yet to be named, or None.
 
     `classes` are the names that its table gives the numbers, if it does.
@@ -37,13 +37,13 @@ def matches(row: Row) -> bool:
     return any(fields.has(row, *keys) for keys in TEXT_KEYS)
 
 
-def parse(row: Row) -> Labelled:
+def parse(row: Row) -> LabelledText:
     keys = next(keys for keys in TEXT_KEYS if fields.has(row, *keys))
     texts = [fields.text(row, key) for key in keys]
     for key, text in zip(keys, texts, strict=True):
         if not text.strip():
             raise BadRecord("empty-text", f"{quote(key)} is missing or empty")
-    return Labelled(texts, label_in(fields.take(row, "label")), fields.name(row, "id"))
+    return LabelledText(texts, label_in(fields.take(row, "label")), fields.name(row, "id"))
 
 
 def label_in(value: object) -> str | int | None:
@@ -67,7 +67,7 @@ def label_in(value: object) -> str | int | None:
     return None if value in (-1, "-1") else value
 
 
-def as_row(record: Labelled) -> Row:
+def as_row(record: LabelledText) -> Row:
     keys = ("sentence1", "sentence2") if len(record.texts) > 1 else ("text",)
     named = {} if record.id is None else {"id": record.id}
     label = -1 if record.label is None else record.label

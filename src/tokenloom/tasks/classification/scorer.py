@@ -42,18 +42,17 @@ class ClassificationScorer(Scorer):
         folded = {name.casefold(): name for name in ours}
         matched = [name if name in ours else folded.get(name.casefold(), name) for name in theirs]
         if ours and set(ours).isdisjoint(matched):
-            if all(name.isdecimal() and int(name) < len(theirs) for name in ours):
-                return [str(number) for number in range(len(theirs))]
-            if theirs != [f"LABEL_{number}" for number in range(len(ours))]:
-                raise UsageError(
-                    f"The model's labels, {quote(theirs)}, have no name in common with the "
-                    f"store's, {quote(ours)}. Set id2label in the model's config."
-                )
-            self.warn(
-                "unnamed-labels",
-                f"unnamed labels are taken for {quote(ours, 200)}",
+            numbers = [str(number) for number in range(len(theirs))]
+            if len(ours) == len(theirs) and theirs == [f"LABEL_{each}" for each in numbers]:
+                if ours != numbers:
+                    self.warn("unnamed-labels", f"unnamed labels are taken for {quote(ours, 200)}")
+                return ours
+            if set(ours) <= set(numbers):
+                return numbers
+            raise UsageError(
+                f"The model's labels, {quote(theirs)}, have no name in common with the store's, "
+                f"{quote(ours)}. Set id2label in the model's config."
             )
-            return ours
         for name in ours:
             if name not in matched:
                 effect = "Its examples have no loss, and count as errors."

@@ -19,7 +19,8 @@ def read(decoder: Decoder, chunk: Chunk, log: Log) -> RecordList:
     records: Any = read_records(unnamed, chunk, log)
     for record in records:
         if isinstance(record.label, int) and 0 <= record.label < len(classes):
-            record.label, record.classes = classes[record.label], classes
+            record.label = classes[record.label]
+        record.classes = classes
     return RecordList(records)
 
 

@@ -6,11 +6,12 @@ from tokenloom.training.objectives.base import Objective
 from tokenloom.training.objectives.tokens import NextToken, Seq2Seq, TokenClasses
 
 BY_NAME = {kind.name: kind for kind in (NextToken, TokenClasses, Seq2Seq)}
+"""Those that a store of format 1 can name. A task gives any other in its spec."""
 
 
 def default_for(store: Store) -> Objective:
     """The objective that a store was built for."""
-    if make := BY_NAME.get(store.manifest.objective) or store.spec.objective:
+    if make := store.spec.objective or BY_NAME.get(store.manifest.objective):
         objective: Objective = make()
         return objective
     raise UsageError(

@@ -60,6 +60,7 @@ class MaskedLM(TokenClasses):
             raise UsageError(
                 f"rate is a share of the tokens, above 0 and at most 1, not {quote(self.rate)}."
             )
+        object.__setattr__(self, "rate", float(self.rate))  # A state knows it by its `repr`.
 
     def for_stores(self, stores: Sequence[Store]) -> MaskedLM:
         for store in stores:
