@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import tokenloom
-from bench import chat, explorer, loader, molecules, scale, scoring, speech, text
+from bench import chat, explorer, loader, molecules, scale, scoring, speech, text, training
 from bench.common import Bench
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "text": text.text,
     "scale": scale.scale,
     "loader": loader.loader,
+    "training": training.training,
     "score": scoring.score,
     "speech": speech.speech,
     "molecules": molecules.molecules,

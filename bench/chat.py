@@ -47,8 +47,8 @@ def chat(bench: Bench) -> None:
     bench.at_most("`tokenloom --help`", seconds, " s", 0.3)
 
 
-def tools(bench: Bench) -> None:
-    """The Glaive file, repeated. Both sides read it in OpenAI's dialect, the one that TRL takes."""
+def glaive_lines(bench: Bench) -> list[str]:
+    """The Glaive file in OpenAI's dialect, the one that TRL takes."""
     once = bench.work / "glaive.jsonl"
     tokenloom.convert(
         bench.shared / "data/chat/glaive_toolcall_en_demo.json", to="openai", out=once
@@ -61,7 +61,11 @@ def tools(bench: Bench) -> None:
         for message in row["messages"]:
             for call in message.get("tool_calls", []):
                 call["function"]["arguments"] = json.loads(call["function"]["arguments"])
-    text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
+    return [json.dumps(row, ensure_ascii=False) + "\n" for row in rows]
+
+
+def tools(bench: Bench) -> None:
+    text = "".join(glaive_lines(bench)).encode()
     large, small = bench.work / "glaive-100.jsonl", bench.work / "glaive-20.jsonl"
     large.write_bytes(text * round(100e6 / len(text)))
     small.write_bytes(text * round(20e6 / len(text)))

@@ -5,6 +5,7 @@ import pytest
 
 import tokenloom
 from tests.support import vocabularies
+from tests.support.stores import REWRITING, dialogues
 from tokenloom.core import registry
 
 # Tests run side by side, so threads within each would only compete.
@@ -38,6 +39,14 @@ def build(tmp_path, small):
         return tokenloom.build(source, **defaults | options)
 
     return run
+
+
+@pytest.fixture
+def forked(build):
+    """A store of `count` conversations, each of which gives examples that begin alike."""
+    return lambda count, seed=0, **more: build(
+        dialogues(count, seed), chat_template=REWRITING, **more
+    )
 
 
 @pytest.fixture

@@ -1,11 +1,10 @@
 """The scripts in examples/, run as a user would run them."""
 
 import re
-import socket
 
 import pytest
 
-from tests.support import ROOT, SMOLLM2, python, real_data, write_lines
+from tests.support import ROOT, SMOLLM2, python, real_data, torchrun, write_lines
 from tests.support.stores import conversations, tiny_model
 
 torch = pytest.importorskip("torch")
@@ -34,18 +33,13 @@ def test_the_demos_loss_falls(build):
     assert losses[-1] < losses[0] / 2
 
 
-def test_one_process_two_and_accumulation_end_at_the_same_weights(
-    build, model, tmp_path, monkeypatch
-):
+def test_one_process_two_and_accumulation_end_at_the_same_weights(build, model, tmp_path):
     store = build(conversations(16))
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
 
     def train(name, processes, *flags):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        launch = "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"
         script = EXAMPLES / "torchrun_loop.py", store.path, tmp_path / name, "--model", model
-        run(*launch, f"--nproc-per-node={processes}", *script, *flags)
+        done = torchrun(processes, *script, *flags)
+        assert done.returncode == 0, done.stderr
         return torch.load(tmp_path / name)["model"]
 
     alone = train("alone", 1, "--steps=5", "--batch-size=4")

@@ -1,12 +1,11 @@
 """Chat and text, and what all runs share: batching, ranks, resuming and refusals."""
 
 import math
-import socket
 
 import pytest
 
 import tokenloom
-from tests.support import GPT2, chat, codes, python, write_lines
+from tests.support import GPT2, chat, codes, torchrun, write_lines
 from tests.support.stores import conversations, documents, tiny_model
 
 torch = pytest.importorskip("torch")
@@ -32,10 +31,10 @@ def test_each_labels_loss_and_each_files_perplexity(build, tmp_path, monkeypatch
     store, model, sizes = build(files), tiny_model(kind, **capped), []
     expected = [plain_losses(model, example) for example in store]
     model.lm_head.register_forward_hook(lambda _, given, logits: sizes.append(logits.numel()))
-    monkeypatch.setattr("tokenloom.scoring.model._MOST_LOGITS", 20 * 261)
+    monkeypatch.setattr("tokenloom.scoring.model._MOST_LOGITS", 60 * 261)
 
     run = tokenloom.score(store, model, tmp_path / "run")
-    assert (max(sizes), model.training) == (20 * 261, True)
+    assert (max(sizes), model.training) == (60 * 261, True)
     assert losses(run) == pytest.approx([loss for own in expected for loss in own], abs=1e-5)
     assert run.examples()["loss"].to_pylist() == pytest.approx(list(map(sum, expected)), rel=1e-5)
     second = [loss for own in expected[9:] for loss in own]
@@ -56,11 +55,8 @@ def test_results_depend_on_neither_the_batch_size_nor_the_ranks(build, tmp_path)
     store = build(conversations(400), shard_bytes=20_000)
     tiny_model().save_pretrained(model := tmp_path / "model")
     alone = tokenloom.score(store, model, tmp_path / "alone", batch_size=1)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"
     command = "-m", "tokenloom", "score", store.path, "--model", model, "--out", tmp_path / "shared"
-    done = python(*launch, "--nproc-per-node=2", *command)
+    done = torchrun(2, *command)
     assert (done.returncode, done.stdout.count("Perplexity")) == (0, 1), done.stderr
     shared = tokenloom.open_run(tmp_path / "shared")
     assert shared.examples()["example"].to_pylist() == list(range(400))
@@ -68,21 +64,22 @@ def test_results_depend_on_neither_the_batch_size_nor_the_ranks(build, tmp_path)
 
 
 def test_an_interrupted_run_resumes_and_another_model_starts_anew(build, tmp_path):
-    store, model, rows, stop_at = build(conversations(400)), tiny_model(), [], [300]
+    store, model, done = build(conversations(400)), tiny_model(), []
+    stop_at = [0.75 * (labels := store.targets.sum())]
 
-    def count(_, given, output):
-        rows.append(len(output))
-        if sum(rows) > stop_at[0]:
+    def count(_, given, logits):
+        done.append(logits.shape[1])
+        if sum(done) > stop_at[0]:
             raise KeyboardInterrupt
 
-    model.get_input_embeddings().register_forward_hook(count)
+    model.lm_head.register_forward_hook(count)
     with pytest.raises(KeyboardInterrupt):
         tokenloom.score(store, model, tmp_path / "run")
     with pytest.raises(tokenloom.DataError, match="not-a-run"):
         tokenloom.open_run(tmp_path / "run")
-    rows[:], stop_at[0] = [], math.inf
+    done[:], stop_at[0] = [], math.inf
     resumed = losses(tokenloom.score(store, model, tmp_path / "run"))
-    assert 100 <= sum(rows) < 250
+    assert 0.25 <= sum(done) / labels < 0.625
     assert resumed == losses(tokenloom.score(store, model, tmp_path / "whole"))
     model.lm_head.weight.data *= 2
     assert losses(tokenloom.score(store, model, tmp_path / "run")) != resumed

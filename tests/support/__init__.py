@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -85,3 +86,12 @@ def python(*arguments, **options):
     """Run this interpreter, and return the finished process."""
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
+
+
+def torchrun(processes, *arguments, **options):
+    """The same, in several processes that meet on 127.0.0.1."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+    return python(*launch, f"--nproc-per-node={processes}", *arguments, env=loopback, **options)

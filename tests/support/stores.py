@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.support import chat
+from tests.support import chat, system
 
 
 def documents(lengths, seed=0):
@@ -75,3 +75,24 @@ def tagger(names):
 
 def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+REWRITING = (
+    "{% for m in messages %}<|im_start|>{{ m.role[0] }}"
+    "{% if m.role == 'assistant' and loop.last %}?{% endif %}{{ m.content }}<|im_end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>a{% endif %}"
+)
+"""Like Qwen 3's, it has a mark in the last reply alone, so each reply needs its own example."""
+
+
+def dialogues(count, seed=0):
+    """With one system prompt, and openings that are sometimes the same."""
+    rng = random.Random(seed)
+
+    def said():
+        return "".join(rng.choices("kl", k=rng.choice([1, 1, 7])))
+
+    return [
+        chat(system("Be brief."), *(said() for _ in range(rng.choice([2, 4, 8]))))
+        for _ in range(count)
+    ]

@@ -1,7 +1,5 @@
 """Plain twins of what training does: one example at a time, and flash attention in plain torch."""
 
-import itertools
-
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -26,18 +24,27 @@ def gradient(model):
     return flat.detach()
 
 
-def _flash(q, k, v, dropout_p=0.0, softmax_scale=None, causal=False):
+def _flash(q, k, v, dropout_p=0.0, softmax_scale=None, causal=False, window_size=(-1, -1)):
     q, k, v = (each.transpose(1, 2) for each in (q, k, v))
+    # Where there are more keys than queries, the last of each are at the same position.
+    back = torch.arange(k.shape[2] - q.shape[2], k.shape[2])[:, None] - torch.arange(k.shape[2])
+    seen = ((back >= 0) | (not causal)) & ((back <= window_size[0]) | (window_size[0] < 0))
     return torch.nn.functional.scaled_dot_product_attention(
-        q, k, v, is_causal=causal, scale=softmax_scale, enable_gqa=True
+        q, k, v, seen, scale=softmax_scale, enable_gqa=True
     ).transpose(1, 2)
 
 
-def _flash_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, **options):
+def _flash_varlen(
+    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, window_size=(-1, -1), **options
+):
     assert cu_seqlens_q.dtype == cu_seqlens_k.dtype == torch.int32
     assert (cu_seqlens_q[-1], cu_seqlens_q.diff().max()) == (len(q), max_seqlen_q)
-    spans = itertools.pairwise(cu_seqlens_q.tolist())
-    return torch.cat([_flash(*(x[None, a:b] for x in (q, k, v)), **options)[0] for a, b in spans])
+    assert (cu_seqlens_k[-1], cu_seqlens_k.diff().max()) == (len(k), max_seqlen_k)
+    queries, keys = cu_seqlens_q.diff().tolist(), cu_seqlens_k.diff().tolist()
+    parts = zip(q.split(queries), k.split(keys), v.split(keys), strict=True)
+    return torch.cat(
+        [_flash(*(x[None] for x in part), window_size=window_size, **options)[0] for part in parts]
+    )
 
 
 def use_attention(model, attention, monkeypatch):

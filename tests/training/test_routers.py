@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.stores import conversations, tiny_model
-from tests.support.training import gradient, torch, transformers
+from tests.support.training import gradient, loss_alone, torch, transformers
 from tokenloom import Loader
 
 
@@ -10,41 +10,16 @@ def mixtral():
     return tiny_model("Mixtral", initializer_range=0.2, **routing)
 
 
-def own_loss(model, store, batch):
-    """The model's own, router's included, on the batch's examples as padded rows."""
-    pad = torch.nn.utils.rnn.pad_sequence
-    ids, labels = (
-        [torch.tensor(store[number][key]) for _, number in batch.examples]
-        for key in ("input_ids", "labels")
-    )
-    mask = pad(list(map(torch.ones_like, ids)), True)
-    return model(pad(ids, True), mask, labels=pad(labels, True, -100)).loss
-
-
-@pytest.mark.parametrize("options", [{"seq_len": 400}, {"batching": "pad"}])
-def test_the_routers_loss_is_added_and_padding_does_not_count(build, options):
+@pytest.mark.parametrize("options", [{"seq_len": 400}, {"batching": "pad", "batch_size": 2}])
+def test_over_accumulation_and_ranks_it_is_each_examples_own(build, options):
     store, model = build(conversations(9)), mixtral()
-    batch = next(iter(Loader(store, batch_size=3, **options)))
-    (expected := own_loss(model, store, batch)).backward()
+    (expected := loss_alone(model, store)).backward()
     gradients = gradient(model)
-    (loss := batch.loss(model)).backward()
+    ranks = (Loader(store, **options, accumulate=3, rank=rank, world_size=2) for rank in range(2))
+    (loss := sum(batch.loss(model) for loader in ranks for batch in loader) / 2).backward()
     torch.testing.assert_close((loss, gradient(model)), (expected, gradients))
-
-
-def test_over_accumulation_and_ranks_it_is_the_mean_for_a_label(build):
-    store, model = build(conversations(5)), mixtral()
-    batches = [
-        batch
-        for rank in range(2)
-        for batch in Loader(store, batching="pad", accumulate=3, rank=rank, world_size=2)
-    ]
-    expected = sum(
-        own_loss(model, store, batch) * int((batch["labels"] != -100).sum())
-        for batch in batches
-        if batch.examples
-    )
-    found = sum(batch.loss(model) for batch in batches) / 2
-    torch.testing.assert_close(found, expected / store.report["targets"])
+    model.config.output_router_logits = False
+    assert loss_alone(model, store) < expected - 0.5
 
 
 def test_an_encoder_and_decoder_of_experts_keeps_its_own_terms(build):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,11 @@ from tokenloom.building.encoder import Encoder
 from tokenloom.chat.assembling import no_messages, train_only_last
 from tokenloom.chat.messages import Conversation, Message
 from tokenloom.chat.options import ChatOptions
-from tokenloom.core.errors import BadRecord, Finding, plural, quote
+from tokenloom.core.errors import BadRecord, Finding, Level, plural, quote
 from tokenloom.core.examples import Examples
 from tokenloom.core.log import Log
 from tokenloom.core.schema import Field
+from tokenloom.core.trees import distinct_tokens
 from tokenloom.tokenizers.base import Tokenizer
 
 
@@ -81,10 +83,13 @@ class ChatEncoder(Encoder):
                 records[owners[np.argmin(last)]].line,
                 "extra tokens because the template rewrites history: {count}\n"
                 "A reply is trained after the context that it has at inference, so such a "
-                "conversation becomes several examples.\n"
-                "--history joined gives one, with each reply as it stands in the full text.",
+                "conversation becomes several examples.",
                 int(examples.ids.lengths[~last].sum()),
             )
+            for first, stop in pairwise([0, *(np.flatnonzero(last) + 1).tolist()]):
+                if stop - first > 1:
+                    rows = [examples.ids[row] for row in range(first, stop)]
+                    log.counts["shared"] += sum(map(len, rows)) - distinct_tokens(rows)
         if not self.options["prompts"]:
             return examples
         unanswered = np.array([records[i].messages[-1].role != "assistant" for i in owners], bool)
@@ -93,6 +98,13 @@ class ChatEncoder(Encoder):
         )
 
     def review(self, tally: Finding, counts: Mapping[str, int]) -> Finding:
-        if tally.code == "history-rewritten" and 2 * tally.count > counts["encoded"] - tally.count:
-            return dataclasses.replace(tally, level="warning")
-        return tally
+        if tally.code != "history-rewritten":
+            return tally
+        flat, distinct = counts["encoded"], counts["encoded"] - counts["shared"]
+        advice = (
+            f'Load with batching="tree", which computes {distinct:,} tokens in place of {flat:,} '
+            "and is as exact.\n"
+            "--history joined gives one example, with each reply as it stands in the full text."
+        )
+        level: Level = "warning" if 2 * tally.count > flat - tally.count else "note"
+        return dataclasses.replace(tally, level=level, message=f"{tally.message}\n{advice}")

@@ -22,7 +22,7 @@ def plan(
     batch_size: Annotated[int | None, typer.Option(help="Rows for each rank.")] = None,
     world_size: Annotated[int, typer.Option(help="Data-parallel ranks.")] = 1,
     accumulate: Annotated[int | None, typer.Option(help="Batches in a step.")] = None,
-    batching: Annotated[Literal["pack", "pad", "bucket"] | None, typer.Option()] = None,
+    batching: Annotated[Literal["pack", "tree", "pad", "bucket"] | None, typer.Option()] = None,
     max_tokens: Annotated[int | None, typer.Option(help="Tokens in a bucketed batch.")] = None,
     max_examples: Annotated[int | None, typer.Option(help="Rows in a bucketed batch.")] = None,
     shuffle_window: Annotated[int | None, typer.Option(help="Examples shuffled together.")] = None,
@@ -91,3 +91,6 @@ def _print_plan(result: dict[str, Any]) -> None:
     totals = (f"{result[name]:,}" for name in ("rows", "tokens", "labels"))
     table.append([f"All {result['steps']:,} steps", "", *totals, "", ""])
     print_table(table)
+    if result["batching"] == "tree":
+        computed, tokens = result["computed"], result["tokens"]
+        print(f'With batching="tree", at most {computed:,} of {tokens:,} tokens are computed.')

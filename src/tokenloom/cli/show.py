@@ -1,11 +1,12 @@
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import tokenloom
 from tokenloom.cli.flags import AsJson, StorePath
-from tokenloom.cli.output import harmless, print_json
+from tokenloom.cli.output import harmless, print_json, say
 from tokenloom.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ def show(
         int, typer.Option("--index", "-i", help="The first example to show, from 0.")
     ] = 0,
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many to show.")] = 1,
+    tree: Annotated[
+        bool,
+        typer.Option("--tree", help="Draw their whole records, with each shared beginning once."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show examples token by token, with the labelled ones in colour."""
@@ -33,6 +38,10 @@ def show(
         raise UsageError(f"There is no example {index}: {store} has {len(opened):,}.")
     first = index % len(opened)
     numbers = range(first, min(first + count, len(opened)))
+    records = opened.group_offsets
+    if tree:
+        lead, last = records.searchsorted([numbers[0], numbers[-1]], "right")
+        numbers = range(records[lead - 1], records[last])
     if as_json:
         print_json({"examples": [_describe(opened, number) for number in numbers]})
         return
@@ -45,6 +54,10 @@ def show(
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     colour = console.color_system is not None and not console.no_color
     legend = "green" if colour else "in ⟦ ⟧"
+    paint = _coloured if colour else _bracketed
+    if tree:
+        _draw_tree(opened, numbers, console, paint)
+        return
     for number in numbers:
         tokens = tokens_of(opened, example := opened[number])
         labelled = [token.labelled for token in tokens]
@@ -53,9 +66,44 @@ def show(
             f"{example['total_length']:,} tokens, {sum(labelled):,} labelled ({legend})"
         )
         console.print(harmless(heading), style="bold")
-        console.print((_coloured if colour else _bracketed)(list(map(_text, tokens)), labelled))
+        console.print(paint(list(map(_text, tokens)), labelled))
         for line in side_lines(opened, example):
             console.print(harmless(f"  {line}"))
+    if _shares(opened) and not (first in records and first + 1 in records):
+        say("Its record has other examples. --tree draws them together.")
+
+
+def _shares(store: "Store") -> bool:
+    return store.manifest.objective == "next-token" and not store.schema.tells_equal_ids_apart
+
+
+def _draw_tree(store: "Store", numbers: range, console: Any, paint: Callable[..., Any]) -> None:
+    from rich.padding import Padding
+
+    from tokenloom.display.tokens import tokens_of
+    from tokenloom.display.trees import outline
+
+    if not _shares(store):
+        raise UsageError(f"The examples of {store.name} cannot share tokens, so there is no tree.")
+    examples = [store[number] for number in numbers]
+    stretches = list(
+        outline(*([each[key] for each in examples] for key in ("input_ids", "labels")))
+    )
+    distinct = sum(len(each.example["input_ids"]) for each in stretches)
+    heading = (
+        f"Examples {numbers[0]:,} to {numbers[-1]:,} · "
+        f"{examples[0]['file']}:{examples[0]['line']} · "
+        f"{distinct:,} tokens in place of {sum(each['total_length'] for each in examples):,}"
+    )
+    console.print(harmless(heading), style="bold")
+    for each in stretches:
+        tokens = tokens_of(store, each.example)
+        text = paint(list(map(_text, tokens)), [token.labelled for token in tokens])
+        mark = "│   " * (each.indent - 1) + "├── " if each.indent else "● "
+        console.print(mark + each.title(numbers), style="bold")
+        console.print(
+            Padding.indent(text, 4 * each.indent + 2 * (not each.indent)), soft_wrap=False
+        )
 
 
 def _describe(store: "Store", index: int) -> dict[str, Any]:

@@ -87,6 +87,12 @@ class Schema:
         return self.with_role("labels")
 
     @cached_property
+    def tells_equal_ids_apart(self) -> Field | None:
+        """A field by which tokens with equal ids may differ to a model, so that none is shared."""
+        served = (each for each in self.at("token") if each.padding is not None)
+        return next(iter([*self.at("span"), *served]), None)
+
+    @cached_property
     def labels_stand_apart(self) -> bool:
         """Whether the labels belong to the whole example, as a decoder's or a class do."""
         return self.labels is not None and self.labels.level == "example"

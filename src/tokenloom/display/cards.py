@@ -13,6 +13,7 @@ from tokenloom.core.examples import IGNORE
 from tokenloom.display.markup import element, joined
 from tokenloom.display.passage import passage
 from tokenloom.display.tokens import Shown, tokens_of
+from tokenloom.display.trees import outline
 
 MOST_TOKENS = 2000
 _MOST_IN_A_BATCH = 6000
@@ -49,6 +50,8 @@ def side_lines(store: Shown, example: Mapping[str, Any]) -> list[str]:
 
 def batch_cards(batch: Any, stores: Sequence[Shown]) -> Markup:
     """Each row of a `Batch` with its segments, read from the batch's own arrays."""
+    if batch.branches:
+        return _tree_cards(batch, stores)
     ids = np.array(batch["input_ids"].tolist())
     labels = np.array(batch["labels"].tolist()) if "labels" in batch else np.full_like(ids, IGNORE)
     rows: list[list[tuple[int, int, int, int]]] = [[] for _ in ids]
@@ -78,11 +81,46 @@ def batch_cards(batch: Any, stores: Sequence[Shown]) -> Markup:
             f"{ids.shape[1] - sum(lengths):,} of {ids.shape[1]:,} padding",
         )
         cards.append(card(f"Row {row}", facts, _row_map(lengths, ids.shape[1]), *parts))
-    if len(rows) > _MOST_ROWS:
-        cards.append(
-            element("div", "tl-side", f"… and {plural(len(rows) - _MOST_ROWS, 'row')} more")
+    return joined([*cards, _more_rows(len(rows))])
+
+
+def _tree_cards(batch: Any, stores: Sequence[Shown]) -> Markup:
+    ids, labels = (np.array(batch[name].tolist()) for name in ("input_ids", "labels"))
+    paths, width, cards = batch.branches.paths, ids.shape[1], []
+    for row in range(min(len(ids), _MOST_ROWS)):
+        own = [number for number, place in enumerate(batch.places) if place[0] == row]
+        stretches = list(
+            outline(*([each.ravel()[paths[n]] for n in own] for each in (ids, labels)))
         )
-    return joined(cards)
+        most = max(_MOST_IN_A_BATCH // max(len(stretches) * min(len(ids), _MOST_ROWS), 1), 40)
+        numbers, lengths = (
+            [batch.examples[n][1] for n in own],
+            [len(each.example["input_ids"]) for each in stretches],
+        )
+        parts = (
+            element(
+                "div",
+                "tl-segment",
+                element("div", "tl-side", each.title(numbers)),
+                passage(
+                    tokens_of(stores[batch.examples[own[each.members[0]]][0]], each.example, most)
+                ),
+                style=f"margin-inline-start:{2 * each.indent}em",
+            )
+            for each in stretches
+        )
+        flat = sum(len(paths[number]) for number in own)
+        facts = (
+            f"a tree of {plural(len(own), 'example')}" if own else "filler",
+            f"{sum(lengths):,} tokens in place of {flat:,}",
+        )
+        cards.append(card(f"Row {row}", facts, _row_map(lengths, width), *parts))
+    return joined([*cards, _more_rows(len(ids))])
+
+
+def _more_rows(count: int) -> Markup | None:
+    more = count - _MOST_ROWS
+    return element("div", "tl-side", f"… and {plural(more, 'row')} more") if more > 0 else None
 
 
 def _row_map(lengths: list[int], width: int) -> Markup:

@@ -88,11 +88,10 @@ class LoaderTrainer(transformers.Trainer):
         self.model_wrapped.eval()
         dataloader.seek(0)
         for batch in dataloader:
-            labels = int((batch["labels"] != -100).sum())
             batch.step_targets = batch.world_size  # Makes `loss` a plain sum.
             with torch.no_grad(), self.compute_loss_context_manager():
                 loss = self.compute_loss(self.model_wrapped, batch).item()
-            totals += totals.new_tensor([loss, labels, len(batch.examples)])
+            totals += totals.new_tensor([loss, batch.targets, len(batch.examples)])
         total, labelled, examples = self.accelerator.reduce(totals, "sum").tolist()
         examples /= self.args.world_size // dataloader.world_size
         metrics = {f"{metric_key_prefix}_loss": total / max(labelled, 1)}

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from tokenloom.core.arrays import Array
-from tokenloom.core.examples import IGNORE
+from tokenloom.core.errors import UsageError
+from tokenloom.core.examples import IGNORE, Segments
 from tokenloom.loader.pieces import EXAMPLE, STORE, PieceReader
 from tokenloom.loader.plans import RowRule
 from tokenloom.loader.schedule import BatchPlan
 from tokenloom.loader.transforms import Transforming
+from tokenloom.loader.trees import tree_batch
 from tokenloom.training.batch import Batch
 from tokenloom.training.objectives.base import Objective
 
@@ -36,25 +38,14 @@ class Collator:
         changed = False
         if self.transforming:
             segments, added, changed = self.transforming.apply(table, plan.epochs, segments)
-        lengths, packed = segments.ids.lengths, self.rule.batching == "pack"
-        grid = _Grid(lengths, self._pieces_in_rows(plan), self.rule.seq_len if packed else None)
-
-        # One block for all three: allocators keep one large block for reuse, where they would hand
-        # three smaller ones back to the system and fault them in again for every batch.
-        block = np.empty((3, *grid.shape), np.int64)
+        lengths, pieces = segments.ids.lengths, self._pieces_in_rows(plan)
         pad_id = self.read.stores[0].manifest.tokenizer.pad_id
-        batch = Batch(input_ids=grid.place(segments.ids.values, pad_id, block[0]))
-        for key, values in segments.beside_tokens.items():
-            is_labels = key == "labels"
-            padding = IGNORE if is_labels else self.read.fields[key].padding
-            batch[key] = grid.place(values, padding, block[1] if is_labels else None)
-        if packed:
-            batch.update(position_ids=grid.positions(block[2]), use_cache=False)
+        grid = _Grid(lengths, pieces, self.rule.seq_len if self.rule.batching == "pack" else None)
+        if self.rule.batching == "tree":
+            batch = tree_batch(segments, pieces, pad_id)
         else:
-            batch["attention_mask"] = grid.place(
-                np.ones(len(segments.ids.values), bool), 0, block[2]
-            )
-        rows = len(table) if packed else grid.shape[0]
+            batch = self._flat_batch(segments, grid, pad_id)
+        rows = len(table) if self.rule.shares_rows else grid.shape[0]
         for key, listed in segments.apart.items():
             field = self.read.fields[key]
             blank = np.zeros([1] * field.is_list, field.batch_type)
@@ -67,14 +58,30 @@ class Collator:
             zip(table[:, STORE].tolist(), table[:, EXAMPLE].tolist(), strict=True)
         )
         batch.objective, batch.criterion = self.objective.name, self.objective
-        batch.sizes, batch.places = grid.sizes, grid.places
         batch.step_targets = None if changed else plan.step_targets
+        return batch
+
+    def _flat_batch(self, segments: Segments, grid: _Grid, pad_id: int) -> Batch:
+        # One block for all three: allocators keep one large block for reuse, where they would hand
+        # three smaller ones back to the system and fault them in again for every batch.
+        block = np.empty((3, *grid.shape), np.int64)
+        batch = Batch(input_ids=grid.place(segments.ids.values, pad_id, block[0]))
+        for key, values in segments.beside_tokens.items():
+            is_labels = key == "labels"
+            padding = IGNORE if is_labels else self.read.fields[key].padding
+            batch[key] = grid.place(values, padding, block[1] if is_labels else None)
+        if self.rule.batching == "pack":
+            batch.update(position_ids=grid.positions(block[2]), use_cache=False)
+        else:
+            real = np.ones(len(segments.ids.values), bool)
+            batch["attention_mask"] = grid.place(real, 0, block[2])
+        batch.sizes, batch.places = grid.sizes, grid.places
         return batch
 
     def _pieces_in_rows(self, plan: BatchPlan) -> list[int]:
         """How many pieces each row of the arrays has. What the plan lacks is rows of padding."""
         counts, lacking = [len(row.table) for row in plan.rows], self.batch_size - len(plan.rows)
-        return (counts if self.rule.batching == "pack" else [1] * sum(counts)) + [0] * lacking
+        return (counts if self.rule.shares_rows else [1] * sum(counts)) + [0] * lacking
 
     def _added(self, name: str, values: list[Any], grid: _Grid, lengths: Array, rows: int) -> Any:
         """A column that a transform added: beside the tokens, or with one entry an example."""
@@ -83,6 +90,10 @@ class Collator:
         if sample.dtype.kind not in "biuf":
             return values
         if name in self.transforming.beside_tokens and list(map(len, values)) == lengths.tolist():
+            if self.rule.batching == "tree":
+                raise UsageError(
+                    f'A tree cannot hold {name}, a value for each token. Pass batching="pack".'
+                )
             return grid.place(np.concatenate(values or [sample[:0]]), 0)
         return _stacked(values, sample, rows, 0)
 

@@ -1,7 +1,7 @@
 """Groups: what the planner places, each known to it by one integer, its cost.
 
 A group is the examples of one record. Where the objective lets them be parted, each piece of each
-example is a group by itself.
+example is a group by itself. Under "tree" they stay together as far as a row can hold them.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 
 from tokenloom.core.arrays import Array, Ragged, offsets_of, ranges
 from tokenloom.core.overflow import Pieces
+from tokenloom.core.trees import parted
 from tokenloom.loader.plans import RowRule
 from tokenloom.store.store import Store
 from tokenloom.training.objectives.base import NO_LIMIT, Objective
@@ -52,6 +53,8 @@ class Groups:
 
 def groups_of(store: Store, objective: Objective, rule: RowRule) -> Groups:
     """What remains of a store once all is made to fit."""
+    if rule.batching == "tree":
+        return _trees_of(store, objective, rule.room)
     if not objective.keeps_groups_whole:
         pieces = objective.fit(store, rule.limit or NO_LIMIT)
         return Groups(pieces, objective.sizes(pieces))
@@ -65,6 +68,29 @@ def groups_of(store: Store, objective: Objective, rule: RowRule) -> Groups:
         fits &= costs <= rule.room
     kept = whole.take(np.flatnonzero(np.repeat(fits, sizes.lengths)))
     return Groups(kept, costs[fits], offsets_of(sizes.lengths[fits]))
+
+
+def _trees_of(store: Store, objective: Objective, room: int) -> Groups:
+    """Each record costs its distinct tokens. Only one of several examples has to be read."""
+    whole = objective.keeps_groups_whole
+    pieces = objective.fit(store, NO_LIMIT if whole else room)
+    examples, starts = pieces.locate(np.arange(len(pieces)))
+    records = store.group_offsets
+    bounds, several = examples.searchsorted(records), np.flatnonzero(np.diff(records) > 1)
+    order, costs = np.arange(len(pieces)), pieces.lengths.astype(np.int64)
+    opens = np.ones(len(pieces), bool)
+    for first, stop in zip(bounds[several].tolist(), bounds[several + 1].tolist(), strict=True):
+        rows = [store.ids_of(examples[n])[starts[n] :][: costs[n]] for n in range(first, stop)]
+        at, opens[first:stop] = first, False
+        for members, size in parted(rows, NO_LIMIT if whole else room):
+            order[at : at + len(members)] = np.add(members, first)
+            opens[at], costs[at] = True, size
+            at += len(members)
+    counts = np.diff(np.flatnonzero(opens), append=len(pieces))
+    fits = costs[opens] <= room
+    return Groups(
+        pieces.take(order[np.repeat(fits, counts)]), costs[opens][fits], offsets_of(counts[fits])
+    )
 
 
 def prompts_of(store: Store, rule: RowRule) -> Groups:

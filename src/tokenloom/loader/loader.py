@@ -104,7 +104,7 @@ class Loader:
         self.rule = self._choose_rule(batching, max_tokens, max_examples)
         self.batching = self.rule.batching
         if varlen and self.batching != "pack":
-            raise UsageError("varlen is for packed batches. Padded ones have an attention mask.")
+            raise UsageError("varlen is for packed batches. The others need no such boundaries.")
         self._varlen = self.batching == "pack" and (
             has_flash_kernel() if varlen is None else varlen
         )
@@ -282,7 +282,7 @@ class Loader:
     ) -> RowRule:
         packs = all(store.manifest.batching == "pack" for store in self.stores)
         if self.prompts_only and (
-            batching == "pack" or any(s.manifest.fit == "split" for s in self.stores)
+            batching in ("pack", "tree") or any(s.manifest.fit == "split" for s in self.stores)
         ):
             raise UsageError("Prompts cannot be packed, and plain text has none.")
         packs = packs and self.objective.packs and not self.prompts_only
@@ -298,12 +298,18 @@ class Loader:
             raise UsageError(
                 'Under "bucket" max_tokens sets the size. For a cap on rows, pass max_examples.'
             )
-        if batching == "pack" and not self.objective.packs:
+        if batching in ("pack", "tree") and not self.objective.packs:
             raise UsageError("An encoder would attend across packed examples. Pad or bucket them.")
-        if batching == "pack" and not self.seq_len:
+        if batching in ("pack", "tree") and not self.seq_len:
             raise UsageError(
                 'Packing needs seq_len, the length of a row. Pass it, or batching="pad".'
             )
+        for store in self.stores if batching == "tree" else ():
+            if field := store.schema.tells_equal_ids_apart:
+                raise UsageError(
+                    f"In {store.name}, equal ids may have different {field.name}, so a tree "
+                    'cannot share them. Pass batching="pack".'
+                )
         return RowRule(batching, self.seq_len, max_tokens, max_examples)
 
     def _stream(self, number: int, overflow: Overflow, window: int | None) -> SourceStream:

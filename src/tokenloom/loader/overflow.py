@@ -100,7 +100,9 @@ def refuse_too_much(
         return
 
     def fitted(size: int) -> tuple[Groups, Cuts]:
-        return fit_stores(stores, objective, RowRule(rule.batching, size))
+        # A tree that may be parted loses just what packing does.
+        is_whole = objective and objective.keeps_groups_whole
+        return fit_stores(stores, objective, RowRule(rule.batching if is_whole else "pack", size))
 
     enough = longest = int(fitted(NO_LIMIT)[0].costs.max())
     if overflow == "auto":

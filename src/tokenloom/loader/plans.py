@@ -18,7 +18,7 @@ from tokenloom.loader.bucketing import bucket
 from tokenloom.loader.packing import pack, remix
 from tokenloom.loader.shapes import Shapes
 
-Batching = Literal["pack", "pad", "bucket"]
+Batching = Literal["pack", "tree", "pad", "bucket"]
 
 _FEW_OF_A_LENGTH = 8
 _MOST_TO_REMIX = 50_000
@@ -41,6 +41,11 @@ class RowRule:
     seq_len: int | None = None
     max_tokens: int | None = None
     max_examples: int | None = None
+
+    @property
+    def shares_rows(self) -> bool:
+        """Whether a row holds several examples."""
+        return self.batching in ("pack", "tree")
 
     @property
     def room(self) -> int:
@@ -90,12 +95,12 @@ class HistogramPlan:
         self._counts = histogram[distinct]
         self._starts = offsets_of(self._counts)
         self._shapes: Shapes
-        if rule.batching == "pack":
+        if rule.shares_rows:
             self._shapes = pack(distinct, self._counts, rule.room)
         else:
             self._shapes = bucket(distinct, self._counts, rule.room, rule.max_examples)
         few = len(costs) <= min(_FEW_OF_A_LENGTH * len(distinct), _MOST_TO_REMIX)
-        self._remixes = few and rule.batching == "pack"
+        self._remixes = few and rule.shares_rows
         self._by_cost: Array | None = None
         self._epoch: tuple[int | None, Ragged] | None = None
 

@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from tokenloom.core.arrays import Array
+from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
 from tokenloom.core.extras import require
+from tokenloom.core.trees import Tree, parted
 from tokenloom.store.store import Store
 from tokenloom.tokenizers.loading import load_tokenizer
+from tokenloom.training.abilities import kernel_for
+from tokenloom.training.layouts import Layout, as_padded, as_runs
 from tokenloom.training.models import learnt_positions, unwrapped
 from tokenloom.training.trials import is_causal
 
@@ -53,6 +56,7 @@ class Model:
         self.name = getattr(model, "name_or_path", "") or type(model).__name__
         self.device = next(model.parameters()).device
         self._max_tokens = max_tokens or (1024 if self.device.type == "cpu" else 16_384)
+        self._spare = 0 if max_tokens else 2
         self._batch_size = batch_size or self._max_tokens
         self._pad = store.manifest.tokenizer.pad_id
         self._check_vocabulary(store)
@@ -77,16 +81,15 @@ class Model:
 
     def batches(self, rows: Sequence[Array]) -> Iterator[tuple[list[int], dict[str, Any]]]:
         """Rows of similar length, as their numbers and the model's inputs."""
+        return ((own, layout.inputs) for own, layout in self._padded(rows))
+
+    def _padded(self, rows: Sequence[Array]) -> Iterator[tuple[list[int], Layout]]:
         order = sorted(range(len(rows)), key=lambda row: -len(rows[row]))
         while order:
             width = len(rows[order[0]])
             count = max(min(self._max_tokens // max(width, 1), self._batch_size), 1)
             own, order = order[:count], order[count:]
-            mask = np.arange(width) < np.array([len(rows[row]) for row in own])[:, None]
-            ids = np.full(mask.shape, self._pad, np.int64)
-            ids[mask] = np.concatenate([rows[row] for row in own])
-            arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
-            yield own, {name: self.tensor(array) for name, array in arrays.items()}
+            yield own, as_padded(Ragged.from_arrays([rows[n] for n in own]), self.device, self._pad)
 
     def tensor(self, values: Any) -> Any:
         return self.torch.as_tensor(values, device=self.device)
@@ -101,25 +104,40 @@ class Model:
         keeps whatever the model does to its logits afterwards, such as capping them.
         """
         head = self.module.get_output_embeddings()
+        keywords = {} if self.is_masked else {"use_cache": False}
         step = max(_MOST_LOGITS // self.module.get_input_embeddings().num_embeddings, 1)
         firsts = np.cumsum([0, *map(len, places)])
-        for own, inputs in self.batches(rows):
+        for own, layout in self._layouts(rows):
             numbers = np.concatenate([np.arange(firsts[row], firsts[row + 1]) for row in own])
-            at = np.repeat(np.arange(len(own)), [len(places[row]) for row in own])
-            # Counted from the end, since prompt tuning puts positions of its own first.
-            columns = np.concatenate([places[row] for row in own]) - inputs["input_ids"].shape[1]
-            index = self.tensor(at), self.tensor(columns)
+            index = layout.index(
+                np.concatenate([layout.paths[n][places[row]] for n, row in enumerate(own)])
+            )
             states: list[Any] = []
             for start in range(0, len(numbers), step):
                 narrow = partial(_narrow, states, index, slice(start, start + step))
                 with head.register_forward_pre_hook(narrow):
-                    logits = self.module(**inputs).logits
+                    logits = layout.call(self.module, **keywords).logits
                 if not states:
                     raise UsageError(
                         f"{self.name} does not call its output layer, so it cannot be scored."
                     )
                 yield numbers[start : start + step], logits[0].float()
-                inputs = {name: tensor[:1, :1] for name, tensor in inputs.items()}
+                layout = as_padded(Ragged.from_lists([[self._pad]]), self.device)
+
+    def _layouts(self, rows: Sequence[Array]) -> Iterator[tuple[list[int], Layout]]:
+        """As trees where the model can take them, and otherwise padded."""
+        if self.is_masked or not (kernel := kernel_for(self.module)):
+            yield from self._padded(rows)
+            return
+        filled = [number for number, row in enumerate(rows) if len(row)]
+        # By default there is room for the branches of a conversation that is long by itself.
+        room = max([self._max_tokens, *(self._spare * len(row) for row in rows)])
+        for members, _ in parted([rows[number] for number in filled], room, self._batch_size):
+            own = [filled[member] for member in members]
+            yield (
+                own,
+                as_runs(Tree.of(Ragged.from_arrays([rows[n] for n in own])), kernel, self.device),
+            )
 
     def _best_device(self) -> str:
         if self.torch.cuda.is_available():

@@ -1,7 +1,7 @@
 """How a store is cut up for scoring. It depends on the store alone, so any ranks can resume.
 
 A *stretch* is a run of whole records, small enough to hold in memory, and becomes one file of each
-table. Its examples are sorted by length and cut into *parts*, which are what ranks share out.
+table. Its records are sorted by length and cut into *parts*, which are what ranks share out.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenloom.core.arrays import Array
+from tokenloom.core.arrays import Array, ranges
 from tokenloom.store.store import Store
 
 _STRETCH_TOKENS = 1 << 17
@@ -32,8 +32,13 @@ def stretches(store: Store) -> Iterator[Stretch]:
         owners = np.maximum.accumulate(np.where(opens, np.arange(len(opens)), 0))
         cuts = np.flatnonzero(np.diff(examples.ids.offsets[owners] // _STRETCH_TOKENS)) + 1
         for own in np.split(np.arange(len(opens)), cuts) if len(opens) else ():
-            order = own[np.argsort(-lengths[own], kind="stable")]
-            edges = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _PART_TOKENS)) + 1
+            # A record's examples stay together, so that what they share is computed once.
+            longest = np.maximum.reduceat(lengths[own], firsts := np.flatnonzero(opens[own]))
+            counts = np.diff(firsts, append=len(own))
+            records = np.argsort(-longest, kind="stable")
+            order = own[ranges(firsts[records], counts[records])]
+            parts = np.repeat(np.cumsum(longest[records]) // _PART_TOKENS, counts[records])
+            edges = np.flatnonzero(np.diff(parts)) + 1
             yield Stretch(
                 number, first + int(own[0]), first + owners[own], np.split(first + order, edges)
             )

@@ -285,6 +285,11 @@ class Store:
         number, row = self._locate_one(index)
         return self.shards[number], row
 
+    def ids_of(self, index: SupportsIndex) -> Array:
+        """An example's ids, in the shard's own type and with no copy."""
+        shard, row = self.locate(index)
+        return shard.ids[shard.offsets[row] : shard.offsets[row + 1]]
+
     def column(self, name: str) -> pa.ChunkedArray:
         """A field's values, for all examples."""
         whole = pa.chunked_array([shard.columns[name] for shard in self.shards] or [pa.nulls(0)])

@@ -13,6 +13,7 @@ from tokenloom.core.examples import IGNORE
 from tokenloom.core.extras import require
 from tokenloom.training.objectives import BY_NAME
 from tokenloom.training.objectives.base import Objective
+from tokenloom.training.paths import Branches, targets_of
 from tokenloom.training.varlen import varlen_keywords
 
 
@@ -50,6 +51,8 @@ class Batch(dict[str, Any]):
     """Keys that the model must be given. Any other of a task's goes to a model that takes it."""
     places: Sequence[tuple[int, int, int]] = ()
     """Each example's row, first position and length."""
+    branches: Branches | None = None
+    """Of a tree, in which an example's tokens do not lie side by side: its path to them."""
     answers: Sequence[list[int] | None] = ()
     """Under `prompts_only`, the ids of each reference answer."""
     fragments: Sequence[str] = ()
@@ -86,7 +89,12 @@ class Batch(dict[str, Any]):
 
     @property
     def packed(self) -> bool:
-        return "position_ids" in self
+        return "position_ids" in self and not self.branches
+
+    @property
+    def targets(self) -> int:
+        """Its count of labels. In a tree, one that several examples share counts for each."""
+        return int(targets_of(self).sum())
 
     @property
     def varlen(self) -> dict[str, Any]:
@@ -120,16 +128,32 @@ class Batch(dict[str, Any]):
         Call `backward` on it as it is. Summed over accumulated batches and averaged over ranks,
         the gradients are those of one big batch. A batch of padding alone has a loss of 0.
         """
+        return self._objective().loss(self, model, label_smoothing)
+
+    def logprobs(self, model: Any) -> Any:
+        """Run the model, and give the summed log-probability of each of `examples`' labels.
+
+        The result has gradients, for a loss of your own:
+
+            loss = -(advantages * batch.logprobs(model)).sum() / batch.step_targets
+        """
+        return self._objective().logprobs(self, model)
+
+    def _objective(self) -> Objective:
         if "labels" not in self:
             raise UsageError("A batch of prompts has no labels, and so no loss.")
-        return (self.criterion or BY_NAME[self.objective]()).loss(self, model, label_smoothing)
+        return self.criterion or BY_NAME[self.objective]()
 
     def shifted(self) -> Shifted:
-        if self.objective != "next-token" or "labels" not in self:
-            raise UsageError("Only a batch for next-token training can be shifted.")
+        if self.objective != "next-token" or "labels" not in self or self.branches:
+            raise UsageError(
+                "Only a packed or padded batch for next-token training can be shifted."
+            )
         return Shifted(self["input_ids"][:, :-1], self["labels"][:, 1:])
 
     def flat(self) -> Flat:
+        if self.branches:
+            raise UsageError('A tree has no flat form. Pass batching="pack".')
         if self.objective == "seq2seq" or getattr(self.get("labels"), "ndim", 0) != 2:
             raise UsageError("Only a batch whose labels run beside its ids has a flat form.")
         x, labels = self["input_ids"].reshape(-1), self["labels"].reshape(-1)

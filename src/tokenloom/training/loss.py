@@ -2,36 +2,56 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from tokenloom.core.errors import UsageError
 from tokenloom.core.examples import IGNORE
-from tokenloom.core.extras import require
+from tokenloom.training.libraries import torch
+from tokenloom.training.paths import paths_of, targets_of
 from tokenloom.training.routers import router_loss
 
 
 def summed_cross_entropy(logits: Any, labels: Any, label_smoothing: float = 0.0) -> tuple[Any, int]:
     """The sum over the labels that are set, in float32, and their count."""
-    torch = require("torch", "torch", "Batch.loss")
     labels = labels.to(logits.device)
     labelled = labels != IGNORE
     logits, labels = logits[labelled].float(), labels[labelled]
-    if len(labels) and (largest := int(labels.max())) >= logits.shape[-1]:
-        raise UsageError(
-            f"The batch has the label {largest:,}, and the model gives {logits.shape[-1]:,} "
-            "logits. For classes, load it with num_labels=len(store.label_names)."
-        )
+    check_labels(int(labels.max()) if len(labels) else 0, logits.shape[-1])
     total = torch.nn.functional.cross_entropy(
         logits, labels, reduction="sum", label_smoothing=label_smoothing
     )
     return total, len(labels)
 
 
-def share_of_step(total: Any, count: int, batch: Any, model: Any, output: Any) -> Any:
-    """From the summed loss of a batch's `count` targets, the loss to call `backward` on."""
-    # A term for the whole batch counts once for each target, so a step's terms are averaged.
-    if (routing := router_loss(model, output, batch)) is not None:
-        total = total + count * routing.to(total.device)
+def logprobs_by_row(logits: Any, labels: Any) -> Any:
+    """The summed log-probability of each row's labels."""
+    cross_entropy = torch.nn.functional.cross_entropy
+    labels = labels.to(logits.device)
+    check_labels(int(labels.max()), logits.shape[-1])
+    losses = cross_entropy(logits.flatten(0, -2).float(), labels.flatten(), reduction="none")
+    return -losses.view(len(labels), -1).sum(1)
+
+
+def check_labels(largest: int, width: int) -> None:
+    if largest >= width:
+        raise UsageError(
+            f"The batch has the label {largest:,}, and the model gives {width:,} "
+            "logits. For classes, load it with num_labels=len(store.label_names)."
+        )
+
+
+def share_of_step(
+    total: Any, count: int, batch: Any, model: Any, output: Any, layout: Any = None
+) -> Any:
+    """From the summed loss of a batch's `count` targets, the loss to call `backward` on.
+
+    `layout` is that in which the model ran, if it was not the batch's own.
+    """
+    if hasattr(getattr(output, "aux_loss", None), "shape"):
+        paths = layout.paths if layout else paths_of(batch)
+        size = math.prod((layout.inputs if layout else batch)["input_ids"].shape)
+        total = total + router_loss(model, output, paths, size, targets_of(batch)).to(total.device)
     if batch.step_targets is None:
         return total / max(count, 1) / batch.accumulate
     return total * (batch.world_size / max(batch.step_targets, 1))

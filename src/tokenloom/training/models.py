@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from tokenloom.core.extras import require
+from tokenloom.training.libraries import torch
 
 
 def unwrapped(model: Any) -> Any:
@@ -23,6 +24,22 @@ def innermost(model: Any) -> Any:
     if type(model).__name__ == "FullyShardedDataParallel":
         return innermost(model.module)
     return innermost(model.get_base_model()) if hasattr(model, "get_base_model") else model
+
+
+def text_config(model: Any) -> Any:
+    """The settings of a model of transformers. None for any other, whose insides are unknown."""
+    inner = innermost(model)
+    # Its replicas run in other threads, which would not see what is set up for this one.
+    if type(model).__name__ == "DataParallel" or not hasattr(inner, "get_output_embeddings"):
+        return None
+    config: Any = getattr(inner, "config", None)
+    return config.get_text_config() if hasattr(config, "get_text_config") else None
+
+
+def beside_class(module: Any, name: str) -> Any:
+    """A function in the file that defines a module's class. FSDP and users subclass those."""
+    files = (sys.modules.get(kind.__module__) for kind in type(module).__mro__)
+    return next((getattr(file, name) for file in files if hasattr(file, name)), None)
 
 
 def device_of(model: Any) -> Any:
@@ -71,7 +88,7 @@ def evaluating(model: Any) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     model.eval()
     try:
-        with require("torch", "torch", "Running a model").no_grad():
+        with torch.no_grad():
             yield
     finally:
         for module, training in modes.items():

@@ -1,55 +1,101 @@
-"""Calling a model on a batch, in a layout that it can take."""
+"""Calling a model on a batch, in the fastest layout that it can take."""
 
 from __future__ import annotations
 
 import warnings
 from typing import Any
-from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from tokenloom.core.arrays import Ragged, ranges
 from tokenloom.core.errors import TokenloomWarning, UsageError
-from tokenloom.core.examples import IGNORE
-from tokenloom.core.extras import require
+from tokenloom.core.trees import Tree
 from tokenloom.training import models
-from tokenloom.training.trials import Boundaries, boundaries_for
+from tokenloom.training.abilities import boundaries_of, kernel_for, once
+from tokenloom.training.layouts import Layout, as_packed, as_padded, as_runs
+from tokenloom.training.paths import along, paths_of
+from tokenloom.training.varlen import VARLEN_KEYS
 
-_ALWAYS_PASSED = "input_ids", "attention_mask", "position_ids"
-_NEVER_PASSED = "labels", "use_cache"
-# For each model, by the attention that it was using.
-_verdicts: WeakKeyDictionary[Any, dict[str, Boundaries | None]] = WeakKeyDictionary()
+_OWN_KEYS = "input_ids", "attention_mask", "position_ids"
+_NEVER_PASSED = "labels", "use_cache", *VARLEN_KEYS
 
 
 def run_model(
     batch: Any, model: Any, *, with_labels: bool = False, **keywords: Any
 ) -> tuple[Any, Any]:
-    """The model's output, and the batch as it was run: on its device, and perhaps padded."""
-    torch = require("torch", "torch", "Batch.loss")
-    _check_fits(batch, model)
+    """The model's output on a padded batch, and that batch on the model's device."""
+    if batch.packed or batch.branches:
+        raise UsageError("run_model takes a padded batch. For any other, call batch.logprobs.")
+    check_fits(batch, model)
     batch = batch.to(models.device_of(model))
-    boundaries = _boundaries(model) if batch.packed else None
-    varlen, padded = batch.varlen, batch.packed and boundaries is None
-    if padded and batch.required_inputs:
-        raise UsageError(
-            f"This model cannot take a packed batch with {batch.required_inputs[0]}. "
-            'Pass batching="pad".'
-        )
-    if padded:
-        batch = _unpacked(batch, torch)
+    keywords |= {"labels": batch["labels"]} if with_labels else {}
+    return as_given(batch, model).call(model, **keywords), batch
+
+
+def as_given(batch: Any, model: Any, *, varlen: bool = False) -> Layout:
+    batch = batch.to(models.device_of(model))
     inputs = {
-        name: value
-        for name, value in batch.items()
-        if name in (*_ALWAYS_PASSED, *batch.required_inputs)
-        or (not padded and name not in (*_NEVER_PASSED, *varlen) and models.takes(model, name))
+        name: batch[name] for name in (*_OWN_KEYS, *_other_inputs(batch, model)) if name in batch
     }
     if "attention_mask" in inputs:
         # A row of padding that attends to nothing gives NaN in some attention kernels.
         inputs["attention_mask"] = inputs["attention_mask"].clone()
         inputs["attention_mask"][:, 0] = 1
-    inputs |= varlen if boundaries == "varlen" else {}
-    inputs |= {"labels": batch["labels"]} if with_labels else {}
-    return model(**inputs, **keywords), batch
+    return Layout(inputs | (batch.varlen if varlen else {}), paths_of(batch))
 
 
-def _check_fits(batch: Any, model: Any) -> None:
+def causal_layout(batch: Any, model: Any) -> Layout:
+    """By runs; or else packed, under the model's own attention; or else padded."""
+    paths, device = paths_of(batch), models.device_of(model)
+    examples = along(paths, batch["input_ids"]) if len(paths) else Ragged.from_lists([[0]])
+    others = _other_inputs(batch, model)
+    if others and batch.branches:
+        raise UsageError(f'A tree has no place for the input {others[0]}. Pass batching="pack".')
+    if not others and _is_untouched(batch, paths) and (kernel := kernel_for(model)):
+        return as_runs((Tree.of if batch.branches else Tree.unshared)(examples), kernel, device)
+    if not (batch.packed or batch.branches):
+        return as_given(batch, model)
+    if (boundaries := boundaries_of(model)) and batch.packed:
+        return as_given(batch, model, varlen=boundaries == "varlen")
+    if boundaries:
+        _warn_once(
+            model, 'cannot share tokens, so each tree is run as packed rows. Pass batching="pack".'
+        )
+        width = max(batch["input_ids"].shape[1], int(examples.lengths.max()))
+        return as_packed(examples, width, boundaries == "varlen", device)
+    if batch.required_inputs:
+        raise UsageError(
+            f'This model cannot take a packed batch with {others[0]}. Pass batching="pad".'
+        )
+    advice = 'batching="bucket" would waste less.'
+    _warn_once(
+        model,
+        f"lets packed examples see each other, so each is run as a padded row instead. {advice}",
+    )
+    return as_padded(examples, device)
+
+
+def _other_inputs(batch: Any, model: Any) -> list[str]:
+    """Those beyond the ids that the model is to get. They may depend on the batch's own rows."""
+    added = (name for name in batch if name not in (*_OWN_KEYS, *_NEVER_PASSED))
+    return [name for name in added if name in batch.required_inputs or models.takes(model, name)]
+
+
+def _is_untouched(batch: Any, paths: Ragged) -> bool:
+    """Whether its positions and mask are as a loader makes them, so that its ids say it all."""
+    if "position_ids" in batch:
+        positions = along(paths, batch["position_ids"]).values
+    else:
+        positions = paths.values % batch["input_ids"].shape[1]
+    return bool(paths.lengths.all() and np.array_equal(positions, ranges(0, paths.lengths)))
+
+
+def _warn_once(model: Any, what: str) -> None:
+    message = f"{type(models.unwrapped(model)).__name__} {what}"
+    once(what, model, lambda: warnings.warn(message, TokenloomWarning, stacklevel=8))
+
+
+def check_fits(batch: Any, model: Any) -> None:
     """On a GPU, an index past the end of a table would end the process without a message."""
     rows = None if batch.required_inputs else models.embedding_rows(model)
     if rows and (largest := int(batch["input_ids"].max())) >= rows:
@@ -58,44 +104,10 @@ def _check_fits(batch: Any, model: Any) -> None:
             "store with the model's tokenizer, or if tokens were added to that, call "
             "model.resize_token_embeddings(len(store.tokenizer.pieces))."
         )
-    longest = max(batch.sizes) if batch.packed else batch["input_ids"].shape[1]
+    has_positions = "position_ids" in batch
+    longest = int(batch["position_ids"].max()) + 1 if has_positions else batch["input_ids"].shape[1]
     if longest > (positions := models.learnt_positions(model) or longest):
         raise UsageError(
             f"The batch needs {longest:,} positions, and the model has {positions:,}. "
             f"Pass seq_len={positions} to the loader."
         )
-
-
-def _boundaries(model: Any) -> Boundaries | None:
-    config = getattr(models.innermost(model), "config", None)
-    attention = str(getattr(config, "_attn_implementation", ""))
-    verdicts = _verdicts.setdefault(model, {})
-    if attention not in verdicts:
-        verdicts[attention] = boundaries_for(model)
-        if verdicts[attention] is None:
-            warnings.warn(
-                f"{type(models.unwrapped(model)).__name__} lets packed examples see each other, so "
-                'each is run as a padded row instead. batching="bucket" would waste less.',
-                TokenloomWarning,
-                stacklevel=5,
-            )
-    return verdicts[attention]
-
-
-def _unpacked(batch: Any, torch: Any) -> Any:
-    """Each segment that has labels as a padded row."""
-    ids, labels = (
-        batch[name].reshape(-1).split(list(batch.sizes)) for name in ("input_ids", "labels")
-    )
-    kept = [number for number, segment in enumerate(labels) if (segment != IGNORE).any()] or [0]
-    pad = torch.nn.utils.rnn.pad_sequence
-    padded = batch.map(lambda tensor: tensor)
-    del padded["position_ids"]
-    padded["input_ids"] = pad([ids[number] for number in kept], batch_first=True)
-    padded["labels"] = pad(
-        [labels[number] for number in kept], batch_first=True, padding_value=IGNORE
-    )
-    padded["attention_mask"] = pad(
-        [torch.ones_like(ids[number]) for number in kept], batch_first=True
-    )
-    return padded

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any, Literal
 
-from tokenloom.core.extras import require
+from tokenloom.training.libraries import torch
 from tokenloom.training.models import device_of, embedding_rows, evaluating, logits_of, unwrapped
 from tokenloom.training.varlen import varlen_keywords
 
@@ -29,7 +29,6 @@ def check_packing(model: Any) -> bool:
 
 def boundaries_for(model: Any) -> Boundaries | None:
     """How to pack for a model, or None if it cannot keep packed examples apart."""
-    torch = require("torch", "torch", "check_packing")
     sizes = [size for row in _ROWS for size in row]
     positions = torch.cat([torch.arange(size) for size in sizes]).view(-1, _WIDTH)
     positions = positions.to(device_of(model))
@@ -51,14 +50,12 @@ def boundaries_for(model: Any) -> Boundaries | None:
 
 def is_causal(model: Any) -> bool:
     """Whether a token's logits depend on none of the tokens after it."""
-    torch = require("torch", "torch", "Running a model")
     changed = (torch.arange(_WIDTH, device=device_of(model)) >= _WIDTH // 2)[None]
     return _others_stay(model, changed, {"attention_mask": torch.ones_like(changed).long()})
 
 
 def _others_stay(model: Any, changed: Any, keywords: dict[str, Any]) -> bool:
     """Whether other ids where `changed` is set leave all the other positions' logits alone."""
-    torch = require("torch", "torch", "Running a model")
     model = unwrapped(model)
     tables = (getattr(module, "num_embeddings", 0) for module in model.modules())
     size = embedding_rows(model) or max(tables) or 2 * _WIDTH

@@ -11,6 +11,7 @@ import numpy as np
 
 from tokenloom.core.arrays import offsets_of
 
+VARLEN_KEYS = "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"
 _FLASH_PACKAGES = "flash_attn", "flash_attn_interface", "flash_attn_3", "torch_npu"
 
 
@@ -23,12 +24,7 @@ def varlen_keywords(sizes: Sequence[int], like: Any) -> dict[str, Any]:
     if not isinstance(like, np.ndarray):
         edges = sys.modules["torch"].as_tensor(edges, device=like.device)
     longest = int(max(sizes))
-    return {
-        "cu_seq_lens_q": edges,
-        "cu_seq_lens_k": edges,
-        "max_length_q": longest,
-        "max_length_k": longest,
-    }
+    return dict(zip(VARLEN_KEYS, (edges, edges, longest, longest), strict=True))
 
 
 def has_flash_kernel() -> bool:

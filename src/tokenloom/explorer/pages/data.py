@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from tokenloom.core.errors import TokenloomError, TokenloomWarning
@@ -23,6 +24,7 @@ from tokenloom.explorer.views.parts import heading, note, tiles
 from tokenloom.loader.loader import Loader
 from tokenloom.store.store import Store
 from tokenloom.training.objectives import default_for
+from tokenloom.training.paths import paths_of
 
 _MOST_WHEN_OPENED = 50_000
 _MOST_IN_A_PAIR = 400
@@ -83,14 +85,15 @@ def batches(subject: Subject) -> None:
     show(
         heading("Batches", "The rows that a loader with these arguments serves in its first epoch.")
     )
-    packs = default_for(store).packs
-    kinds = sorted(["pad", *["pack"] * packs], key=store.manifest.batching.__ne__)
+    kinds = [store.manifest.batching, "pad"]
+    if default_for(store).packs:
+        kinds += ["pack"] if store.schema.tells_equal_ids_apart else ["pack", "tree"]
     cells = st.columns(5)
     options: dict[str, Any] = {
         "seq_len": cells[0].number_input("seq_len", 2, 2**20, 1024, 256),
         "batch_size": cells[1].number_input("batch_size", 1, 256, 4),
         "seed": cells[2].number_input("seed", 0, 2**31, 0),
-        "batching": cells[3].selectbox("batching", kinds),
+        "batching": cells[3].selectbox("batching", list(dict.fromkeys(kinds))),
     }
     fixed: dict[str, Any] = {"overflow": "fit", "rank": 0, "world_size": 1, "prefetch": 0}
     with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
@@ -98,7 +101,12 @@ def batches(subject: Subject) -> None:
     skipped = cells[4].number_input("Batch", 0, len(loader) - 1, 0)
     loader.load_state_dict(loader.state_dict() | {"cursors": [skipped * loader.batch_size]})
     (batch,), (cuts,) = islice(loader, 1), loader.cuts
-    filled = sum(length for *_, length in batch.places) / batch["input_ids"].size
+    room = (
+        loader.batch_size * options["seq_len"]
+        if loader.rule.shares_rows
+        else batch["input_ids"].size
+    )
+    filled = len(np.unique(paths_of(batch).values)) / room
     figures = {"Batches in an epoch": len(loader), "This batch's fill": f"{filled:.1%}"}
     show(
         tiles(figures | {"Labels lost to overflow": f"{cuts.share_lost:.1%}"}),

@@ -70,3 +70,7 @@ class Objective(ABC):
     @abstractmethod
     def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
         """The batch's share of its optimiser step's mean loss."""
+
+    def logprobs(self, batch: Any, model: Any) -> Any:
+        """The summed log-probability of each example's labels."""
+        raise UsageError(f"{type(self).__name__} gives no log-probabilities.")

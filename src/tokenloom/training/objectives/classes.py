@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenloom.core.errors import UsageError
-from tokenloom.training.loss import share_of_step, summed_cross_entropy
+from tokenloom.training.loss import logprobs_by_row, share_of_step, summed_cross_entropy
 from tokenloom.training.models import device_of, innermost
 from tokenloom.training.objectives.base import Objective
 from tokenloom.training.running import run_model
@@ -20,6 +20,15 @@ class SequenceClasses(Objective):
     name = "sequence-classes"
 
     def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
+        output, batch = self._run(batch, model)
+        total, count = summed_cross_entropy(output.logits, batch["labels"], label_smoothing)
+        return share_of_step(total, count, batch, model, output)
+
+    def logprobs(self, batch: Any, model: Any) -> Any:
+        output, batch = self._run(batch, model)
+        return logprobs_by_row(output.logits, batch["labels"])[: len(batch.examples)]
+
+    def _run(self, batch: Any, model: Any) -> tuple[Any, Any]:
         batch = batch.to(device_of(model))
         batch["input_ids"] = with_own_padding(batch, model)
         output, batch = run_model(batch, model)
@@ -28,8 +37,7 @@ class SequenceClasses(Objective):
                 "The model gives logits for each token, and the labels are for whole examples. "
                 "Load it with AutoModelForSequenceClassification."
             )
-        total, count = summed_cross_entropy(output.logits, batch["labels"], label_smoothing)
-        return share_of_step(total, count, batch, model, output)
+        return output, batch
 
 
 def reads_last_token(model: Any) -> bool:

@@ -10,38 +10,35 @@ import numpy as np
 from tokenloom.core.arrays import Array
 from tokenloom.core.overflow import Pieces, fit
 from tokenloom.store.store import Store
-from tokenloom.training.loss import share_of_step, summed_cross_entropy
-from tokenloom.training.models import logits_of
+from tokenloom.training.loss import logprobs_by_row, share_of_step, summed_cross_entropy
 from tokenloom.training.objectives.base import Objective
+from tokenloom.training.predicting import predict
 from tokenloom.training.running import run_model
 
 
+class _BesideTokens(Objective):
+    def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
+        found = predict(batch, model, causal=self.packs, smoothing=label_smoothing, summed=True)
+        total, count = found.losses.sum(), int(found.counts.sum())
+        return share_of_step(total, count, batch, model, found.output, found.layout)
+
+    def logprobs(self, batch: Any, model: Any) -> Any:
+        return -predict(batch, model, causal=self.packs).by_example()
+
+
 @dataclass(frozen=True)
-class NextToken(Objective):
+class NextToken(_BesideTokens):
     """Each label is predicted at the token before it: SFT and pretraining."""
 
     name = "next-token"
     packs = True
 
-    def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
-        output, batch = run_model(batch, model, use_cache=False)
-        labels = batch["labels"]
-        logits = logits_of(output, labels.shape[1])[:, :-1]
-        total, count = summed_cross_entropy(logits, labels[:, 1:], label_smoothing)
-        return share_of_step(total, count, batch, model, output)
-
 
 @dataclass(frozen=True)
-class TokenClasses(Objective):
+class TokenClasses(_BesideTokens):
     """Each label is predicted at its own token."""
 
     name = "same-token"
-
-    def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
-        output, batch = run_model(batch, model)
-        logits = logits_of(output, batch["labels"].shape[1])
-        total, count = summed_cross_entropy(logits, batch["labels"], label_smoothing)
-        return share_of_step(total, count, batch, model, output)
 
 
 @dataclass(frozen=True)
@@ -71,3 +68,7 @@ class Seq2Seq(Objective):
                 - summed_cross_entropy(output.logits, batch["labels"])[0]
             )
         return share_of_step(total, count, batch, model, output)
+
+    def logprobs(self, batch: Any, model: Any) -> Any:
+        output, batch = run_model(batch, model, with_labels=True)
+        return logprobs_by_row(output.logits, batch["labels"])[: len(batch.examples)]

@@ -42,7 +42,7 @@ class ConditionStep(BatchStep):
         if len(kinds) > 1 and not asked:
             raise UsageError("The stores have different fragments. Pass transform=Fragments(kind).")
         self.prebuilt = None if len(kinds) > 1 else kinds.pop()
-        if setup.rule.batching == "pack":
+        if setup.rule.shares_rows:
             if self.keys or self.prebuilt or transforms:
                 raise UsageError(
                     "Conditions and transforms need a molecule a row. Pad or bucket them."

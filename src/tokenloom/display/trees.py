@@ -1,0 +1,54 @@
+"""Examples that begin alike, as an outline: a trunk, and its branches indented."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenloom.core.arrays import Array
+from tokenloom.core.trees import shared_length
+
+
+class Stretch(NamedTuple):
+    """The tokens between two forks, from position `start`, and the examples that have them."""
+
+    indent: int
+    start: int
+    members: list[int]
+    ending: list[int]
+    """Those of the members that end here."""
+    example: dict[str, Array]
+    """Its `input_ids`, and a label wherever any member has one."""
+
+    def title(self, numbers: Sequence[int]) -> str:
+        """`numbers` are those by which a reader knows the examples."""
+        if len(self.members) == 1:
+            return f"example {numbers[self.members[0]]:,}, from token {self.start:,}"
+        ends = "".join(f"; example {numbers[each]:,} ends here" for each in self.ending)
+        return f"{len(self.members):,} examples share this, from token {self.start:,}{ends}"
+
+
+def outline(ids: Sequence[Array], labels: Sequence[Array]) -> Iterator[Stretch]:
+    def below(members: list[int], start: int, indent: int) -> Iterator[Stretch]:
+        while members:
+            first, *others = (ids[each][start:] for each in members)
+            stop = start + min(
+                (shared_length(first, other) for other in others), default=len(first)
+            )
+            shown = np.max([labels[each][start:stop] for each in members], axis=0)
+            forks: dict[int | None, list[int]] = defaultdict(list)
+            for each in members:
+                forks[int(ids[each][stop]) if stop < len(ids[each]) else None].append(each)
+            example = {"input_ids": first[: stop - start], "labels": shown}
+            if stop > start:
+                yield Stretch(indent, start, members, forks.pop(None, []), example)
+            # The largest goes on as the trunk, so indents stay few however long a conversation is.
+            *branches, members = sorted(forks.values(), key=len) or [[]]
+            for branch in branches:
+                yield from below(branch, stop, indent + (stop > 0))
+            start = stop
+
+    return below(list(range(len(ids))), 0, 0)
