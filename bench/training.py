@@ -12,7 +12,7 @@ from bench.common import SMOLLM2, Bench, output_of, run
 
 TEMPLATES = Path(trl.__file__).with_name("chat_templates")
 _CONVERSATIONS = slice(30, None, 60)
-_TOOL_CONVERSATIONS = 60
+_TOOL_CONVERSATIONS = 32
 
 
 def timed(way: str, vocabulary: int, **settings: object) -> dict[str, float]:
