@@ -7,7 +7,18 @@ import warnings
 from pathlib import Path
 
 import tokenloom
-from bench import chat, explorer, loader, molecules, scale, scoring, speech, text, training
+from bench import (
+    chat,
+    explorer,
+    loader,
+    molecules,
+    preference,
+    scale,
+    scoring,
+    speech,
+    text,
+    training,
+)
 from bench.common import Bench
 
 SUITES = {
@@ -17,6 +28,7 @@ SUITES = {
     "scale": scale.scale,
     "loader": loader.loader,
     "training": training.training,
+    "preference": preference.preference,
     "score": scoring.score,
     "speech": speech.speech,
     "molecules": molecules.molecules,

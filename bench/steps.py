@@ -1,5 +1,6 @@
 """One way of training, timed in a process of its own: `python -m bench.steps SETTINGS_AS_JSON`."""
 
+import copy
 import json
 import re
 import sys
@@ -8,10 +9,13 @@ import time
 import warnings
 from pathlib import Path
 
+import datasets
 import torch
 import transformers
+import trl
 
 import tokenloom
+from tokenloom.objectives import DPO
 
 SHAPE = {
     "hidden_size": 256,
@@ -22,6 +26,7 @@ SHAPE = {
     "head_dim": 64,
     "tie_word_embeddings": True,
 }
+FASTEST = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "report_to": []}
 
 
 def small_model(vocabulary: int):
@@ -36,27 +41,46 @@ def ours(model, store, loader, plain=False):
 
 
 def sft_trainer(model, source, tokenizer, template, **settings):
-    import datasets
-    from trl import SFTConfig, SFTTrainer
-
-    datasets.disable_progress_bars()
     processor = transformers.AutoTokenizer.from_pretrained(tokenizer)
     processor.chat_template = Path(template).read_text("utf-8")
     processor.eos_token = processor.pad_token = "<|im_end|>"
     scratch = tempfile.mkdtemp(dir=Path(source).parent)
-    fastest = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "report_to": []}
-    trainer = SFTTrainer(
+    trainer = trl.SFTTrainer(
         model,
-        SFTConfig(scratch, assistant_only_loss=True, **fastest, **settings),
+        trl.SFTConfig(scratch, assistant_only_loss=True, **FASTEST, **settings),
         train_dataset=datasets.Dataset.from_json(source, cache_dir=scratch),
         processing_class=processor,
     )
-    return trainer.get_train_dataloader(), lambda batch: trainer.compute_loss(
-        model, batch
-    ).backward()
+    return _steps_of(trainer)
 
 
-WAYS = {"ours": ours, "sft_trainer": sft_trainer}
+def dpo(model, store, loader):
+    batches = tokenloom.Loader(
+        store, **loader, objective=DPO(copy.deepcopy(model)), tensors="torch"
+    )
+    return batches, lambda batch: batch.loss(model).backward()
+
+
+def dpo_trainer(model, source, tokenizer, **settings):
+    scratch = tempfile.mkdtemp(dir=Path(source).parent)
+    trainer = trl.DPOTrainer(
+        model,
+        copy.deepcopy(model),
+        trl.DPOConfig(scratch, max_length=None, **FASTEST, **settings),
+        train_dataset=datasets.Dataset.from_json(source, cache_dir=scratch),
+        processing_class=transformers.AutoTokenizer.from_pretrained(tokenizer),
+    )
+    return _steps_of(trainer)
+
+
+def _steps_of(trainer):
+    def step(batch):
+        trainer.compute_loss(trainer.model, batch).backward()
+
+    return trainer.get_train_dataloader(), step
+
+
+WAYS = {"ours": ours, "sft_trainer": sft_trainer, "dpo": dpo, "dpo_trainer": dpo_trainer}
 
 
 def megabytes(name: str) -> float:
@@ -86,5 +110,6 @@ def measure(way: str, vocabulary: int, **settings) -> dict[str, float]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
     print(json.dumps(measure(**json.loads(sys.argv[1]))))

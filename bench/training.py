@@ -94,7 +94,7 @@ def _tools(bench: Bench) -> None:
     compare(bench, name, ours, timed("ours", size, **rows, plain=True), speed=2, memory=1 / 3)
 
     data = {"source": source, "tokenizer": tokenizer, "template": template, "max_length": 4096}
-    settings = [(True, 1), (False, 1), (False, 4), (False, 8)]
+    settings = [(True, 1), (False, 1), (False, 4)]
     peers = (
         timed("sft_trainer", size, **data, packing=packs, per_device_train_batch_size=rows)
         for packs, rows in settings

@@ -11,7 +11,7 @@ from tokenloom.core import registry
 SOURCE = ROOT / "src" / "tokenloom"
 SHARED = "core reading records store display building loader training scoring explorer"
 # These are plain English too, so they count only as a whole string or in an import.
-EVERYDAY = {"text", "chat", "pairs"}
+EVERYDAY = {"text", "chat", "pairs", "tokens"}
 ALLOWED = {
     "store/format_1.py": set(registry.built_in()),
     "explorer/queries/__init__.py": {"tagging"},  # Released names, whose code is the task's.
@@ -23,6 +23,8 @@ ALLOWED = {
 def tasks_named_in(source):
     names, nodes = set(registry.built_in()), list(ast.walk(ast.parse(source)))
     exact = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    # "tokens" also names a count and a table, so that string counts only beside a task.
+    exact -= set() if re.search(r"task\W+(in\W+)?tokens", source) else {"tokens"}
     exact |= set(re.findall(r"tokenloom\.(?:tasks\.)?(\w+)", source))
     source = re.sub(r"AutoModelFor\w+", "", source)
     return (names & exact) | {
@@ -46,6 +48,7 @@ def test_shared_code_names_no_task(package):
     ("source", "task"),
     [
         ("if store.task == 'text': pass", "text"),
+        ("if store.task in ('tokens',): pass", "tokens"),
         ("from tokenloom.tasks.pairs import records", "pairs"),
         ("x = 1  # Only for a molecule.", "molecules"),
         ("scorer = ClozeScorer()", "cloze"),

@@ -77,6 +77,7 @@ def write_inputs(folder):
     molecules.table(folder / "molecules.csv")
     (folder / "recipe.yaml").write_text(blocks_of("recipes", "yaml")[0])
     (folder / "manifest.jsonl").write_text(blocks_of("speech", "json")[0])
+    (folder / "rollouts.jsonl").write_text(blocks_of("tokens", "json")[0])
     (folder / "clips").mkdir()
     pytest.importorskip("soundfile").write(folder / "clips/a1.wav", [0.1] * 24_000, 8000)
     fixes = {"sources": {"dev.conll": "dev.conll"}, "corrections": []}

@@ -33,6 +33,11 @@ def test_the_demos_loss_falls(build):
     assert losses[-1] < losses[0] / 2
 
 
+def test_dpos_margin_rises(tmp_path):
+    margins = list(map(float, re.findall(r"margin (\S+)", run(EXAMPLES / "dpo.py", tmp_path))))
+    assert 0 < margins[0] < margins[1] < margins[2]
+
+
 def test_one_process_two_and_accumulation_end_at_the_same_weights(build, model, tmp_path):
     store = build(conversations(16))
 

@@ -219,6 +219,50 @@ def test_dialects(small, row):
     )
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        {
+            "prompt": chat("a")["messages"],
+            "chosen": "b",
+            "rejected": chat("c", "d")["messages"],
+            "margin": 1,
+        },
+        {"chosen": "Human: a\n\nAssistant: b", "rejected": "Human: a\n\nAssistant: c"},
+        {"instruction": "a", "chosen": "b", "rejected": {"from": "gpt", "value": "c"}},
+        chat("a", "b", rejected_response="c"),
+        chat("a", "b", label=False),
+        {
+            "input": chat("a"),
+            "preferred_output": chat("b", "c")["messages"][1:],
+            "non_preferred_output": "d",
+        },
+        {
+            "input_ids": [5, 6],
+            "labels": [-100, 6],
+            "weights": [0, 2],
+            "attention_mask": [1, 1],
+            "position_ids": [0, 1],
+        },
+        {
+            "prompt_ids": [5],
+            "completion_ids": [6, 7],
+            "env_mask": [1, 0],
+            "advantages": 2,
+            "logprobs": [-1, 0],
+        },
+    ],
+)
+def test_preferences_and_ids(small, tmp_path, row):
+    def attempt(changed):
+        store = tokenloom.build(
+            [row, changed], tokenizer=small, out=tmp_path / "a", on_error="skip"
+        )
+        assert 2 - store.summary["rejected"] == len(store.group_offsets) - 1
+
+    survives(with_other_values, row, attempt)
+
+
 def test_patterns():
     survives(
         with_other_bytes,

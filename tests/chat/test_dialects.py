@@ -199,7 +199,7 @@ def test_columns_rename_keys():
         (chat(user("q"), {"role": "narrator", "content": "a"}), "unknown-role"),
         (share(("human", "q"), ("bard", "a")), "unknown-role"),
         (chat(user([{"type": "image_url", "image_url": {}}]), assistant("a")), "unknown-part"),
-        (chat(user("q"), assistant("a", weight=0.5)), "invalid-weight"),
+        (chat(user("q"), assistant("a", weight=-0.5)), "invalid-weight"),
         (chat(user("q"), assistant("a", weight=0), assistant("b")), "mixed-weights"),
         (chat(user("q"), result("r"), assistant("a")), "orphan-tool-result"),
         (

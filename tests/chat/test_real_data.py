@@ -54,7 +54,7 @@ def test_reasoning_is_labelled_under_qwen_3(build, stock):
 
 def test_preference_data_is_refused_by_name_until_a_side_is_chosen(build, refusal):
     path = real_data("chat/dpo_en_demo.json")
-    assert set(codes(refusal(path))) == {"preference-data"}
+    assert set(codes(refusal(path, task="chat"))) == {"preference-data"}
     store, rows = build(path, reply="chosen"), json.loads(path.read_bytes())
     for row, text in zip(rows, marked(store), strict=True):
         assert text.endswith(f"⟦{row['chosen']['value']}<|im_end|>⟧\n")

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import tokenloom
 from tests.support import ROOT, molecules
 from tests.support.browser import chromium, exploring, go_to, settle
-from tests.support.stores import tagger
+from tests.support.stores import tagger, tiny_model
 from tokenloom.cli import app
 
 pytest.importorskip("streamlit")
@@ -166,6 +166,30 @@ def test_a_run_that_lacks_its_states_and_its_store_says_what_gives_them(page, bu
         go_to(page, "Overview", "tokenloom build")
         go_to(page, "Compare", "--compare OTHER")
         go_to(page, "By loss", "Example 0")
+
+
+def test_pairs_are_ranked_by_how_wrong_the_model_is(page, build, tmp_path):
+    long, short = "a long and unlikely answer", "no"
+    rows = [
+        {"prompt": "Why?", "chosen": short, "rejected": long},
+        {"prompt": "How?", "chosen": long, "rejected": short},
+    ]
+    tiny_model().save_pretrained(tmp_path / "model")
+    tokenloom.score(build(rows), tmp_path / "model", tmp_path / "run")
+    with exploring(tmp_path / "run") as (address, _):
+        page.goto(address)
+        settle(page, "Mean log-probability")
+        go_to(page, "Pairs", "Right by")
+        worst = page.locator(".tl-pair").first.inner_text()
+        assert all(part in worst for part in ("Example 2", "chosen:", "Example 3", "rejected:"))
+        go_to(page, "Examples", "Example 3 (rejected)")
+        assert page.locator(".tl-pair").count() == 2
+        go_to(page, "Batches", "(chosen)")
+        go_to(page, "Probe", "Type something")
+        for label, text in ("User", "q"), ("Chosen reply", "a"), ("Rejected reply", "b"):
+            page.get_by_label(label, exact=True).fill(text)
+        page.get_by_role("button", name="Predict").click()
+        settle(page, "rejected: loss")
 
 
 def test_a_classifiers_confusion_leads_to_its_examples(page, build, tmp_path):

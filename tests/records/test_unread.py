@@ -172,7 +172,7 @@ def test_a_label_of_0_is_false_in_json_and_in_a_table(build, refusal, tmp_path):
     rows = [{"prompt": "2+2?", "completion": text, "label": n} for n, text in enumerate("54")]
     table = write_lines(tmp_path / "a.csv", ["prompt,completion,label", "2+2?,5,0", "2+2?,4,1"])
     for source in rows, table:
-        assert codes(refusal(source)) == ["preference-data"] * 2
+        assert codes(refusal(source, task="chat")) == ["preference-data"] * 2
         assert tokens(build(source, reply="chosen")) == tokens(build([chat("2+2?", "4")]))
 
 

@@ -79,7 +79,7 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
     checksums = {
         f"{home}/{name}": checksum(data) for name, data in sorted(pipeline.kept.files.items())
     }
-    fields = list(encoder.fields)
+    fields = pipeline.totals.fields
     is_known = stream.task in format_1.TASKS or stream.task in registry.outside_tasks
     is_plain = is_known and format_1.can_hold(stream.task, encoder.objective, fields)
     return Manifest(

@@ -44,6 +44,8 @@ class _Inspected:
     receipt: Receipt
     lines: Array
     identities: Array
+    opposites: Array
+    """For each record that passes a judgement: its line, and its two hashes."""
     questions: Ragged
     too_long: Array
     """The line of each example past `max_length`."""
@@ -76,18 +78,20 @@ def check(
             pipeline.submit(_inspect, chunk, bool(held_out), wanted - len(sample))
             for chunk in pipeline.chunks
         )
-        files, lines, hashes = [], [], []
+        files, lines, hashes, opposites = [], [], [], []
         long, examples, first_long = 0, 0, None
         for part in pipeline.collect("Checking", futures, lambda part: part.receipt):
             files.append(file := part.receipt.shard.source)
             lines.append(part.lines)
             sample += part.sample[: wanted - len(sample)]
             hashes.append(part.identities)
+            opposites.append(part.opposites)
             totals.findings.extend(_overlaps(file, part, held_out))
             long, examples = long + len(part.too_long), examples + part.examples
             if len(part.too_long):
                 first_long = first_long or (file, int(part.too_long[0]))
         totals.findings.extend(_duplicates(files, lines, hashes))
+        totals.findings.extend(_reversals(files, opposites))
         if first_long:
             share = f"{long:,} of {examples:,} examples ({long / examples:.1%})"
             message = f"{share} are longer than {pipeline.encoder.options['max_length']:,} tokens"
@@ -109,11 +113,14 @@ def _inspect(
             for code, message in inspect(record):
                 encoded.log.add("warning", code, record.line, message)
     lines, whole = records.lines, encoded.examples
+    judged = records if whole.schema.with_role("side") else ()
+    judgements = [(record.line, *own) for record in judged if (own := record.opposites())]
     too_long = lines[whole.records[whole.sizes > (limit or np.inf)]]
     return _Inspected(
         encoded.fitted(encoder).receipt(encoder, Shard("", chunk.file, 0)),
         lines,
         records.identities,
+        np.array(judgements, np.uint64).reshape(-1, 3),
         Ragged.from_lists(
             [question_keys(record) for record in records if with_questions], np.uint64
         ),
@@ -179,3 +186,15 @@ def _duplicates(files: list[str], lines: list[Array], hashes: list[Array]) -> It
         yield Finding(
             "warning", "duplicate", *place(record), f"an exact duplicate of {file}:{line}"
         )
+
+
+def _reversals(files: list[str], opposites: list[Array]) -> Iterator[Finding]:
+    every = np.concatenate(opposites)
+    owners = np.repeat(np.arange(len(files)), [len(each) for each in opposites])
+    places: dict[int, str] = {}
+    for number in np.flatnonzero(np.isin(every[:, 1], every[:, 2])):
+        file, (line, own, opposite) = files[owners[number]], every[number].tolist()
+        if own != opposite and opposite in places:
+            message = f"it also appears reversed, at {places[opposite]}\nThey cancel out. Keep one."
+            yield Finding("warning", "reversed", file, line, message)
+        places.setdefault(own, f"{file}:{line}")

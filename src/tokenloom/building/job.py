@@ -15,7 +15,7 @@ from tokenloom.building.unknown import count_unknown
 from tokenloom.core.arrays import Array
 from tokenloom.core.errors import Filtered, UsageError
 from tokenloom.core.examples import Examples
-from tokenloom.core.log import Log
+from tokenloom.core.log import HAS_FIELD, Log
 from tokenloom.core.overflow import fit
 from tokenloom.core.schema import Schema
 from tokenloom.core.spec import TaskSpec
@@ -69,9 +69,14 @@ class Encoded:
         examples, limit = self.examples, encoder.options["max_length"]
         if not limit or examples.sizes.max(initial=0) <= limit:
             return self
-        pieces = fit(encoder.fit, examples.sizes, self.targets, limit, examples.replies)
+        sizes = examples.sizes
+        if examples.schema.with_role("side"):  # One side means nothing without the other.
+            sizes = np.where(
+                np.isin(examples.records, examples.records[sizes > limit]), limit + 1, sizes
+            )
+        pieces = fit(encoder.fit, sizes, self.targets, limit, examples.replies)
         if encoder.fit == "whole":
-            fitted = examples.keep(examples.sizes <= limit)
+            fitted = examples.keep(sizes <= limit)
         else:
             rows, starts = pieces.locate(np.arange(len(pieces)))
             fitted = examples.cut(
@@ -114,12 +119,14 @@ def encode_chunk(job: Job, encoder: Encoder, chunk: Chunk) -> Encoded:
         step = max(1, log.counts["records"] * _BATCH_BYTES // max(len(chunk.data), 1))
         parts = []
         for start in range(0, len(records), step):
-            parts.append(part := encoder.encode(records[start : start + step], log))
+            parts.append(
+                part := _with_schema(encoder.encode(records[start : start + step], log), encoder)
+            )
             np.add(part.records, start, out=part.records)
         examples = Examples.concatenate(parts)
     else:
-        examples = encoder.encode(records, log)
-    examples = _with_schema(examples, encoder)
+        examples = _with_schema(encoder.encode(records, log), encoder)
+    log.counts.update(HAS_FIELD + each.name for each in examples.schema if each.is_optional)
     examples.unlabel_first_tokens()
     log.counts["encoded"] += len(examples.ids.values)
     return Encoded(records, examples, log).without(chunk.repeats)
@@ -128,12 +135,15 @@ def encode_chunk(job: Job, encoder: Encoder, chunk: Chunk) -> Encoded:
 def _with_schema(examples: Examples, encoder: Encoder) -> Examples:
     if not len(examples):
         return Examples.from_lists([], [], [])
-    declared = {each.name: each.type for each in encoder.fields}
+    fields = [
+        each for each in encoder.fields if each.name in examples.columns or not each.is_optional
+    ]
+    declared = {each.name: each.type for each in fields}
     if (given := {name: str(column.type) for name, column in examples.columns.items()}) != declared:
         raise UsageError(
             f"{type(encoder).__name__} declares the fields {declared}, and gives {given}."
         )
-    schema = Schema(tuple(encoder.fields))
+    schema = Schema(tuple(fields))
     for each in schema.at("token"):
         if not np.array_equal(examples.columns[each.name].value_lengths(), examples.ids.lengths):
             raise UsageError(f"The field {each.name} must have a value for each token.")

@@ -15,7 +15,8 @@ import msgspec
 from tokenloom.building.encoder import Encoder
 from tokenloom.building.unknown import with_shares
 from tokenloom.core.errors import Finding
-from tokenloom.core.log import UNREAD_FILES
+from tokenloom.core.log import HAS_FIELD, UNREAD_FILES
+from tokenloom.core.schema import Field
 from tokenloom.core.spec import TaskSpec
 from tokenloom.records.unread import summed
 from tokenloom.store.manifest import Receipt
@@ -81,6 +82,14 @@ class Totals:
     @property
     def complete(self) -> bool:
         return not self._counts[UNREAD_FILES]
+
+    @property
+    def fields(self) -> list[Field]:
+        """The encoder's, but for the optional ones that no record has."""
+        every = self._encoder.fields
+        return [
+            each for each in every if not each.is_optional or self._counts[HAS_FIELD + each.name]
+        ]
 
     @property
     def records(self) -> int:

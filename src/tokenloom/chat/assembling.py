@@ -39,21 +39,21 @@ def parse_role(speaker: object) -> Role:
     return role
 
 
-def parse_weight(message: Row) -> int:
+def parse_weight(message: Row) -> float:
     """0 if any of the keys that can says that the reply is not to be trained."""
-    weight = fields.take(message, "weight", "loss_weight")
-    if weight is not None and weight not in (0, 1):
+    stated = fields.take(message, "weight", "loss_weight")
+    weight = 1 if stated is None else stated
+    if not fields.is_finite(weight) or weight < 0:
         raise BadRecord(
             "invalid-weight",
             f"a reply's weight is {quote(weight)}",
-            "Use 1 to train the reply, or 0 to keep it as context.",
+            "Use a number of 0 or more: 1 trains the reply, and 0 keeps it as context.",
         )
-    trained = weight != 0
     for key in "loss", "train":
-        if key in message and (stated := fields.verdict(message[key])) is not None:
+        if key in message and (trained := fields.verdict(message[key])) is not None:
             del message[key]
-            trained &= stated
-    return int(trained)
+            weight *= trained
+    return int(weight) if weight in (0, 1) else float(weight)
 
 
 def pass_over_weight(message: Row) -> None:

@@ -14,11 +14,23 @@ from tokenloom.chat.assembling import no_messages, train_only_last
 from tokenloom.chat.messages import Conversation, Message
 from tokenloom.chat.options import ChatOptions
 from tokenloom.core.errors import BadRecord, Finding, Level, plural, quote
-from tokenloom.core.examples import Examples
+from tokenloom.core.examples import WEIGHTS, Examples, list_column
 from tokenloom.core.log import Log
-from tokenloom.core.schema import Field
+from tokenloom.core.schema import Field, Schema
 from tokenloom.core.trees import distinct_tokens
 from tokenloom.tokenizers.base import Tokenizer
+
+
+def has_weights(records: Sequence[Conversation]) -> bool:
+    """Whether any reply is trained at another weight than 1."""
+    return not {each.weight for record in records for each in record.messages} <= {0, 1}
+
+
+def weighted(examples: Examples) -> Examples:
+    """From examples whose mask holds each token's weight."""
+    column = list_column(examples.mask.astype(np.float32), examples.ids)
+    columns = {**examples.columns, WEIGHTS.name: column}
+    return Examples(examples.ids, examples.mask > 0, examples.records, columns, Schema((WEIGHTS,)))
 
 
 class ChatEncoder(Encoder):
@@ -29,8 +41,9 @@ class ChatEncoder(Encoder):
     def __init__(self, tokenizer: Tokenizer, options: ChatOptions) -> None:
         super().__init__(tokenizer, options)
         self.template = "none"
+        self.fields = [WEIGHTS]
         if options["prompts"]:
-            self.fields = (Field("is_prompt", pa.bool_(), role="prompt-flag"),)
+            self.fields.append(Field("is_prompt", pa.bool_(), role="prompt-flag"))
         # A prompt that was cut short would ask another question.
         self.fit = "whole" if options["prompts"] else "replies"
 

@@ -8,7 +8,7 @@ from tokenloom.store.store import Store
 
 
 class ChatViews(LanguageViews):
-    probe_inputs = ("User", "lines"), ("Reply", "lines")
+    probe_inputs: Sequence[tuple[str, str]] = ("User", "lines"), ("Reply", "lines")
     probe_options: Sequence[str] = (
         "max_length",
         "template_args",

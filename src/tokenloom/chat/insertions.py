@@ -42,7 +42,10 @@ class Insertions:
     def fill(
         self, ids: Ragged, mask: Array, token: int, which: list[dict[int, int]]
     ) -> tuple[Ragged, Array, list[list[list[int]]]]:
-        """The ids and mask with the insertions made, and each one's number and place in its row."""
+        """The ids and mask with the insertions made, and each one's number and place in its row.
+
+        The mask may hold weights.
+        """
         places = [
             (row, ids.offsets[row] + np.flatnonzero(ids[row] == token)[nth], number)
             for row, own in enumerate(which)
@@ -59,6 +62,6 @@ class Insertions:
         made: list[list[list[int]]] = [[] for _ in which]
         for row, at, number in places:
             filled.values[starts[at] : starts[at + 1]] = self.ids[number]
-            mask[starts[at] : starts[at + 1]] &= self.trainable[number]
+            mask[starts[at] : starts[at + 1]] *= self.trainable[number]
             made[row].append([number, int(starts[at] - filled.offsets[row])])
         return filled, mask, made

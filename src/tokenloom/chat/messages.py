@@ -28,14 +28,15 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
     name: str = ""
-    weight: int = 1
+    weight: float = 1
+    """Scales the loss of a reply. 0 and 1 are integers, as records' hashes have them."""
 
     @property
     def trained(self) -> bool:
-        return self.role == "assistant" and self.weight == 1
+        return self.role == "assistant" and self.weight > 0
 
 
-def _without_ids(message: Message) -> Message:
+def without_ids(message: Message) -> Message:
     if not (message.tool_calls or message.tool_call_id):
         return message
     calls = tuple(ToolCall(call.name, call.arguments) for call in message.tool_calls)
@@ -63,4 +64,4 @@ class Conversation(Record):
         # Call ids are arbitrary, and two copies of a conversation often have different ones.
         if not any(map(_CALLS, self.messages)):
             return self.messages, self.tools
-        return list(map(_without_ids, self.messages)), self.tools
+        return list(map(without_ids, self.messages)), self.tools

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
-from tokenloom.chat.encoder import ChatEncoder
+from tokenloom.chat.encoder import ChatEncoder, has_weights, weighted
 from tokenloom.chat.messages import Conversation, Message
 from tokenloom.chat.options import ChatOptions
 from tokenloom.chat.tools import with_short_ids
 from tokenloom.chat.writing import openai_message
+from tokenloom.core.arrays import Ragged
 from tokenloom.core.errors import BadRecord, UsageError
 from tokenloom.core.examples import Examples
 from tokenloom.core.log import Log
@@ -22,7 +25,8 @@ _FUNCTION_KEYS = "name", "description", "parameters", "strict"
 _FIRST_WITHOUT_IDS = 13
 
 Ids = list[int]
-Span = tuple[int, int]
+Span = tuple[int, int, float]
+"""A reply's start, stop and weight."""
 
 
 class MistralChatEncoder(ChatEncoder):
@@ -54,13 +58,18 @@ class MistralChatEncoder(ChatEncoder):
                 )
             for tokens, spans in examples:
                 if spans or (self.options["prompts"] and tokens is examples[-1][0]):
-                    mask = [0] * len(tokens)
-                    for start, stop in spans:
-                        mask[start:stop] = [1] * (stop - start)
+                    mask = np.zeros(len(tokens))
+                    for start, stop, weight in spans:
+                        mask[start:stop] = weight
                     ids.append(tokens)
                     masks.append(mask)
                     owners.append(number)
-        return self.finish(Examples.from_lists(ids, masks, owners), records, log)
+        weights = Ragged.from_arrays(masks).values
+        made = Examples(Ragged.from_lists(ids), weights, np.array(owners, np.int64))
+        made = (
+            weighted(made) if has_weights(records) else dataclasses.replace(made, mask=weights > 0)
+        )
+        return self.finish(made, records, log)
 
     def _adapt(self, messages: list[Message], line: int, log: Log) -> list[Message]:
         if not self.tokenizer.holds_reasoning and any(m.reasoning for m in messages):
@@ -86,7 +95,13 @@ class MistralChatEncoder(ChatEncoder):
         for end in ends:
             tokens, spans = self._encode(messages[:end], tools), []
             if messages[end - 1].trained:
-                spans = [(self._start(messages[:end], tools, tokens), len(tokens))]
+                spans = [
+                    (
+                        self._start(messages[:end], tools, tokens),
+                        len(tokens),
+                        messages[end - 1].weight,
+                    )
+                ]
             if examples and tokens[: len(examples[-1][0])] == examples[-1][0]:
                 spans = examples.pop()[1] + spans
             examples.append((tokens, spans))
@@ -113,7 +128,7 @@ class MistralChatEncoder(ChatEncoder):
                 alone = self._encode(
                     [*asked, messages[number]], [], past=number < len(messages) - 1
                 )
-                spans.append((stop - (len(alone) - prompt), stop))
+                spans.append((stop - (len(alone) - prompt), stop, messages[number].weight))
         return [(tokens, spans)]
 
     def _start(self, messages: list[Message], tools: list[Any], tokens: Ids) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from tokenloom.chat.encoder import ChatEncoder
+from tokenloom.chat.encoder import ChatEncoder, has_weights, weighted
 from tokenloom.chat.insertions import Insertions
 from tokenloom.chat.messages import Conversation, Message
 from tokenloom.chat.options import ChatOptions
@@ -28,7 +28,7 @@ from tokenloom.core.framing import frame
 from tokenloom.core.log import Log
 from tokenloom.store.files import checksum
 from tokenloom.tokenizers.base import Tokenizer, finder_of
-from tokenloom.tokenizers.boundaries import mask_tokens
+from tokenloom.tokenizers.boundaries import mask_tokens, weigh_tokens
 from tokenloom.tokenizers.escapes import Escapes
 
 _MOST_VARIANTS = 32
@@ -38,6 +38,8 @@ _MOST_VARIANTS = 32
 class _Texts:
     """Labelled texts that wait to be encoded together."""
 
+    weights: list[float] | None
+    """Each span's, if any is other than 1."""
     texts: list[str] = field(default_factory=list)
     spans: list[list[int]] = field(default_factory=list)
     records: list[int] = field(default_factory=list)
@@ -55,14 +57,19 @@ class _Texts:
             standing = [insertions.stand_in(*each) for each in zip(texts, spans, strict=True)]
             texts, spans = [each[0] for each in standing], [each[1] for each in standing]
         ids = tokenizer.encode(texts)
-        mask = mask_tokens(tokenizer, texts, ids, Ragged.from_lists(spans, np.int64))
+        edges = Ragged.from_lists(spans, np.int64)
+        if self.weights is None:
+            mask = mask_tokens(tokenizer, texts, ids, edges)
+        else:
+            mask = weigh_tokens(tokenizer, texts, ids, edges, self.weights)
         if insertions:
             token = tokenizer.special[insertions.token]
             ids, mask, made = insertions.fill(ids, mask, token, [each[2] for each in standing])
             shifted = [[[number, at + len(bos)] for number, at in own] for own in made]
             columns = {"inserted": pa.array(shifted, pa.list_(pa.list_(pa.int64())))}
         mask = frame(Ragged(mask, ids.offsets), [False] * len(bos), []).values
-        return Examples(frame(ids, bos, []), mask, np.array(self.records, np.int64), columns)
+        examples = Examples(frame(ids, bos, []), mask, np.array(self.records, np.int64), columns)
+        return examples if self.weights is None else weighted(examples)
 
 
 class TemplatedChatEncoder(ChatEncoder):
@@ -131,10 +138,12 @@ class TemplatedChatEncoder(ChatEncoder):
     def encode(
         self, records: Sequence[Conversation], log: Log, insertions: Insertions | None = None
     ) -> Examples:
-        plain, escaped = _Texts(), _Texts()
+        plain, escaped = (
+            (_Texts([]), _Texts([])) if has_weights(records) else (_Texts(None), _Texts(None))
+        )
         for number, record in enumerate(records):
             try:
-                (texts, remarks), has_escapes = self._label(record, log)
+                (texts, remarks, replies), has_escapes = self._label(record, log)
             except BadRecord as reason:
                 log.reject(record.line, reason)
                 continue
@@ -143,6 +152,8 @@ class TemplatedChatEncoder(ChatEncoder):
                     escaped.add(number, *self._escapes.restore(text, spans))
                 else:
                     plain.add(number, text, spans)
+            if (weights := (escaped if has_escapes else plain).weights) is not None:
+                weights += [record.messages[reply].weight for own in replies for reply in own]
             for remark, count in remarks.items():
                 if remark.tallied:
                     log.tally("warning", remark.code, record.line, remark.message, count)

@@ -13,12 +13,15 @@ _PLACEHOLDER = re.compile(r"<(image|audio|sound|video)>")
 _TEMPLATE_MARKS = re.compile(r"###|<\||\[INST\]|<start_of_turn>")
 _BACKGROUND = {"context", "passage", "document", "article", "hint", "instruction"}
 _SETTINGS = {"parallel_tool_calls"}
+_IDS = {"input_ids", "completion_ids", "response_ids"}
 
 
 class ChatKeyAdvice(KeyAdvice):
-    on_weights = 'Replies alone are trained, unless they have "weight": 0.'
+    on_weights = 'Replies alone are trained, each by its own "weight".'
 
     def about(self, key: str) -> str | None:
+        if key in _IDS:
+            return f"The text is encoded anew. To take {quote(key)} as it is, pass --task tokens."
         return None if key in _SETTINGS else super().about(key)
 
     def on_reading(self, key: str) -> str:

@@ -29,8 +29,8 @@ def openai_message(message: Message, *, weights: bool = True) -> Row:
         "name": message.name,
     }
     turn |= {key: value for key, value in optional.items() if value}
-    if weights and not message.weight:
-        turn["weight"] = 0
+    if weights and message.weight != 1:
+        turn["weight"] = message.weight
     return turn
 
 
@@ -40,8 +40,11 @@ def _openai_call(call: ToolCall) -> Row:
 
 
 def _openai(record: Conversation) -> Row:
-    row: Row = {"messages": [openai_message(message) for message in record.messages]}
-    return row | ({"tools": record.tools} if record.tools else {}) | _template_keys(record)
+    return {"messages": list(map(openai_message, record.messages)), **keys_beside_messages(record)}
+
+
+def keys_beside_messages(record: Conversation) -> Row:
+    return ({"tools": record.tools} if record.tools else {}) | _template_keys(record)
 
 
 def _template_keys(record: Conversation) -> Row:
@@ -56,6 +59,9 @@ def _mistral(record: Conversation) -> Row:
         headline = "mistral-finetune cannot hold a template's variables"
         raise BadRecord("unsupported-message", headline, "Use --to openai.")
     for message in record.messages:
+        if message.weight not in (0, 1):
+            headline = f"mistral-finetune cannot hold a weight of {message.weight:g}"
+            raise BadRecord("unsupported-message", headline, "Use --to openai.")
         if message.reasoning or (message.content and message.tool_calls):
             what = "reasoning" if message.reasoning else "text and a tool call in one message"
             raise BadRecord(
@@ -92,7 +98,9 @@ def _sharegpt(record: Conversation) -> Row:
             said.append({"from": "function_call", "value": _json(calls if calls[1:] else calls[0])})
         if message.reasoning:
             said[0]["reasoning_content"] = message.reasoning
-        turns += said if message.weight else [{**each, "weight": 0} for each in said]
+        turns += (
+            said if message.weight == 1 else [{**each, "weight": message.weight} for each in said]
+        )
     row: Row = {"conversations": turns, **_template_keys(record)}
     if (
         turns[0].keys() == {"from", "value"}

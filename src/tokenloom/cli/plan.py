@@ -35,9 +35,11 @@ def plan(
     for name in ("sources", "steps", "tokenizer", "as_json"):
         given.pop(name, None)
     from tokenloom.loader.forecast import forecast
+    from tokenloom.training.objectives import default_for
 
     arguments, stated_steps = _arguments(sources, tokenizer_of(tokenizer) if tokenizer else None)
     arguments |= given | {"rank": 0, "tensors": "numpy"}
+    arguments.setdefault("objective", default_for(next(iter(arguments["stores"]))))
     refusals = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", tokenloom.TokenloomWarning)

@@ -39,7 +39,8 @@ def show(
     first = index % len(opened)
     numbers = range(first, min(first + count, len(opened)))
     records = opened.group_offsets
-    if tree:
+    has_sides = bool(opened.schema.with_role("side"))
+    if tree or has_sides:
         lead, last = records.searchsorted([numbers[0], numbers[-1]], "right")
         numbers = range(records[lead - 1], records[last])
     if as_json:
@@ -55,8 +56,9 @@ def show(
     colour = console.color_system is not None and not console.no_color
     legend = "green" if colour else "in ⟦ ⟧"
     paint = _coloured if colour else _bracketed
-    if tree:
-        _draw_tree(opened, numbers, console, paint)
+    if tree or has_sides:
+        for own in [numbers] if tree else dict.fromkeys(map(opened.beside, numbers)):
+            _draw_tree(opened, own, console, paint)
         return
     for number in numbers:
         tokens = tokens_of(opened, example := opened[number])
@@ -74,18 +76,20 @@ def show(
 
 
 def _shares(store: "Store") -> bool:
-    return store.manifest.objective == "next-token" and not store.schema.tells_equal_ids_apart
+    return store.predicts_next_tokens and not store.schema.tells_equal_ids_apart
 
 
 def _draw_tree(store: "Store", numbers: range, console: Any, paint: Callable[..., Any]) -> None:
     from rich.padding import Padding
 
+    from tokenloom.display.cards import name_of, side_lines
     from tokenloom.display.tokens import tokens_of
     from tokenloom.display.trees import outline
 
     if not _shares(store):
         raise UsageError(f"The examples of {store.name} cannot share tokens, so there is no tree.")
     examples = [store[number] for number in numbers]
+    names = [name_of(store, *each) for each in zip(examples, numbers, strict=True)]
     stretches = list(
         outline(*([each[key] for each in examples] for key in ("input_ids", "labels")))
     )
@@ -100,10 +104,12 @@ def _draw_tree(store: "Store", numbers: range, console: Any, paint: Callable[...
         tokens = tokens_of(store, each.example)
         text = paint(list(map(_text, tokens)), [token.labelled for token in tokens])
         mark = "│   " * (each.indent - 1) + "├── " if each.indent else "● "
-        console.print(mark + each.title(numbers), style="bold")
+        console.print(mark + each.title(names), style="bold")
         console.print(
             Padding.indent(text, 4 * each.indent + 2 * (not each.indent)), soft_wrap=False
         )
+    for line in dict.fromkeys(line for each in examples for line in side_lines(store, each)):
+        console.print(harmless(f"  {line}"))
 
 
 def _describe(store: "Store", index: int) -> dict[str, Any]:

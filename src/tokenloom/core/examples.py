@@ -18,6 +18,12 @@ IGNORE = -100
 Example: TypeAlias = dict[str, Any]
 """One example, as `store[i]` gives it."""
 WITHIN_REPLY = 2
+WEIGHTS = Field("weights", "list<item: float>", "token", 0.0, "weights")
+
+
+def list_column(values: Array, like: Ragged) -> pa.Array:
+    """Values that run beside the ids `like`, as a column."""
+    return pa.ListArray.from_arrays(like.offsets.astype(np.int32), values)
 
 
 def reply_marks(mask: Array, schema: Schema, spans: Callable[[Field], Sequence[Any]]) -> Array:
@@ -79,6 +85,8 @@ class Examples:
         parts = [part for part in parts if len(part)]
         if len(parts) < 2:
             return parts[0] if parts else cls.from_lists([], [], [])
+        every = Schema(tuple(dict.fromkeys(each for part in parts for each in part.schema)))
+        parts = [part.completed(every) for part in parts]
         names = parts[0].columns
         return cls(
             Ragged.concatenate([part.ids for part in parts]),
@@ -90,6 +98,12 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def completed(self, schema: Schema) -> Examples:
+        """The same under a schema that may have more optional fields."""
+        absent = (each for each in schema if each.is_optional and each.name not in self.columns)
+        added = {each.name: list_column(each.where_absent(self.mask), self.ids) for each in absent}
+        return Examples(self.ids, self.mask, self.records, {**self.columns, **added}, schema)
 
     @property
     def masks(self) -> Ragged:

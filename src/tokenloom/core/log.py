@@ -11,6 +11,8 @@ from tokenloom.core.errors import BadRecord, Filtered, Finding, Level
 
 UNREAD_FILES = "unread files"
 """The count of inputs that could not be read to their end."""
+HAS_FIELD = "chunks with "
+"""Before an optional field's name: the count of chunks that have it."""
 
 
 @dataclass

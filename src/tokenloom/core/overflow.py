@@ -5,6 +5,8 @@ With a limit of 4, and labelled tokens in capitals:
     "split"    a B C D E F    ->  a B C D  +  d E F    no label is lost
     "replies"  a B C d e F    ->  a B C                it ends after the last reply that fits
     "whole"    a B C D E F    ->  nothing
+
+"by-labels" splits a document, all of whose tokens have labels, and is "replies" for any other.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ import numpy as np
 
 from tokenloom.core.arrays import Array, offsets_of, ranges
 
-FitRule = Literal["split", "replies", "whole"]
+FitRule = Literal["split", "replies", "whole", "by-labels"]
 
 
 @dataclass(frozen=True)
@@ -64,31 +66,29 @@ def fit(
     if not len(long):
         return Pieces(lengths, targets)
 
-    counts = np.ones(len(lengths), np.uint32)
-    full = lengths[long].astype(np.int64)
-    if rule == "split":
-        # Each piece repeats the last token of the one before, which predicts its first label.
-        counts[long] = -(-(full - 1) // (limit - 1))
-        starts = ranges(0, counts[long]) * (limit - 1)
-        sizes = np.minimum(np.repeat(full, counts[long]) - starts, limit)
-        labels = sizes - 1
-        partly = np.repeat(targets[long] != full - 1, counts[long])
-        owners = np.repeat(long, counts[long])
-        for piece in np.flatnonzero(partly):
-            labels[piece] = mask_of(owners[piece])[starts[piece] + 1 :][: sizes[piece] - 1].sum()
-    else:
-        kept = [_last_reply(mask_of(row), limit) if rule == "replies" else (0, 0) for row in long]
-        sizes, labels = np.array(kept).T
-        counts[long] = sizes > 0
-        sizes, labels = sizes[sizes > 0], labels[sizes > 0]
-        starts = np.zeros_like(sizes)
+    splits = np.full(len(long), rule == "split")
+    if rule == "by-labels":
+        splits = targets[long] == lengths[long] - 1
+    split, others = long[splits], long[~splits]
+    kept = [_last_reply(mask_of(row), limit) if rule != "whole" else (0, 0) for row in others]
+    ends = np.array(kept, np.int64).reshape(-1, 2)
 
-    numbers = np.arange(len(lengths), dtype=np.min_scalar_type(len(lengths)))
-    examples = np.repeat(numbers, counts)
-    cut = np.repeat(lengths > limit, counts)
+    counts, full = np.ones(len(lengths), np.uint32), lengths[split].astype(np.int64)
+    # Each piece repeats the last token of the one before, which predicts its first label.
+    counts[split], counts[others] = -(-(full - 1) // (limit - 1)), ends[:, 0] > 0
+    starts = ranges(0, counts[split]) * (limit - 1)
+    sizes = np.minimum(np.repeat(full, counts[split]) - starts, limit)
+    labels, owners = sizes - 1, np.repeat(split, counts[split])
+    for piece in np.flatnonzero(np.repeat(targets[split] != full - 1, counts[split])):
+        labels[piece] = mask_of(owners[piece])[starts[piece] + 1 :][: sizes[piece] - 1].sum()
+
+    examples = np.repeat(np.arange(len(lengths), dtype=np.min_scalar_type(len(lengths))), counts)
     columns = lengths[examples], targets[examples], np.zeros(len(examples), np.uint32)
+    cut = np.flatnonzero(np.repeat(lengths > limit, counts))
+    is_piece = np.repeat(splits, counts[long])
     for column, values in zip(columns, (sizes, labels, starts), strict=True):
-        column[cut] = values
+        column[cut[is_piece]] = values
+    columns[0][cut[~is_piece]], columns[1][cut[~is_piece]] = ends[ends[:, 0] > 0].T
     return Pieces(columns[0], columns[1], examples, columns[2])
 
 

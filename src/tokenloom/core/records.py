@@ -29,7 +29,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
 
     def hash(self) -> int:
         """64 bits that depend on the content alone. Splits rest on it, so it must never change."""
-        return _hash_of(self.content())
+        return hash_of(self.content())
 
     def particulars(self) -> Any:
         """What `content` leaves out, and two records must share too to be duplicates."""
@@ -39,13 +39,17 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
         """The texts by which it may overlap an evaluation set. With none, it must be equal."""
         return []
 
+    def opposites(self) -> tuple[int, int] | None:
+        """If it passes a judgement: a hash of that, and one of the opposite judgement."""
+        return None
+
     def identity(self) -> int:
         """64 bits that duplicates share."""
         particulars = self.particulars()
-        return self.hash() if particulars is None else _hash_of((self.hash(), particulars))
+        return self.hash() if particulars is None else hash_of((self.hash(), particulars))
 
 
-def _hash_of(value: Any) -> int:
+def hash_of(value: Any) -> int:
     try:
         return xxh3_64_intdigest(_pack(value))
     except OverflowError:  # MessagePack has no integers past 64 bits.

@@ -10,6 +10,9 @@ from tokenloom.core.errors import BadRecord, quote
 
 Row: TypeAlias = dict[str, Any]
 
+NUMBER_KEYS = "weight", "loss_weight", "weights", "advantages", "logprobs", "margin"
+"""Elsewhere NaN means that a value is missing. Under these it is a fault, and must be seen."""
+
 
 def folded(row: dict[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
     """The row with each `known` key spelled so. Where it already is, other spellings are left."""

@@ -13,7 +13,9 @@ from typing import Any, Literal
 from tokenloom.core.errors import UsageError
 
 FieldLevel = Literal["token", "example", "span"]
-FieldRole = Literal["labels", "word-index", "searchable", "prompt-flag", "internal"]
+FieldRole = Literal[
+    "labels", "weights", "for-loss", "side", "word-index", "searchable", "prompt-flag", "internal"
+]
 OWN_COLUMNS = "input_ids", "mask", "length", "targets", "hash", "line"
 """Every shard has these, so no field can."""
 
@@ -28,10 +30,12 @@ class Field:
         level: "token" is a list as long as the ids, and is cut with them. "example" is any one
             value. "span" is a list of structs, each of which covers a run of tokens.
         padding: If given, batches have the field too, padded with this.
-        role: "labels" are what the model must give, in place of the ids themselves. "word-index"
-            is each token's word, or -1. "searchable" is text that the explorer searches.
-            "prompt-flag" marks an example that ends in a generation prompt. "internal" is left
-            out of `batch.info`.
+        role: "labels" are what the model must give, in place of the ids themselves. "weights"
+            scale each label's loss. "for-loss" is a number that a loss may use, and a model is
+            never given. "side" says if an answer is "chosen" or "rejected", and keeps a record's
+            examples together. "word-index" is each token's word, or -1. "searchable" is text that
+            the explorer searches. "prompt-flag" marks an example that ends in a generation prompt.
+            "internal" is left out of `batch.info`.
         span: For a span, the keys of its first token and of its count of tokens.
     """
 
@@ -54,6 +58,19 @@ class Field:
     @property
     def is_list(self) -> bool:
         return bool(self.type.startswith("list"))
+
+    @property
+    def is_for_loss(self) -> bool:
+        return self.role in ("weights", "for-loss")
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether a shard has it only if one of its records does. So does a store."""
+        return self.is_for_loss and self.level == "token"
+
+    def where_absent(self, labelled: Any) -> Any:
+        """An optional field's values, for tokens that have none: a label weighs 1."""
+        return labelled.astype(self.batch_type) * (self.role == "weights")
 
     @property
     def batch_type(self) -> str:
@@ -89,7 +106,9 @@ class Schema:
     @cached_property
     def tells_equal_ids_apart(self) -> Field | None:
         """A field by which tokens with equal ids may differ to a model, so that none is shared."""
-        served = (each for each in self.at("token") if each.padding is not None)
+        served = (
+            each for each in self.at("token") if each.padding is not None and not each.is_for_loss
+        )
         return next(iter([*self.at("span"), *served]), None)
 
     @cached_property

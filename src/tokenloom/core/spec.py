@@ -128,6 +128,8 @@ class TaskSpec:
     # Stores and batches
     complete_example: Part | None = None
     """`(store, example)` adds to what `store[i]` gives."""
+    exported: Part | None = None
+    """`(store)` gives the Arrow schema and batches that `export` writes, if not ids and labels."""
     splits: Mapping[str, Part] = field(default_factory=dict)
     """For `store.split(by=…)`: `(store, fraction, key)` gives which examples to hold out."""
     objective: Part | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tokenloom.display.trees import outline
 MOST_TOKENS = 2000
 _MOST_IN_A_BATCH = 6000
 _MOST_ROWS = 32
+_MOST_RUNS = 12
 
 
 def card(title: object, facts: Sequence[object], *body: object) -> Markup:
@@ -36,7 +38,7 @@ def example_card(
         f"{plural(length, 'token')}, {labelled:,} labelled",
     )
     return card(
-        f"Example {number:,}",
+        f"Example {name_of(store, example, number)}",
         facts,
         passage(tokens_of(store, example, most), length),
         *(element("div", "tl-side", line) for line in side_lines(store, example)),
@@ -44,8 +46,24 @@ def example_card(
 
 
 def side_lines(store: Shown, example: Mapping[str, Any]) -> list[str]:
-    """What the task shows under an example."""
-    return list(store.spec.side_lines(store, example)) if store.spec.side_lines else []
+    """What is shown under an example: the task's own lines, and any floats of its labels."""
+    lines = list(store.spec.side_lines(store, example)) if store.spec.side_lines else []
+    for field in store.schema:
+        if field.is_optional:
+            runs = groupby(example[field.name][example["labels"] != IGNORE].tolist())
+            shown = [
+                f"{value:.4g} × {len(list(run)):,}" for value, run in islice(runs, _MOST_RUNS + 1)
+            ]
+            lines.append(
+                f"{field.name}: {', '.join(shown[:_MOST_RUNS])}{', …' * (len(shown) > _MOST_RUNS)}"
+            )
+    return lines
+
+
+def name_of(store: Shown, example: Mapping[str, Any], number: int) -> str:
+    """Its number, and its side if it has one."""
+    side = store.schema.with_role("side")
+    return f"{number:,} ({example[side.name]})" if side else f"{number:,}"
 
 
 def batch_cards(batch: Any, stores: Sequence[Shown]) -> Markup:
@@ -87,21 +105,23 @@ def batch_cards(batch: Any, stores: Sequence[Shown]) -> Markup:
 def _tree_cards(batch: Any, stores: Sequence[Shown]) -> Markup:
     ids, labels = (np.array(batch[name].tolist()) for name in ("input_ids", "labels"))
     paths, width, cards = batch.branches.paths, ids.shape[1], []
+    sides = [f" ({side})" for side in batch.sides] or [""] * len(batch.examples)
+    names = [f"{number:,}{side}" for (_, number), side in zip(batch.examples, sides, strict=True)]
     for row in range(min(len(ids), _MOST_ROWS)):
         own = [number for number, place in enumerate(batch.places) if place[0] == row]
         stretches = list(
             outline(*([each.ravel()[paths[n]] for n in own] for each in (ids, labels)))
         )
         most = max(_MOST_IN_A_BATCH // max(len(stretches) * min(len(ids), _MOST_ROWS), 1), 40)
-        numbers, lengths = (
-            [batch.examples[n][1] for n in own],
+        own_names, lengths = (
+            [names[n] for n in own],
             [len(each.example["input_ids"]) for each in stretches],
         )
         parts = (
             element(
                 "div",
                 "tl-segment",
-                element("div", "tl-side", each.title(numbers)),
+                element("div", "tl-side", each.title(own_names)),
                 passage(
                     tokens_of(stores[batch.examples[own[each.members[0]]][0]], each.example, most)
                 ),

@@ -23,11 +23,11 @@ class Stretch(NamedTuple):
     example: dict[str, Array]
     """Its `input_ids`, and a label wherever any member has one."""
 
-    def title(self, numbers: Sequence[int]) -> str:
-        """`numbers` are those by which a reader knows the examples."""
+    def title(self, names: Sequence[str]) -> str:
+        """`names` are those by which a reader knows the examples."""
         if len(self.members) == 1:
-            return f"example {numbers[self.members[0]]:,}, from token {self.start:,}"
-        ends = "".join(f"; example {numbers[each]:,} ends here" for each in self.ending)
+            return f"example {names[self.members[0]]}, from token {self.start:,}"
+        ends = "".join(f"; example {names[each]} ends here" for each in self.ending)
         return f"{len(self.members):,} examples share this, from token {self.start:,}{ends}"
 
 

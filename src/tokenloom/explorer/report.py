@@ -48,6 +48,8 @@ def _of_run(subject: Subject) -> Markup:
     parts = [summaries.headline(run), *views.details(run, lambda label, options: options[0])]
     if "confusion" in run.metrics:
         parts += [heading("Confusion", f"Counts of {views.unit}.", 3), summaries.confusion(run)]
+    if own := views.worst(subject, _EXAMPLES):
+        return joined([*parts, *own])
     worst = ranked(run, limit=_EXAMPLES).rows["example"].to_pylist()
     parts.append(heading(f"The {len(worst)} worst examples", views.legend, 3))
     return joined([*parts, *scored_cards(subject, worst)])

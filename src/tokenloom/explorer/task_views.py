@@ -75,6 +75,10 @@ class TaskViews(ABC):
         """What follows the headline. A `confusion` among the metrics is shown in any case."""
         return iter(())
 
+    def worst(self, subject: Subject, count: int) -> list[Markup]:
+        """What a report shows in place of the `count` examples of highest loss, if anything."""
+        return []
+
     @abstractmethod
     def card(
         self, subject: Subject, example: Row, rows: list[Row], mark: Mark | None

@@ -48,25 +48,31 @@ def export(
 def _parquet(store: Store, path: Path) -> None:
     import pyarrow.parquet as pq
 
+    schema, batches = _contents(store)
     with (
         replacing(path) as partial,
-        pq.ParquetWriter(partial, _schema(store), compression="zstd") as writer,
+        pq.ParquetWriter(partial, schema, compression="zstd") as writer,
     ):
-        for batch in _batches(store):
+        for batch in batches:
             writer.write_batch(batch)
 
 
 def _datasets(store: Store, path: Path) -> None:
     datasets = require("datasets", "datasets", "--to datasets")
+    schema, batches = _contents(store)
     with new_folder(path) as partial:
-        with pa.ipc.new_stream(whole := str(partial / "whole.arrow"), _schema(store)) as writer:
-            for batch in _batches(store):
+        with pa.ipc.new_stream(whole := str(partial / "whole.arrow"), schema) as writer:
+            for batch in batches:
                 writer.write_batch(batch)
         datasets.Dataset.from_file(whole).save_to_disk(partial / "saved")
         os.unlink(whole)
         for file in list((partial / "saved").iterdir()):
             file.rename(partial / file.name)
         (partial / "saved").rmdir()
+
+
+def _contents(store: Store) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    return store.spec.exported(store) if store.spec.exported else (_schema(store), _batches(store))
 
 
 def _schema(store: Store) -> pa.Schema:

@@ -39,6 +39,10 @@ def write_megatron(store: Store, prefix: Path) -> None:
             TokenloomWarning,
             stacklevel=3,
         )
+    for field in store.schema:
+        if field.is_for_loss:
+            message = f"Megatron's format cannot hold {field.name}. Use --to datasets or parquet."
+            warnings.warn(message, TokenloomWarning, stacklevel=3)
     kind = np.dtype("<u2" if store.manifest.tokenizer.size < _MOST_NARROW_IDS else "<i4")
     tokens, index = paths_for(prefix)
     with replacing(index) as new_index, replacing(tokens) as new_tokens:

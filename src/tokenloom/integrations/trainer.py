@@ -6,6 +6,7 @@ import dataclasses
 import json
 import math
 import warnings
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,23 @@ _UNUSED = (
     "dataloader_num_workers",
     "train_sampling_strategy",
 )
+
+
+class _Measured:
+    """The sums and counts of batches' `metrics`. Every rank's batches have the same names."""
+
+    def __init__(self) -> None:
+        self._totals: dict[str, Any] = {}
+
+    def add(self, batch: Batch) -> None:
+        for name, values in batch.metrics.items():
+            own = torch.stack([values.sum(), values.new_tensor(len(values))])
+            self._totals[name] = self._totals.get(name, 0) + own
+
+    def means(self, accelerator: Any) -> dict[str, float]:
+        """Over all ranks, since this was last called."""
+        totals, self._totals = accelerator.reduce(self._totals, "sum"), {}
+        return {name: float(total / count.clamp(1)) for name, (total, count) in totals.items()}
 
 
 class LoaderTrainer(transformers.Trainer):
@@ -78,23 +96,40 @@ class LoaderTrainer(transformers.Trainer):
         return [batch.to(device) for batch in islice(epoch_iterator, num_batches)], None
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
-        return inputs.loss(model, label_smoothing=self.args.label_smoothing_factor)
+        loss = inputs.loss(model, label_smoothing=self.args.label_smoothing_factor)
+        if model.training:
+            self._measured.add(inputs)
+        return loss
+
+    def log(self, logs: dict[str, float], *args: Any, **keywords: Any) -> None:
+        if "loss" in logs:
+            logs |= self._measured.means(self.accelerator)
+        super().log(logs, *args, **keywords)
+
+    @cached_property
+    def _measured(self) -> _Measured:
+        return _Measured()
 
     def evaluation_loop(
         self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **_: Any
     ) -> Any:
-        """The mean loss of a labelled token, over the whole pass and all ranks."""
-        totals = torch.zeros(3, device=self.args.device)
+        """The mean loss of a label or a pair, over the whole pass and all ranks."""
+        totals, measured = torch.zeros(3, device=self.args.device), _Measured()
         self.model_wrapped.eval()
         dataloader.seek(0)
         for batch in dataloader:
             batch.step_targets = batch.world_size  # Makes `loss` a plain sum.
             with torch.no_grad(), self.compute_loss_context_manager():
                 loss = self.compute_loss(self.model_wrapped, batch).item()
-            totals += totals.new_tensor([loss, batch.targets, len(batch.examples)])
+            targets = (
+                len(set(batch.records)) if dataloader.objective.counts_groups else batch.targets
+            )
+            totals += totals.new_tensor([loss, targets, len(batch.examples)])
+            measured.add(batch)
         total, labelled, examples = self.accelerator.reduce(totals, "sum").tolist()
         examples /= self.args.world_size // dataloader.world_size
-        metrics = {f"{metric_key_prefix}_loss": total / max(labelled, 1)}
+        means = {"loss": total / max(labelled, 1), **measured.means(self.accelerator)}
+        metrics = {f"{metric_key_prefix}_{name}": value for name, value in means.items()}
         return transformers.trainer_utils.EvalLoopOutput(np.empty(0), None, metrics, int(examples))
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:

@@ -42,7 +42,7 @@ class Collator:
         pad_id = self.read.stores[0].manifest.tokenizer.pad_id
         grid = _Grid(lengths, pieces, self.rule.seq_len if self.rule.batching == "pack" else None)
         if self.rule.batching == "tree":
-            batch = tree_batch(segments, pieces, pad_id)
+            batch = tree_batch(segments, pieces, pad_id, self.read.fields)
         else:
             batch = self._flat_batch(segments, grid, pad_id)
         rows = len(table) if self.rule.shares_rows else grid.shape[0]
@@ -59,6 +59,8 @@ class Collator:
         )
         batch.objective, batch.criterion = self.objective.name, self.objective
         batch.step_targets = None if changed else plan.step_targets
+        batch.loss_inputs = [key for key, each in self.read.fields.items() if each.is_for_loss]
+        self.objective.add_to(batch, self.read.stores)
         return batch
 
     def _flat_batch(self, segments: Segments, grid: _Grid, pad_id: int) -> Batch:

@@ -100,6 +100,8 @@ class Loader:
 
         self.sources = as_sources(stores, shuffle, seed, tags, verify=verify)
         self.stores = [store for source in self.sources for store in source.stores]
+        if prompts_only and self.stores[0].schema.with_role("side"):
+            raise UsageError("Each side would give its prompt again. Build with --reply chosen.")
         self.objective = _objective_for(self.stores, objective)
         self.rule = self._choose_rule(batching, max_tokens, max_examples)
         self.batching = self.rule.batching
@@ -280,13 +282,16 @@ class Loader:
     def _choose_rule(
         self, batching: Batching | None, max_tokens: int | None, max_examples: int | None
     ) -> RowRule:
-        packs = all(store.manifest.batching == "pack" for store in self.stores)
+        usual = {store.manifest.batching for store in self.stores}
         if self.prompts_only and (
             batching in ("pack", "tree") or any(s.manifest.fit == "split" for s in self.stores)
         ):
             raise UsageError("Prompts cannot be packed, and plain text has none.")
-        packs = packs and self.objective.packs and not self.prompts_only
-        batching = batching or ("bucket" if max_tokens else "pack" if packs else "pad")
+        if not batching and max_tokens:
+            batching = "bucket"
+        elif not batching:
+            shares = usual <= {"pack", "tree"} and self.objective.packs and not self.prompts_only
+            batching = ("tree" if "tree" in usual else "pack") if shares else "pad"
         check_names([batching], get_args(Batching), "batching")
         if batching != "bucket" and (max_tokens or max_examples):
             raise UsageError('max_tokens and max_examples go with batching="bucket".')
@@ -337,7 +342,7 @@ class Loader:
 
 
 def _objective_for(stores: Sequence[Store], given: object) -> Objective:
-    objective = default_for(stores[0]) if given is None else given
+    objective = default_for(stores[0]).as_default(stores) if given is None else given
     if not isinstance(objective, Objective):
         raise UsageError(
             f"objective takes an instance of a class in tokenloom.objectives, not {quote(given)}."

@@ -49,8 +49,11 @@ class PieceReader:
         if "labels" not in self.fields:
             segments.beside_tokens["labels"] = _own_labels(ids, table, places)
         for key, each in self.fields.items():
-            if each.level == "token":
-                segments.beside_tokens[key] = _beside_tokens(each, places)
+            if each.role == "weights":
+                labelled = segments.beside_tokens["labels"] != IGNORE
+                segments.beside_tokens[key] = _beside_tokens(each, places, 1) * labelled
+            elif each.level == "token":
+                segments.beside_tokens[key] = _beside_tokens(each, places, each.padding)
             else:
                 segments.apart[key] = [
                     self._value(each, *pair) for pair in table[:, [STORE, EXAMPLE]].tolist()
@@ -83,12 +86,12 @@ def _key(field: Field) -> str:
     return "labels" if field.role == "labels" else field.name
 
 
-def _beside_tokens(field: Field, places: list[tuple[ShardData, int, int]]) -> Array:
-    """In a mixture, a store that lacks the field has its padding."""
+def _beside_tokens(field: Field, places: list[tuple[ShardData, int, int]], absent: Any) -> Array:
+    """A shard may lack the field, as another store's does in a mixture."""
     parts = [
         shard.flat(field.name)[start:stop]
         if field.name in shard.columns
-        else np.full(stop - start, field.padding)
+        else np.full(stop - start, absent)
         for shard, start, stop in places
     ]
     return np.concatenate(parts or [np.empty(0)]).astype(field.batch_type, copy=False)

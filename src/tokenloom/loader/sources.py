@@ -132,8 +132,12 @@ def _check_weights(weights: list[Any]) -> None:
 def _check_vocabularies(stores: list[Store]) -> None:
     first = stores[0].manifest.tokenizer
     for store in stores:
-        kinds = ((each.manifest.objective, each.label_names) for each in (stores[0], store))
-        if next(kinds) != next(kinds):
+        if store.manifest.objective != stores[0].manifest.objective:
+            raise UsageError(
+                f"The labels of {stores[0].name} and {store.name} mean different things, so no one "
+                f"loss suits both {stores[0].task} and {store.task}. Give each its own loader."
+            )
+        if store.label_names != stores[0].label_names:
             raise UsageError(
                 f"The labels of {stores[0].name} and {store.name} mean different things. For two "
                 "stores of classes, build the second with --labels and the path of the first."

@@ -59,7 +59,7 @@ class SourceStream:
         )
 
     def targets(self, cursor: int, count: int) -> int:
-        """The labels in `count` rows from `cursor`."""
+        """The targets in `count` rows from `cursor`."""
         total = 0
         while count:
             page, place = self._page_at(cursor)
@@ -82,8 +82,10 @@ class SourceStream:
         number, place = divmod(position, self.page_size)
         if (page := self._pages.get((epoch, number))) is None:
             first = position - place
-            rows = self.groups.pieces_in(self.planned(epoch, first, first + self.page_size))
-            targets = offsets_of(self.targets_of(rows.values))[rows.offsets]
+            planned = self.planned(epoch, first, first + self.page_size)
+            rows, targets = self.groups.pieces_in(planned), planned.offsets
+            if not self.objective.counts_groups:
+                targets = offsets_of(self.targets_of(rows.values))[rows.offsets]
             page = PlannedPage(self._table(rows.values), rows.offsets.tolist(), targets.tolist())
             # Replaced, not changed, since an abandoned iterator's thread may still be reading it.
             self._pages = dict([*self._pages.items(), ((epoch, number), page)][-_PAGES_KEPT:])

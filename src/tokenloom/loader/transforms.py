@@ -69,7 +69,7 @@ class Transforming:
     ) -> None:
         self._function, self._stores, self._seed = function, read.stores, seed
         self._batching, self._seq_len = rule.batching, rule.seq_len
-        self._shifts = objective.name == "next-token"
+        self._shifts = objective.packs
         self._fields = [
             k for k, each in read.fields.items() if each.level == "token" and k != "labels"
         ]

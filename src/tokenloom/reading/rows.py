@@ -11,7 +11,7 @@ import msgspec
 
 from tokenloom.core import limits
 from tokenloom.core.errors import BadRecord, quote
-from tokenloom.core.rows import Row, shallow, too_deep
+from tokenloom.core.rows import NUMBER_KEYS, Row, shallow, too_deep
 from tokenloom.reading.cells import split_row
 from tokenloom.reading.chunk import Chunk, Header, too_large
 
@@ -129,6 +129,24 @@ def not_utf8(cause: str = "") -> BadRecord:
     )
 
 
+class _NotFinite(str):
+    """`NaN`, `Infinity` or `-Infinity`, as the file spells it."""
+
+
+def _without_nan(row: Row) -> Row:
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(plain, value))
+        return None if isinstance(value, _NotFinite) else value
+
+    return {
+        key: float(value)
+        if isinstance(value, _NotFinite) and key.lower() in NUMBER_KEYS
+        else plain(value)
+        for key, value in row.items()
+    }
+
+
 def _decode_json(raw: bytes) -> Any:
     try:
         return msgspec.json.decode(raw)
@@ -138,8 +156,8 @@ def _decode_json(raw: bytes) -> Any:
     # Files that were joined by `cat` have a byte order mark at each seam.
     text = decode_text(raw.removeprefix(codecs.BOM_UTF8))
     try:
-        value = json.loads(text, parse_constant=lambda _: None)
-        msgspec.json.encode(value)
+        value = json.loads(text, parse_constant=_NotFinite, object_hook=_without_nan)
+        msgspec.json.encode(value, enc_hook=str)
     except json.JSONDecodeError as error:
         cause = f"Column {error.colno}: {error.msg.removesuffix(' at')}."
     except UnicodeEncodeError as error:

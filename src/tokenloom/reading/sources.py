@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -13,6 +15,7 @@ import msgspec
 from tokenloom.core import limits
 from tokenloom.core.errors import BadRecord, Finding, UsageError, quote
 from tokenloom.core.options import Options
+from tokenloom.core.rows import NUMBER_KEYS
 from tokenloom.core.spec import Container
 from tokenloom.reading.chunk import Chunk, Entry, gather, with_remarks
 from tokenloom.reading.containers import InputFile, containers
@@ -111,10 +114,18 @@ def _is_dataset(value: object) -> bool:
     )
 
 
+_NULL_NUMBER = re.compile(
+    f'":null(?:{"|".join(f"(?<={key}.:null)" for key in NUMBER_KEYS)})'.encode()
+)
+
+
 def _as_entry(numbered: tuple[int, Any]) -> Entry:
     number, row = numbered
     try:
-        return number, msgspec.json.encode(row, enc_hook=_plain)
+        line = msgspec.json.encode(row, enc_hook=_plain)
+        if _NULL_NUMBER.search(line):  # msgspec writes NaN as null.
+            line = json.dumps(msgspec.to_builtins(row, enc_hook=_plain, str_keys=True)).encode()
+        return number, line
     except (TypeError, ValueError, RecursionError) as error:
         return number, BadRecord(
             "invalid-json", "the record cannot be written as JSON", f"{error}."

@@ -13,6 +13,7 @@ from tokenloom.core.rows import Row, shallow
 
 T = TypeVar("T")
 
+LARGEST_FLOAT = 3.4e38
 _KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
 
 
@@ -93,3 +94,8 @@ def name(row: Row, *keys: str) -> str | None:
 def with_key(*keys: str) -> Callable[[Row], bool]:
     """A dialect's `matches`, for one that any of `keys` marks."""
     return lambda row: has(row, *keys)
+
+
+def is_finite(value: object) -> bool:
+    """Whether it is a number that float32 can hold."""
+    return isinstance(value, int | float) and abs(value) <= LARGEST_FLOAT

@@ -41,7 +41,7 @@ class LanguageScorer(Scorer):
 
     @classmethod
     def model_kind(cls, store: Store) -> str:
-        if store.manifest.objective != "next-token":
+        if not store.predicts_next_tokens:
             raise UsageError(f"score does not take the {store.manifest.objective} layout.")
         return "CausalLM"
 

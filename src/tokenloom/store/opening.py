@@ -82,7 +82,11 @@ class LocalFiles:
             pa.ArrowException,
         ) as error:
             raise damaged(self.folder, f"{shard.file} cannot be read: {error}") from None
-        if missing := {each.name for each in self.manifest.fields or ()} ^ opened.columns.keys():
+        fields = self.manifest.fields or ()
+        stated = {
+            each.name for each in fields if each.name in opened.columns or not each.is_optional
+        }
+        if missing := stated ^ opened.columns.keys():
             raise damaged(self.folder, f"{shard.file} and the manifest disagree on {min(missing)}.")
         if len(opened.lengths) != shard.examples:
             raise damaged(

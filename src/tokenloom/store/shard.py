@@ -53,10 +53,23 @@ def encode_shard(
 
 
 def _digests(examples: Examples, ids: Array) -> Iterator[int]:
-    sides = zip(*(column.to_pylist() for column in examples.columns.values()), strict=True)
+    optional = sorted(
+        (each for each in examples.schema if each.is_optional), key=lambda each: each.name
+    )
+    others = [
+        column
+        for name, column in examples.columns.items()
+        if all(name != each.name for each in optional)
+    ]
+    sides = zip(*(column.to_pylist() for column in others), strict=True)
+    floats = [(each, to_numpy(examples.columns[each.name].flatten())) for each in optional]
     tokens, mask = ids.data, examples.mask.data
     for start, stop in pairwise(examples.ids.offsets.tolist()):
         own = xxh3_64_intdigest(tokens[start:stop], xxh3_64_intdigest(mask[start:stop]))
+        for each, values in floats:
+            # An example's hash must not depend on whether a neighbour has brought the column.
+            if (values[start:stop] != each.where_absent(examples.mask[start:stop])).any():
+                own = xxh3_64_intdigest(each.name.encode() + values[start:stop].tobytes(), own)
         side = next(sides, None)
         yield xxh3_64_intdigest(msgspec.msgpack.encode(side), own) if side else own
 

@@ -20,7 +20,7 @@ from tokenloom.core.arrays import Array, Ragged, offsets_of
 from tokenloom.core.errors import Finding, UsageError
 from tokenloom.core.examples import IGNORE, Examples, reply_marks
 from tokenloom.core.options import check_names
-from tokenloom.core.schema import Schema
+from tokenloom.core.schema import Field, Schema
 from tokenloom.core.shuffling import key_of, scramble
 from tokenloom.core.spec import TaskSpec
 from tokenloom.store import format_1
@@ -72,6 +72,9 @@ class Store:
             "line": int(shard.lines[row]),
         }
         for field in self.schema:
+            if field.is_optional:
+                example[field.name] = _floats(field, shard, row)
+                continue
             value = _value(shard.columns[field.name][row])
             value = field.spans_within(value, len(ids)) if field.level == "span" else value
             example["labels" if field.role == "labels" else field.name] = value
@@ -89,7 +92,7 @@ class Store:
     def _context_length(self, example: dict[str, Any]) -> int:
         """The tokens before the last reply. A document is all answer."""
         flag = self.schema.with_role("prompt-flag")
-        if self.manifest.objective != "next-token" or (flag and example[flag.name]):
+        if not self.predicts_next_tokens or (flag and example[flag.name]):
             return len(example["input_ids"])
         if self.manifest.fit == "split":
             return 0
@@ -129,6 +132,11 @@ class Store:
     def spec(self) -> TaskSpec:
         is_outside = self.manifest.version == 1 and self.task not in format_1.TASKS
         return registry.spec_of(self.task, outside=is_outside)
+
+    @property
+    def predicts_next_tokens(self) -> bool:
+        """Whether its labels are for a causal language model."""
+        return self.manifest.objective == "next-token" or bool(self.schema.with_role("side"))
 
     @property
     def label_names(self) -> list[str] | None:
@@ -171,10 +179,26 @@ class Store:
         opens[self._firsts if self._rows is None else self._rows.searchsorted(self._firsts)] = True
         return np.flatnonzero(opens)
 
+    def beside(self, index: int) -> range:
+        """The examples to show with one: all of its record's if that has sides, or else itself."""
+        if not self.schema.with_role("side"):
+            return range(index, index + 1)
+        after = (offsets := self.group_offsets).searchsorted(index, "right")
+        return range(offsets[after - 1], offsets[after])
+
     @property
     def fingerprint(self) -> str:
         """Equal for stores with the same examples, wherever they lie."""
-        return f"{key_of(join_contents(self._entries), self._view):016x}"
+        return self._fingerprint_of(self._view)
+
+    def numbers_in(self, fingerprint: str) -> Array | None:
+        """Its examples' numbers in the store with that fingerprint: itself, or a view's whole."""
+        if fingerprint == self.fingerprint:
+            return np.arange(len(self))
+        return self._rows if fingerprint == self._fingerprint_of("") else None
+
+    def _fingerprint_of(self, view: str) -> str:
+        return f"{key_of(join_contents(self._entries), view):016x}"
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -261,7 +285,9 @@ class Store:
         for shard, first, last in zip(self.shards, self._firsts, self._firsts[1:], strict=False):
             mask = np.unpackbits(shard.bits, count=len(shard.ids), bitorder="little").view(bool)
             ids = Ragged(shard.ids, shard.offsets.astype(np.int64))
-            examples = Examples(ids, mask, shard.lines.astype(np.int64), shard.columns, self.schema)
+            examples = Examples(ids, mask, shard.lines.astype(np.int64), shard.columns).completed(
+                self.schema
+            )
             if self._rows is not None:
                 examples = examples.take(
                     self._rows[slice(*self._rows.searchsorted([first, last]))] - first
@@ -292,6 +318,8 @@ class Store:
 
     def column(self, name: str) -> pa.ChunkedArray:
         """A field's values, for all examples."""
+        if any(each.name == name and each.is_optional for each in self.schema):
+            return pa.chunked_array([examples.columns[name] for examples in self.by_shard()])
         whole = pa.chunked_array([shard.columns[name] for shard in self.shards] or [pa.nulls(0)])
         return whole if self._rows is None else whole.take(self._rows)
 
@@ -333,6 +361,15 @@ class Store:
         parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]
         whole: Array = np.concatenate(parts)
         return whole if self._rows is None else whole[self._rows]
+
+
+def _floats(field: Field, shard: ShardData, row: int) -> Array:
+    labelled = shard.mask(row)
+    if field.name not in shard.columns:
+        values: Array = field.where_absent(labelled)
+        return values
+    values = shard.flat(field.name)[shard.offsets[row] : shard.offsets[row + 1]]
+    return values * labelled if field.role == "weights" else values.copy()
 
 
 def _value(cell: pa.Scalar) -> Any:

@@ -3,7 +3,18 @@
 A spec is read whenever tokenloom starts, so it leaves NumPy and Arrow to the parts that it names.
 """
 
-from tokenloom.tasks import chat, classification, cloze, molecules, pairs, speech, tagging, text
+from tokenloom.tasks import (
+    chat,
+    classification,
+    cloze,
+    molecules,
+    pairs,
+    preference,
+    speech,
+    tagging,
+    text,
+    tokens,
+)
 
 BUILT_IN = (
     chat.SPEC,
@@ -14,6 +25,8 @@ BUILT_IN = (
     speech.SPEC,
     molecules.SPEC,
     classification.SPEC,
+    preference.SPEC,
+    tokens.SPEC,
 )
 
 

@@ -19,6 +19,16 @@ def mask_tokens(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragg
     return mask_of_spans(np.maximum.accumulate(bounds), len(ids.values))
 
 
+def weigh_tokens(
+    tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragged, weights: list[float]
+) -> Array:
+    """The same, with each span's weight in place of True."""
+    bounds = np.maximum.accumulate(token_bounds(tokenizer, texts, ids, spans))
+    of_runs = np.zeros(len(bounds) + 1)
+    of_runs[1::2] = weights
+    return np.repeat(of_runs, np.diff(bounds, prepend=0, append=len(ids.values)))
+
+
 def token_bounds(tokenizer: Tokenizer, texts: list[str], ids: Ragged, spans: Ragged) -> Array:
     """For each span, the start and stop in `ids.values` of the tokens that overlap it."""
     # Summing in the widths' own type spares NumPy a conversion.

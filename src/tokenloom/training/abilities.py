@@ -27,6 +27,7 @@ from tokenloom.training.models import (
     evaluating,
     innermost,
     logits_of,
+    reads_last_token,
     text_config,
     unwrapped,
 )
@@ -132,7 +133,17 @@ def _agrees(model: Any, layout: Layout) -> bool:
     """Whether it gives the plain logits, and a change to one example moves no other's."""
     with _trial(model):
         model = unwrapped(model)
-        plain = _logits(model, as_padded(_examples_for(model), device_of(model)), use_cache=False)
+        examples = _examples_for(model)
+        # A classifier that names no padding id takes one row at a time.
+        batches = np.arange(len(examples)).reshape(
+            -1, 1 if reads_last_token(model) else len(examples)
+        )
+        plain = torch.cat(
+            [
+                _logits(model, as_padded(examples.take(rows), device_of(model)), use_cache=False)
+                for rows in batches
+            ]
+        )
         found = _logits(model, layout, use_cache=False)
         spread = (plain - plain.mean(-1, keepdim=True)).abs().mean()
         if not (found - plain).abs().mean() <= _noise(model) * spread:
@@ -161,8 +172,20 @@ def _trial(model: Any) -> Iterator[None]:
 
 
 def _logits(model: Any, layout: Layout, **keywords: Any) -> Any:
-    logits = logits_of(layout.call(model, **keywords), layout.inputs["input_ids"].shape[1])
+    """At every token. A classifier has none, so what its head is given stands in for them."""
+    if reads_last_token(model):
+        output = _given_to(innermost(model).score, partial(layout.call, model, **keywords))
+    else:
+        output = layout.call(model, **keywords)
+    logits = logits_of(output, layout.inputs["input_ids"].shape[1])
     return logits[layout.index(layout.paths.values)].float()
+
+
+def _given_to(layer: Any, call: Callable[[], Any]) -> Any:
+    given = []
+    with layer.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])):
+        call()
+    return given[0]
 
 
 def _examples_for(model: Any) -> Ragged:

@@ -39,6 +39,7 @@ class Batch(dict[str, Any]):
 
     `examples` are the (store number, example number) pairs in row order. `step_targets` counts the
     labels in the whole optimiser step, over all ranks, and is None if a transform changes them.
+    Where examples have sides, it counts the records.
     """
 
     examples: Sequence[tuple[int, int]] = ()
@@ -49,6 +50,14 @@ class Batch(dict[str, Any]):
     """The objective itself, whose name is `objective`."""
     required_inputs: Sequence[str] = ()
     """Keys that the model must be given. Any other of a task's goes to a model that takes it."""
+    loss_inputs: Sequence[str] = ()
+    """Keys that are for a loss, such as `weights`, and not for the model."""
+    sides: Sequence[str] = ()
+    """Where examples have sides: each one's, "chosen" or "rejected"."""
+    records: Sequence[int] = ()
+    """Beside `sides`: each example's record, counted from 0 in this batch."""
+    metrics: Mapping[str, Any] = {}
+    """What the last `loss` measured beside it: a tensor for each name, with a value a pair."""
     places: Sequence[tuple[int, int, int]] = ()
     """Each example's row, first position and length."""
     branches: Branches | None = None
@@ -139,6 +148,15 @@ class Batch(dict[str, Any]):
         """
         return self._objective().logprobs(self, model)
 
+    def token_logprobs(self, model: Any) -> Any:
+        """Run the model, and give each label's log-probability, laid out like the ids.
+
+        It has gradients, and is 0 where there is no label:
+
+            ratios = (batch.token_logprobs(model) - batch["logprobs"]).exp()
+        """
+        return self._objective().token_logprobs(self, model)
+
     def _objective(self) -> Objective:
         if "labels" not in self:
             raise UsageError("A batch of prompts has no labels, and so no loss.")
@@ -149,6 +167,7 @@ class Batch(dict[str, Any]):
             raise UsageError(
                 "Only a packed or padded batch for next-token training can be shifted."
             )
+        self._refuse_weights("shifted")
         return Shifted(self["input_ids"][:, :-1], self["labels"][:, 1:])
 
     def flat(self) -> Flat:
@@ -156,12 +175,20 @@ class Batch(dict[str, Any]):
             raise UsageError('A tree has no flat form. Pass batching="pack".')
         if self.objective == "seq2seq" or getattr(self.get("labels"), "ndim", 0) != 2:
             raise UsageError("Only a batch whose labels run beside its ids has a flat form.")
+        self._refuse_weights("flat")
         x, labels = self["input_ids"].reshape(-1), self["labels"].reshape(-1)
         if self.objective != "next-token":
             return Flat(x, labels.clip(0), labels != IGNORE, list(self.sizes))
         roll = np.roll if isinstance(x, np.ndarray) else type(x).roll
         # A segment's first label is never set, so no target reaches across a boundary.
         return Flat(x, roll(x, -1), roll(labels, -1) != IGNORE, list(self.sizes))
+
+    def _refuse_weights(self, method: str) -> None:
+        if "weights" in self.loss_inputs and "weights" in self:
+            raise UsageError(
+                f"The batch has weights, which {method}() would lose. Call batch.loss, or take "
+                'them first with batch.pop("weights").'
+            )
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:

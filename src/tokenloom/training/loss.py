@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tokenloom.core.arrays import Array
 from tokenloom.core.errors import UsageError
 from tokenloom.core.examples import IGNORE
 from tokenloom.training.libraries import torch
@@ -42,16 +43,24 @@ def check_labels(largest: int, width: int) -> None:
 
 
 def share_of_step(
-    total: Any, count: int, batch: Any, model: Any, output: Any, layout: Any = None
+    total: Any,
+    count: int,
+    batch: Any,
+    model: Any,
+    output: Any,
+    layout: Any = None,
+    shares: Array | None = None,
 ) -> Any:
     """From the summed loss of a batch's `count` targets, the loss to call `backward` on.
 
-    `layout` is that in which the model ran, if it was not the batch's own.
+    `layout` is that in which the model ran, if it was not the batch's own. `shares` are the
+    examples' shares of the targets, if not their counts of labels.
     """
     if hasattr(getattr(output, "aux_loss", None), "shape"):
         paths = layout.paths if layout else paths_of(batch)
         size = math.prod((layout.inputs if layout else batch)["input_ids"].shape)
-        total = total + router_loss(model, output, paths, size, targets_of(batch)).to(total.device)
+        shares = targets_of(batch) if shares is None else shares
+        total = total + router_loss(model, output, paths, size, shares).to(total.device)
     if batch.step_targets is None:
         return total / max(count, 1) / batch.accumulate
     return total * (batch.world_size / max(batch.step_targets, 1))

@@ -52,6 +52,11 @@ def logits_of(output: Any, width: int) -> Any:
     return logits[:, -width:]
 
 
+def reads_last_token(model: Any) -> bool:
+    """In transformers, the classifiers that do are decoders, whose head is `score`."""
+    return hasattr(innermost(model), "score")
+
+
 def embedding_rows(model: Any) -> int | None:
     """How many ids the model has an embedding for, if it says."""
     with suppress(AttributeError, NotImplementedError):

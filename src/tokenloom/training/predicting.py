@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,10 +23,14 @@ from tokenloom.training.running import as_given, causal_layout, check_fits
 
 @dataclass(frozen=True)
 class Predicted:
-    """`losses` are in the order of the examples, or are one sum. `counts` has each one's labels."""
+    """`losses` are in the order of the examples, or are one sum. `counts` has each one's labels.
+
+    `places` are the labels' in the batch's arrays, with their rows taken end to end.
+    """
 
     losses: Any
     counts: Array
+    places: Array
     output: Any
     layout: Layout
 
@@ -38,13 +43,25 @@ class Predicted:
             0, torch.as_tensor(owners, device=zeros.device), self.losses[: len(owners)]
         )
 
+    def at_labels(self, values: Any) -> Any:
+        """From an array that is laid out like the ids, a value for each loss."""
+        flat = torch.as_tensor(values, device=self.losses.device).reshape(-1)
+        return flat[self.places] if len(self.places) else flat[:1]
+
+    def like(self, ids: Any) -> Any:
+        """The losses laid out like the ids, with 0 where there is no label."""
+        places, firsts = np.unique(self.places, return_index=True)
+        zeros = self.losses.new_zeros(math.prod(ids.shape)) + self.losses.sum() * 0
+        index = torch.as_tensor(places, device=zeros.device)
+        return zeros.index_add(0, index, self.losses[firsts]).view(*ids.shape)
+
 
 def predict(
     batch: Any, model: Any, *, causal: bool, smoothing: float = 0.0, summed: bool = False
 ) -> Predicted:
     """A `causal` model predicts a label at the token before it, and any other at its own."""
     check_fits(batch, model)
-    labels = labels_along(paths_of(batch), batch)
+    labels = labels_along(paths := paths_of(batch), batch)
     if causal:
         labels.values[labels.starts[labels.lengths > 0]] = IGNORE
     layout = causal_layout(batch, model) if causal else as_given(batch, model)
@@ -68,4 +85,4 @@ def predict(
     if layout.runs:
         attend_again_in_backward(text_config(model), losses)
     counts = Ragged(labels.values != IGNORE, labels.offsets).sums()
-    return Predicted(losses * bool(len(where)), counts, output, layout)
+    return Predicted(losses * bool(len(where)), counts, paths.values[where], output, layout)

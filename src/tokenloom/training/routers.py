@@ -34,7 +34,7 @@ def router_loss(model: Any, output: Any, paths: Ragged, size: int, targets: Arra
     experts, chosen = _setting(holders, "num_experts"), _setting(holders, "num_experts_per_tok")
     routes = getattr(output, "router_logits", None)
     if not (balance and experts and chosen and routes and len(routes[0]) == size):
-        return coefficient * loss * int(targets.sum())
+        return coefficient * loss * float(targets.sum())
     by_layer = [layer[paths.values].split(paths.lengths.tolist()) for layer in routes]
     own = zip(zip(*by_layer, strict=True), targets.tolist(), strict=False)
     return coefficient * sum(

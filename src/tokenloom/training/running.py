@@ -58,7 +58,7 @@ def causal_layout(batch: Any, model: Any) -> Layout:
     if (boundaries := boundaries_of(model)) and batch.packed:
         return as_given(batch, model, varlen=boundaries == "varlen")
     if boundaries:
-        _warn_once(
+        warn_once(
             model, 'cannot share tokens, so each tree is run as packed rows. Pass batching="pack".'
         )
         width = max(batch["input_ids"].shape[1], int(examples.lengths.max()))
@@ -68,7 +68,7 @@ def causal_layout(batch: Any, model: Any) -> Layout:
             f'This model cannot take a packed batch with {others[0]}. Pass batching="pad".'
         )
     advice = 'batching="bucket" would waste less.'
-    _warn_once(
+    warn_once(
         model,
         f"lets packed examples see each other, so each is run as a padded row instead. {advice}",
     )
@@ -77,7 +77,7 @@ def causal_layout(batch: Any, model: Any) -> Layout:
 
 def _other_inputs(batch: Any, model: Any) -> list[str]:
     """Those beyond the ids that the model is to get. They may depend on the batch's own rows."""
-    added = (name for name in batch if name not in (*_OWN_KEYS, *_NEVER_PASSED))
+    added = (name for name in batch if name not in (*_OWN_KEYS, *_NEVER_PASSED, *batch.loss_inputs))
     return [name for name in added if name in batch.required_inputs or models.takes(model, name)]
 
 
@@ -90,7 +90,7 @@ def _is_untouched(batch: Any, paths: Ragged) -> bool:
     return bool(paths.lengths.all() and np.array_equal(positions, ranges(0, paths.lengths)))
 
 
-def _warn_once(model: Any, what: str) -> None:
+def warn_once(model: Any, what: str) -> None:
     message = f"{type(models.unwrapped(model)).__name__} {what}"
     once(what, model, lambda: warnings.warn(message, TokenloomWarning, stacklevel=8))
 

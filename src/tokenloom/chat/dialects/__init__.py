@@ -12,6 +12,7 @@ KEYS = (
     *("tools", "available_tools", "functions", "function_description"),
     *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
     *("chosen", "rejected", "label", "kto_tag", "chat_template_kwargs", "documents", "id"),
+    *(key for keys in preference.PAIR_KEYS[1:4] for key in keys if key != "messages"),
 )
 KEYS_ENOUGH_ALONE = "messages", "conversations", "interactions"
 

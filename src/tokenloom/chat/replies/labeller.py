@@ -25,6 +25,8 @@ class Labelled(NamedTuple):
 
     texts: list[tuple[str, list[int]]]
     remarks: dict[Remark, int]
+    replies: list[list[int]]
+    """For each text, the numbers of the messages that are trained."""
 
 
 def label(
@@ -47,13 +49,14 @@ def label(
         if unanswered:
             renderer.extend(examples, RenderedExample(renderer.render(len(messages), prompt=True)))
 
-    texts = []
+    texts, numbers = [], []
     for example in examples:
         trained = [reply for reply in example.replies if messages[reply.number].trained]
         if trained or (options["prompts"] and example is examples[-1]):
             texts.append(
                 (example.text, [at for reply in trained for at in (reply.start, reply.stop)])
             )
+            numbers.append([reply.number for reply in trained])
         for reply in trained:
             message = messages[reply.number]
             # Dummy replies cannot show these: reasoning written inline, or dropped from history.
@@ -64,4 +67,4 @@ def label(
                 remarks[_LOST_REASONING] = 1
         prompt_mismatch = (messages[reply.number] for reply in trained if reply.prompt_mismatch)
         remarks.update(profile.mismatch(Form.of(reply, tools)) for reply in prompt_mismatch)
-    return Labelled(texts, remarks)
+    return Labelled(texts, remarks, numbers)

@@ -56,6 +56,7 @@ class _Skeleton:
     steps: list[Step]
     patterns: list[_Pattern]
     remarks: dict[Remark, int]
+    replies: list[list[int]]
 
     def splice(self, values: Values, forbidden: Callable[[str], Any] | None) -> Labelled | None:
         try:
@@ -75,7 +76,7 @@ class _Skeleton:
             texts.append(
                 ("".join(parts), [ends[placeholder] + fixed for placeholder, fixed in pattern.cuts])
             )
-        return Labelled(texts, self.remarks)
+        return Labelled(texts, self.remarks, self.replies)
 
 
 class Skeletons:
@@ -118,8 +119,10 @@ class Skeletons:
         try:
             stand_ins = [_stand_in(message, trace) for message in messages]
             opaque = [trace.object() for _ in tools]
-            texts, remarks = label(self._profile, tracing, self._options, stand_ins, opaque)
-            return _Skeleton(trace.steps, [_Pattern.of(*each) for each in texts], remarks)
+            texts, remarks, replies = label(
+                self._profile, tracing, self._options, stand_ins, opaque
+            )
+            return _Skeleton(trace.steps, [_Pattern.of(*each) for each in texts], remarks, replies)
         except (Untraceable, BadRecord):
             return None
         finally:
@@ -132,7 +135,7 @@ def _take_apart(messages: list[Message], tools: Tools) -> tuple[Hashable, Values
     values: Values = []
     for each in messages:
         more = each.tool_calls or each.reasoning or each.name or each.tool_call_id
-        if each.content and each.weight == 1 and not more:
+        if each.content and each.weight and not more:
             shape.append(each.role)
             values.append(each.content)
             continue
@@ -140,7 +143,7 @@ def _take_apart(messages: list[Message], tools: Tools) -> tuple[Hashable, Values
         for call in each.tool_calls:
             parts += [call.name, call.arguments, call.id]
         parts += [each.tool_call_id, each.name]
-        shape.append((each.role, each.weight, *map(bool, parts)))
+        shape.append((each.role, bool(each.weight), *map(bool, parts)))
         values += filter(None, parts)
     values += tools
     return tuple(shape), values

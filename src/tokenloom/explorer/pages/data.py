@@ -54,15 +54,17 @@ def examples(subject: Subject) -> None:
         filters["lengths"] = st.slider("Tokens", 0, longest, (0, longest))
     fetch = partial(queries.search, store, text, **filters)
     with paging(fetch, text, filters, noun="matching examples") as rows:
-        for number in rows["example"].to_pylist():
-            _example(store, number)
+        for numbers in dict.fromkeys(map(store.beside, rows["example"].to_pylist())):
+            _examples(store, numbers)
 
 
-def _example(store: Store, number: int) -> None:
+def _examples(store: Store, numbers: range) -> None:
+    number = numbers[0]
     example, key = store[number], f"source-{number}"
     with st.container(border=True, key=f"bare-{number}"):
         most = {"most": _MOST_WHEN_OPENED} if st.session_state.get(key) else {}
-        show(example_card(store, example, number, **most))
+        cards = [example_card(store, store[each], each, **most) for each in numbers]
+        show(element("div", "tl-pair", *cards) if cards[1:] else cards[0])
         try:
             views = views_of(store.task)
             show(views.picture(example))
@@ -86,7 +88,7 @@ def batches(subject: Subject) -> None:
         heading("Batches", "The rows that a loader with these arguments serves in its first epoch.")
     )
     kinds = [store.manifest.batching, "pad"]
-    if default_for(store).packs:
+    if (objective := default_for(store)).packs:
         kinds += ["pack"] if store.schema.tells_equal_ids_apart else ["pack", "tree"]
     cells = st.columns(5)
     options: dict[str, Any] = {
@@ -97,7 +99,7 @@ def batches(subject: Subject) -> None:
     }
     fixed: dict[str, Any] = {"overflow": "fit", "rank": 0, "world_size": 1, "prefetch": 0}
     with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
-        loader = Loader(store, **options, **fixed)
+        loader = Loader(store, **options, **fixed, objective=objective)
     skipped = cells[4].number_input("Batch", 0, len(loader) - 1, 0)
     loader.load_state_dict(loader.state_dict() | {"cursors": [skipped * loader.batch_size]})
     (batch,), (cuts,) = islice(loader, 1), loader.cuts

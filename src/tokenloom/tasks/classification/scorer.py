@@ -16,8 +16,8 @@ from tokenloom.core.examples import Example
 from tokenloom.scoring.model import Model
 from tokenloom.scoring.scorer import Block, Scorer, confusion_table
 from tokenloom.store.store import Store
-from tokenloom.training.models import takes
-from tokenloom.training.objectives.classes import reads_last_token, with_own_padding
+from tokenloom.training.models import reads_last_token, takes
+from tokenloom.training.objectives.classes import with_own_padding
 
 _RATES = "precision", "recall", "f1"
 

@@ -85,9 +85,7 @@ class SpeechEncoder(Encoder):
             for role, run in groupby(enumerate(record.turns), key=lambda turn: turn[1][0]):
                 numbers, turns = zip(*run, strict=True)
                 content = " ".join(spell(said) for _, said in turns)
-                messages.append(
-                    Message(role, content, weight=int(numbers[0] not in record.untrained))
-                )
+                messages.append(Message(role, content, weight=record.weight_of(numbers[0])))
             conversations.append(Conversation(messages, line=record.line))
         examples, made = self._chat.encode_with(insertions, conversations, log)
         lead = len(self._markers[0])

@@ -50,7 +50,8 @@ class _Shards:
                 # NeMo needs the exact duration, and the count of slots rests on the stated one.
                 if said.duration != recording["duration"]:
                     turn["stated_duration"] = said.duration
-            turns.append(turn | {"weight": 0} if number in record.untrained else turn)
+            weight = record.weight_of(number)
+            turns.append(turn if weight == 1 else turn | {"weight": weight})
 
         shard, place = divmod(self._count, self._size)
         if not place:

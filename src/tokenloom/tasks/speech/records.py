@@ -42,9 +42,15 @@ class Spoken(Record):
     id: str | None = None
     untrained: tuple[int, ...] = ()
     """The numbers, from 0, of the replies with weight 0."""
+    weights: tuple[tuple[int, float], ...] = ()
+    """The number and weight of each reply whose weight is neither 0 nor 1."""
+
+    def weight_of(self, turn: int) -> float:
+        return dict(self.weights).get(turn, int(turn not in self.untrained))
 
     def particulars(self) -> Any:
-        return [said.path for _, said in self.turns if isinstance(said, Clip)], self.untrained
+        paths = [said.path for _, said in self.turns if isinstance(said, Clip)]
+        return paths, self.untrained, *self.weights
 
     def content(self) -> Any:
         # A clip's folder is left out, so that moving the audio moves nothing between splits.
@@ -69,7 +75,7 @@ def matches(row: Row) -> bool:
 
 def parse(row: Row) -> Spoken:
     turns: list[tuple[Role, str | Clip]] = []
-    weights: dict[int, int] = {}
+    weights: dict[int, float] = {}
     if system := fields.text(row, "system", "system_prompt"):
         turns.append(("system", system))
     if fields.has(row, "conversations"):
@@ -89,7 +95,9 @@ def parse(row: Row) -> Spoken:
         turns += [("assistant", fields.text(row, "text"))] if fields.has(row, "text") else []
     if not turns:
         raise BadRecord("no-messages", "the conversation has no turns")
-    return Spoken(turns, fields.name(row, "id"), tuple(n for n in weights if not weights[n]))
+    untrained = tuple(number for number, weight in weights.items() if not weight)
+    others = tuple((number, weight) for number, weight in weights.items() if weight not in (0, 1))
+    return Spoken(turns, fields.name(row, "id"), untrained, others)
 
 
 def _turn(turn: Row) -> tuple[Role, str | Clip]:

@@ -29,6 +29,12 @@ class Objective(ABC):
     """Whether examples may share a row, which needs a causal model."""
     keeps_groups_whole: ClassVar[bool] = False
     """Whether a record's examples must come in one batch, all or none of them."""
+    counts_groups: ClassVar[bool] = False
+    """Whether its loss is a mean over whole records, and not over labels."""
+
+    def as_default(self, stores: Sequence[Store]) -> Objective:
+        """Itself, where the user has named none. Raises `UsageError` if they have to."""
+        return self
 
     def for_stores(self, stores: Sequence[Store]) -> Objective:
         """The objective to use on these stores, which may be a copy that knows their tokenizer.
@@ -67,6 +73,10 @@ class Objective(ABC):
         """The pieces as the model gets them. `keys` gives a random key for each, for this epoch."""
         return segments
 
+    def add_to(self, batch: Any, stores: Sequence[Store]) -> None:
+        """Add what its loss needs to a batch of NumPy arrays."""
+        return
+
     @abstractmethod
     def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
         """The batch's share of its optimiser step's mean loss."""
@@ -74,3 +84,7 @@ class Objective(ABC):
     def logprobs(self, batch: Any, model: Any) -> Any:
         """The summed log-probability of each example's labels."""
         raise UsageError(f"{type(self).__name__} gives no log-probabilities.")
+
+    def token_logprobs(self, batch: Any, model: Any) -> Any:
+        """Each label's log-probability, laid out like the ids."""
+        raise UsageError(f"{type(self).__name__} has no labels beside the ids.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenloom.core.errors import UsageError
 from tokenloom.training.loss import logprobs_by_row, share_of_step, summed_cross_entropy
-from tokenloom.training.models import device_of, innermost
+from tokenloom.training.models import device_of, innermost, reads_last_token
 from tokenloom.training.objectives.base import Objective
 from tokenloom.training.running import run_model
 
@@ -38,11 +38,6 @@ class SequenceClasses(Objective):
                 "Load it with AutoModelForSequenceClassification."
             )
         return output, batch
-
-
-def reads_last_token(model: Any) -> bool:
-    """In transformers, the classifiers that do are decoders, whose head is `score`."""
-    return hasattr(innermost(model), "score")
 
 
 def with_own_padding(inputs: Mapping[str, Any], model: Any) -> Any:

@@ -16,18 +16,27 @@ from tokenloom.training.predicting import predict
 from tokenloom.training.running import run_model
 
 
-class _BesideTokens(Objective):
+class BesideTokens(Objective):
+    """The labels run beside the ids."""
+
     def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
-        found = predict(batch, model, causal=self.packs, smoothing=label_smoothing, summed=True)
-        total, count = found.losses.sum(), int(found.counts.sum())
+        weights = batch.get("weights") if "weights" in batch.loss_inputs else None
+        found = predict(
+            batch, model, causal=self.packs, smoothing=label_smoothing, summed=weights is None
+        )
+        losses = found.losses if weights is None else found.losses * found.at_labels(weights)
+        total, count = losses.sum(), int(found.counts.sum())
         return share_of_step(total, count, batch, model, found.output, found.layout)
 
     def logprobs(self, batch: Any, model: Any) -> Any:
         return -predict(batch, model, causal=self.packs).by_example()
 
+    def token_logprobs(self, batch: Any, model: Any) -> Any:
+        return -predict(batch, model, causal=self.packs).like(batch["input_ids"])
+
 
 @dataclass(frozen=True)
-class NextToken(_BesideTokens):
+class NextToken(BesideTokens):
     """Each label is predicted at the token before it: SFT and pretraining."""
 
     name = "next-token"
@@ -35,7 +44,7 @@ class NextToken(_BesideTokens):
 
 
 @dataclass(frozen=True)
-class TokenClasses(_BesideTokens):
+class TokenClasses(BesideTokens):
     """Each label is predicted at its own token."""
 
     name = "same-token"

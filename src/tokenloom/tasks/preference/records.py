@@ -1,0 +1,189 @@
+"""A preference record, from a row in any of its shapes."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokenloom.chat.dialects import dialects_for
+from tokenloom.chat.dialects.preference import (
+    as_turns,
+    is_pair,
+    is_reply,
+    judged_row,
+    pair_keys,
+    side_row,
+    verdict_of,
+)
+from tokenloom.chat.messages import Conversation, Message, without_ids
+from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.records import Dialect, Record, hash_of
+from tokenloom.core.rows import Row
+from tokenloom.records import fields
+
+_CHAT = [each for each in dialects_for("chat") if not each.applies]
+_SIDE_KEYS = (
+    "chosen",
+    "rejected",
+    "chosen_messages",
+    "rejected_messages",
+    "preferred_output",
+    "non_preferred_output",
+)
+
+
+class Preference(Record):
+    """Each side is a whole conversation, trained from where the two part. One may be None."""
+
+    chosen: Conversation | None
+    rejected: Conversation | None
+    margin: float | None = None
+
+    @property
+    def sides(self) -> dict[str, Conversation]:
+        both = {"chosen": self.chosen, "rejected": self.rejected}
+        return {name: side for name, side in both.items() if side is not None}
+
+    def content(self) -> Any:
+        """The prompt alone, so that all the pairs that have it lie on one side of a split."""
+        side = next(iter(self.sides.values()))
+        prompt = takewhile(lambda each: not each.trained, side.messages)
+        return list(map(without_ids, prompt)), side.tools
+
+    def particulars(self) -> Any:
+        return *self._identities(), self.margin
+
+    def opposites(self) -> tuple[int, int]:
+        both = self._identities()
+        return hash_of(both), hash_of(both[::-1])
+
+    def questions(self) -> list[str]:
+        return next(iter(self.sides.values())).questions()
+
+    def _identities(self) -> list[int | None]:
+        return [side.identity() if side else None for side in (self.chosen, self.rejected)]
+
+
+def parse(row: Row) -> Preference:
+    key, good = verdict_of(row)
+    if keys := pair_keys(row):
+        record, left = _pair(row, keys)
+    elif good is not None:
+        side = _answered(_conversation(left := judged_row(row, key)), "judged")
+        record = Preference(side, None) if good else Preference(None, side)
+    else:
+        raise _missing_side("rejected" if fields.has(row, *_SIDE_KEYS[::2]) else "chosen")
+    row.clear()
+    row.update(left)
+    return record
+
+
+def _pair(row: Row, keys: tuple[str, str]) -> tuple[Preference, Row]:
+    """The record, and what is left of the row."""
+    for name, key in zip(("chosen", "rejected"), keys, strict=True):
+        if row[key] in ("", []):
+            raise _missing_side(name)
+    pair = as_turns(row)
+    margin = _margin(pair)
+    rows = side_row(pair, "chosen", "rejected"), side_row(pair, "rejected", "chosen")
+    chosen, rejected = map(_conversation, rows)
+    asked = fields.first(row, "prompt", "question")
+    if all(isinstance(each, str) for each in (asked, row[keys[0]], row[keys[1]])):
+        chosen.two_field = rejected.two_field = len(chosen.messages) == len(rejected.messages) == 2
+    shared = _shared(chosen.messages, rejected.messages)
+    for side in chosen, rejected:
+        side.messages[:shared] = map(_untrained, side.messages[:shared])
+    record = Preference(_answered(chosen, "chosen"), _answered(rejected, "rejected"), margin)
+    return record, rows[1] | rows[0]
+
+
+def _conversation(row: Row) -> Conversation:
+    record = next(each for each in _CHAT if each.matches(row)).parse(row)
+    assert isinstance(record, Conversation)
+    return record
+
+
+def _shared(one: list[Message], other: list[Message]) -> int:
+    """How many messages come before the sides part. Equal ones part at their last reply."""
+    count = 0
+    for own, others in zip(one, other, strict=False):
+        if own != others and without_ids(_untrained(own)) != without_ids(_untrained(others)):
+            return count
+        count += 1
+    if len(one) != len(other):
+        return count
+    return max((n for n, each in enumerate(one) if each.role == "assistant"), default=0)
+
+
+def _untrained(message: Message) -> Message:
+    return replace(message, weight=0) if message.trained else message
+
+
+def _answered(side: Conversation, name: str) -> Conversation:
+    if not (weights := {each.weight for each in side.messages if each.trained}):
+        raise BadRecord(
+            "nothing-to-train",
+            f"the {name} side has no reply of its own",
+            "A side needs an assistant message that is trained, and that the other does not share.",
+        )
+    if weights := weights - {1}:
+        raise BadRecord(
+            "invalid-weight",
+            f"a reply of the {name} side has the weight {weights.pop():g}",
+            "Sides are compared by their whole log-probabilities. Use 1, or 0 for context.",
+        )
+    return side
+
+
+def _margin(row: Row) -> float | None:
+    if (margin := fields.take(row, "margin")) in (None, ""):
+        return None
+    with suppress(ValueError):
+        if fields.is_finite(number := float(margin) if isinstance(margin, str) else margin):
+            return float(number)
+    raise BadRecord("invalid-field", f"'margin' must be a finite number, but is {quote(margin)}")
+
+
+def _missing_side(name: str) -> BadRecord:
+    return BadRecord(
+        "missing-side",
+        f"the pair has no {name} answer",
+        'Add it. For a lone answer, write its conversation with "label": true or false.',
+    )
+
+
+def _is_half(row: Row) -> bool:
+    """Whether it has a side's key, and no answer elsewhere that would make it plain chat."""
+    if not fields.has(row, *_SIDE_KEYS) or fields.has(
+        row, "completion", "answer", "output", "text"
+    ):
+        return False
+    turns = fields.first(row, "messages", "conversations", "interactions")
+    return not turns or (
+        isinstance(turns, list) and isinstance(turns[-1], dict) and not is_reply(turns[-1])
+    )
+
+
+def _is_wanted(row: Row, options: Any) -> bool:
+    return options["task"] == "preference" or not (options["reply"] or options["prompts"])
+
+
+def _twin_of(chat: Dialect) -> Dialect:
+    """A dialect of chat, with a second answer or a verdict. It is tried just before that."""
+
+    def matches(row: Row) -> bool:
+        return chat.matches(row) and (
+            is_pair(row) or verdict_of(row)[1] is not None or _is_half(row)
+        )
+
+    name = "preference" if chat.name == "preference" else f"{chat.name} preference"
+    return Dialect(name, "preference", matches, parse, chat.priority - 1, _is_wanted)
+
+
+DIALECTS = [
+    *map(_twin_of, _CHAT),
+    Dialect("preference", "preference", _is_half, parse, 99, _is_wanted),
+]
