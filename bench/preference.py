@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ import transformers
 import trl
 
 import tokenloom
-from bench.common import RUNS, SMOLLM2, Bench
+from bench.common import RUNS, SMOLLM2, Bench, run
 from bench.steps import FASTEST
 from bench.training import compare, timed
 
@@ -23,19 +24,14 @@ def preference(bench: Bench) -> None:
     _training(bench)
 
 
-def _real_pairs(bench: Bench) -> list[str]:
-    source, out = bench.shared / "data/chat/dpo_en_demo.json", bench.work / "real-pairs.jsonl"
-    tokenloom.convert(source, to="trl", out=out)
-    return out.read_text("utf-8").splitlines(keepends=True)
-
-
 def _training(bench: Bench) -> None:
     source = bench.work / "some-pairs.jsonl"
-    source.write_text("".join(_real_pairs(bench)[_TRAINED]), "utf-8")
+    tokenloom.convert(bench.shared / "data/chat/dpo_en_demo.json", to="trl", out=source)
+    source.write_bytes(b"".join(source.read_bytes().splitlines(keepends=True)[_TRAINED]))
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM2)
     store = tokenloom.build(source, tokenizer=tokenizer, out=bench.work / "some-pairs")
     ours = timed(
-        "dpo", len(tokenizer), store=store.path, loader={"seq_len": 4096, "overflow": "error"}
+        "dpo", len(tokenizer), store=store.path, loader={"seq_len": 5120, "overflow": "error"}
     )
     peers = (
         timed(
@@ -77,18 +73,16 @@ def _preparing(bench: Bench) -> None:
 
 
 def _pairs(bench: Bench, megabytes: int) -> Path:
-    """Real pairs over and over, each copy with a number of its own in every message."""
-    rows, path = list(map(json.loads, _real_pairs(bench))), bench.work / f"pairs-{megabytes}.jsonl"
+    """Text that never repeats. Every fifth conversation is broken up for rejected answers."""
+    chats, path = bench.work / "fresh.jsonl", bench.work / f"pairs-{megabytes}.jsonl"
+    run(sys.executable, bench.shared / "fresh-corpus", megabytes, chats)
+    conversations = [json.loads(line)["messages"] for line in chats.read_bytes().splitlines()]
+    spare = [turn["content"] for turns in conversations[::5] for turn in turns]
+    del conversations[::5]
     with path.open("w", encoding="utf-8") as file:
-        copy = 0
-        while file.tell() < megabytes * 1e6:
-            copy += 1
-            for row in rows:
-                numbered = {
-                    key: [turn | {"content": f"{copy}. {turn['content']}"} for turn in turns]
-                    for key, turns in row.items()
-                }
-                file.write(json.dumps(numbered, ensure_ascii=False) + "\n")
+        for (*prompt, chosen), text in zip(conversations, spare, strict=False):
+            pair = {"prompt": prompt, "chosen": [chosen], "rejected": [chosen | {"content": text}]}
+            file.write(json.dumps(pair, ensure_ascii=False) + "\n")
     return path
 
 

@@ -147,9 +147,8 @@ class Decoder:
 
     def _first_of(self, dialects: Sequence[Dialect], row: Row) -> Dialect | None:
         task = self.options["task"]
-        return next(
-            (each for each in self._matching(dialects, row) if task in (None, each.task)), None
-        )
+        own = dialects if task is None else [each for each in dialects if each.task == task]
+        return next(self._matching(own, row), None)
 
     def _dialect_of(self, row: Row, added: Sequence[Dialect]) -> Dialect:
         dialects = self._declared

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 
 import pytest
 
@@ -19,6 +20,8 @@ from tests.support import (
     user,
 )
 from tests.support.preferences import pairs
+from tokenloom.tasks.preference.plain import plain_pair
+from tokenloom.tasks.preference.records import parse
 
 HISTORY = [user("Hi"), assistant("Yes?"), user("2+2?")]
 SHARE = [
@@ -233,3 +236,22 @@ def test_convert_writes_trls_records_which_read_back_the_same(build, tmp_path):
     assert [each.identity() for each in tokenloom.read(out)] == [
         each.identity() for each in tokenloom.read(rows)
     ]
+
+
+def test_the_shortcut_gives_what_the_ordinary_way_does():
+    rng, taken = random.Random(0), 0
+
+    def turns():
+        first = rng.randrange(2)
+        speakers = [
+            (user, assistant)[(first + n) % 2] if rng.random() < 0.9 else system
+            for n in range(rng.randrange(4))
+        ]
+        return [each(rng.choice(["a", "b", ""])) for each in speakers]
+
+    for _ in range(6000):
+        row = {key: turns() for key in ("chosen", "rejected", "prompt")[: rng.choice([2, 3])]}
+        if decoded := plain_pair(json.dumps(row).encode()):
+            assert (decoded[0], {}) == (parse(row), row)
+            taken += 1
+    assert taken > 50

@@ -9,7 +9,7 @@ from tokenloom.chat.messages import Conversation, Message
 from tokenloom.core.records import Decoded
 
 
-class _PlainTurn(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class PlainTurn(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     role: Literal["system", "user", "assistant"]
     content: str
 
@@ -17,7 +17,7 @@ class _PlainTurn(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 class _PlainChat(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """Any other key rules it out."""
 
-    messages: list[_PlainTurn]
+    messages: list[PlainTurn]
     id: str | int | None = None
     source: str | int | None = None
 

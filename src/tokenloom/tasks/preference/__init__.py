@@ -8,6 +8,7 @@ from functools import partial
 from tokenloom.chat.options import ChatOptions
 from tokenloom.core.spec import Lazy, TaskSpec
 from tokenloom.tasks.preference import records, writing
+from tokenloom.tasks.preference.plain import plain_pair
 
 _AS_TRL = partial(Lazy("tokenloom.building.destination:json_rows"), as_row=writing.trl_row)
 
@@ -17,6 +18,7 @@ SPEC = TaskSpec(
     options=ChatOptions,
     dialects=records.DIALECTS,
     keys=("margin",),
+    shortcuts={"json": plain_pair},
     key_advice=Lazy(f"{__name__}.advice:PreferenceKeyAdvice"),
     inspect=Lazy(f"{__name__}.advice:warnings_for"),
     writers={"trl": _AS_TRL, "jsonl": _AS_TRL},

@@ -93,11 +93,15 @@ def _pair(row: Row, keys: tuple[str, str]) -> tuple[Preference, Row]:
     asked = fields.first(row, "prompt", "question")
     if all(isinstance(each, str) for each in (asked, row[keys[0]], row[keys[1]])):
         chosen.two_field = rejected.two_field = len(chosen.messages) == len(rejected.messages) == 2
+    return pair_of(chosen, rejected, margin), rows[1] | rows[0]
+
+
+def pair_of(chosen: Conversation, rejected: Conversation, margin: float | None) -> Preference:
+    """What the two conversations share becomes their prompt."""
     shared = _shared(chosen.messages, rejected.messages)
     for side in chosen, rejected:
         side.messages[:shared] = map(_untrained, side.messages[:shared])
-    record = Preference(_answered(chosen, "chosen"), _answered(rejected, "rejected"), margin)
-    return record, rows[1] | rows[0]
+    return Preference(_answered(chosen, "chosen"), _answered(rejected, "rejected"), margin)
 
 
 def _conversation(row: Row) -> Conversation:
