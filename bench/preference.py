@@ -14,7 +14,7 @@ import trl
 import tokenloom
 from bench.common import RUNS, SMOLLM2, Bench, run
 from bench.steps import FASTEST
-from bench.training import compare, timed
+from bench.training import compare, fastest, timed
 
 _TRAINED = slice(0, None, 8)
 
@@ -33,22 +33,13 @@ def _training(bench: Bench) -> None:
     ours = timed(
         "dpo", len(tokenizer), store=store.path, loader={"seq_len": 5120, "overflow": "error"}
     )
-    peers = (
-        timed(
-            "dpo_trainer",
-            len(tokenizer),
-            source=source,
-            tokenizer=SMOLLM2,
-            per_device_train_batch_size=rows,
-        )
-        for rows in (1, 2, 4)
-    )
-    fastest = min(peers, key=lambda each: each["seconds"])
+    choices = [{"per_device_train_batch_size": rows} for rows in (1, 2)]
+    peer = fastest("dpo_trainer", len(tokenizer), choices, source=source, tokenizer=SMOLLM2)
     compare(
         bench,
         "An epoch of DPO, against `DPOTrainer` at its fastest",
         ours,
-        fastest,
+        peer,
         speed=4,
         memory=0.5,
     )

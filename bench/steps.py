@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import re
 import sys
 import tempfile
@@ -87,8 +88,11 @@ def megabytes(name: str) -> float:
     return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
 
-def measure(way: str, vocabulary: int, **settings) -> dict[str, float]:
-    """One pass, forward and backward. The memory is the most beyond that held before it."""
+def measure(way: str, vocabulary: int, give_up: float = math.inf, **settings) -> dict[str, float]:
+    """One pass, forward and backward. The memory is the most beyond that held before it.
+
+    It stops early once it has taken `give_up` seconds.
+    """
     model = small_model(vocabulary).train()
     batches, step = WAYS[way](model, **settings)
     Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
@@ -101,6 +105,8 @@ def measure(way: str, vocabulary: int, **settings) -> dict[str, float]:
     for batch in batches:
         step(batch)
         model.zero_grad()
+        if time.perf_counter() - start > give_up:
+            break
     return {
         "seconds": time.perf_counter() - start,
         "megabytes": megabytes("VmHWM") - before,

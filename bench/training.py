@@ -1,6 +1,7 @@
 """The model's step: forward and backward, with time, peak memory and the tokens computed."""
 
 import json
+import math
 import sys
 from pathlib import Path
 
@@ -20,6 +21,15 @@ def timed(way: str, vocabulary: int, **settings: object) -> dict[str, float]:
     found = json.loads(output_of(sys.executable, "-m", "bench.steps", asked).splitlines()[-1])
     print(asked, found, file=sys.stderr, flush=True)
     return found
+
+
+def fastest(way: str, vocabulary: int, choices: list[dict], **settings: object) -> dict[str, float]:
+    """A choice is stopped once it has fallen behind."""
+    best = {"seconds": math.inf}
+    for choice in choices:
+        found = timed(way, vocabulary, **settings, **choice, give_up=best["seconds"])
+        best = min(best, found, key=lambda each: each["seconds"])
+    return best
 
 
 def compare(
@@ -94,12 +104,9 @@ def _tools(bench: Bench) -> None:
     compare(bench, name, ours, timed("ours", size, **rows, plain=True), speed=2, memory=1 / 3)
 
     data = {"source": source, "tokenizer": tokenizer, "template": template, "max_length": 4096}
-    settings = [(True, 1), (False, 1), (False, 4)]
-    peers = (
-        timed("sft_trainer", size, **data, packing=packs, per_device_train_batch_size=rows)
-        for packs, rows in settings
-    )
-    fastest = min(peers, key=lambda each: each["seconds"])
-    compare(
-        bench, "The same, against `SFTTrainer` at its fastest", ours, fastest, speed=1.3, memory=1
-    )
+    choices = [
+        {"packing": packs, "per_device_train_batch_size": rows}
+        for packs, rows in ((False, 1), (True, 1), (False, 4))
+    ]
+    peer = fastest("sft_trainer", size, choices, **data)
+    compare(bench, "The same, against `SFTTrainer` at its fastest", ours, peer, speed=1.3, memory=1)
