@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenloom
-from tests.support import assistant, chat, codes, tokens, user, write_lines
+from tests.support import assistant, call, chat, codes, tokens, user, write_lines
 from tests.support.preferences import token_logprobs
 from tests.support.stores import REWRITING, conversations, tiny_model
 from tokenloom import Loader, UsageError
@@ -138,6 +138,24 @@ def test_they_resume_with_their_rows_and_are_never_lost_in_silence(build):
     for method in batch.flat, batch.shifted:
         with pytest.raises(UsageError, match="weights"):
             method()
+
+
+def test_a_label_that_a_transform_adds_weighs_1(build):
+    def label_all(example, _):
+        return {"labels": example["input_ids"], "before": example["weights"].sum()}
+
+    stores = [build([chat("q", assistant("a", weight=weight))]) for weight in (3, 1)]
+    (batch,) = Loader(stores, batching="pad", batch_size=2, shuffle=False, transform=label_all)
+    assert batch["weights"].sum(axis=1).tolist() == [
+        stores[0].lengths[0] - 1 + extra for extra in (4, 0)
+    ]
+
+
+def test_nan_in_a_calls_arguments_is_null_whatever_its_key(build):
+    def calling(value):
+        return [chat("q", assistant(tool_calls=[call("f", weight=value)]))]
+
+    assert tokens(build(calling(math.nan))) == tokens(build(calling(None)))
 
 
 def test_a_transforms_own_column_of_that_name_stays_its_own(build):

@@ -23,7 +23,13 @@ MASK = [0, 0, 1, 0, 1]
         {"input_ids": IDS, "loss_mask": [0.0, 0.0, 1.0, 0.0, 1.0], "position_ids": [0, 1, 2, 3, 4]},
         {"input_ids": IDS, "assistant_masks": list(map(bool, MASK))},
         {"input_ids": IDS, "completion_mask": [0, 0, 1, 1, 1], "assistant_masks": [0, 1, 1, 0, 1]},
-        {"input_ids": IDS, "weights": MASK},
+        {"input_ids": IDS, "weights": MASK, "advantages": ""},
+        {
+            "prompt_ids": IDS[:2],
+            "response_ids": [*IDS[2:], 0],
+            "env_mask": [1, 0, 1, 1],
+            "attention_mask": [*[1] * 5, 0],
+        },
         {"input_ids": str(IDS), "labels": str(LABELS)},
         {"input_ids": [0, *IDS, 0], "labels": [0, *LABELS, 0], "attention_mask": [0, *[1] * 5, 0]},
         {"prompt_ids": IDS[:2], "completion_ids": IDS[2:], "env_mask": MASK[2:]},
@@ -42,8 +48,23 @@ def test_each_form_gives_the_same_example(build, row):
 
 
 def test_without_a_mask_all_of_it_or_of_its_completion_is_trained(build):
-    store = build([{"input_ids": IDS}, {"prompt_ids": IDS[:3], "completion_ids": IDS[3:]}])
-    assert tokens(store) == [(IDS, [-100, *IDS[1:]]), (IDS, [-100] * 3 + IDS[3:])]
+    whole, parts = {"input_ids": IDS}, {"prompt_ids": IDS[:3], "completion_ids": IDS[3:]}
+    store = build([whole, parts, whole | parts])
+    assert tokens(store) == [(IDS, [-100, *IDS[1:]]), *[(IDS, [-100] * 3 + IDS[3:])] * 2]
+
+
+def test_the_rollouts_of_a_prompt_share_it_and_a_side_of_a_split(build):
+    rows = [
+        {"prompt_ids": [prompt] * 50, "completion_ids": [n] * 5, "advantages": n}
+        for prompt in range(20)
+        for n in range(30, 38)
+    ]
+    store = build(rows)
+    assert sum(batch["input_ids"].size for batch in Loader(store, 200, batching="tree")) == 20 * (
+        50 + 8 * 5
+    )
+    train, held = ({int(each["input_ids"][0]) for each in view} for view in store.split(0.4))
+    assert (len(train) + len(held), bool(train), bool(held)) == (20, True, True)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import tokenloom
 from tests.support import ROOT, torchrun
-from tests.support.stores import tiny_model
+from tests.support.stores import documents, tiny_model
 from tests.support.training import gradient, loss_alone, torch, use_attention
 from tokenloom import Loader, TokenloomWarning, UsageError
 from tokenloom.training import attention, head
@@ -118,6 +118,93 @@ def test_a_model_that_can_only_pack_gets_packed_rows(forked):
     model.config.attention_chunk_size = 4096
     with pytest.warns(TokenloomWarning, match="packed rows"):
         assert_same(step(model, store), reference(model, store))
+
+
+@pytest.mark.parametrize("batching", BATCHINGS)
+@pytest.mark.parametrize("kind", ["longrope", "dynamic"])
+def test_a_long_example_does_not_rescale_the_others_positions(forked, kind, batching):
+    rope = {"rope_type": kind, "factor": 8.0}
+    if kind == "longrope":
+        rope |= {
+            "original_max_position_embeddings": 40,
+            "short_factor": [1.0] * 8,
+            "long_factor": [9.0] * 8,
+        }
+    store = forked(6)
+    model = tiny_model(
+        initializer_range=0.2,
+        rope_parameters=rope,
+        max_position_embeddings=320 if kind == "longrope" else 40,
+    )
+    assert store.lengths.min() < 40 < store.lengths.max()
+    # Shortest first, since dynamic scaling remembers a long example.
+    expected = reference(model, sorted(store, key=lambda each: each["total_length"]))
+    assert_same(step(model, store, batching), expected)
+
+
+@pytest.mark.parametrize("batching", BATCHINGS)
+@pytest.mark.parametrize("kind", ["Llama 4", "activated LoRA"])
+def test_a_model_that_goes_by_places_in_the_row_is_padded(forked, kind, batching):
+    store = forked(6)
+    if kind == "Llama 4":
+        sizes = {
+            "intermediate_size_mlp": 64,
+            "head_dim": 8,
+            "num_local_experts": 2,
+            "no_rope_layers": [0, 0],
+        }
+        model = tiny_model(
+            "Llama4Text", initializer_range=0.2, floor_scale=64, attn_scale=2.0, **sizes
+        )
+    else:
+        peft = pytest.importorskip("peft")
+        invocation = {"alora_invocation_tokens": store.tokenizer.encode(["?"]).values.tolist()}
+        config = peft.LoraConfig(
+            task_type="CAUSAL_LM", target_modules=["v_proj"], init_lora_weights=False, **invocation
+        )
+        model = peft.get_peft_model(model_of(), config)
+    with warnings.catch_warnings(action="ignore"):
+        assert_same(step(model, store, batching), reference(model, store))
+
+
+def test_padded_rows_can_be_asked_for(forked, monkeypatch):
+    monkeypatch.setenv("TOKENLOOM_LAYOUT", "padded")
+    store, model = forked(6), model_of()
+    with pytest.warns(TokenloomWarning, match="padded"):
+        assert tokens_computed(model, lambda: step(model, store)) > store.lengths.sum()
+
+
+def test_a_model_that_fails_on_packed_rows_is_padded(forked):
+    def refuse(_, given, named):
+        if named.get("position_ids") is not None:
+            raise RuntimeError("no")
+
+    store, model = forked(3), model_of()
+    model.register_forward_pre_hook(refuse, with_kwargs=True)
+    with pytest.warns(TokenloomWarning, match="padded"):
+        assert_same(step(model, store), reference(model, store))
+
+
+def test_a_vocabulary_that_has_grown_is_tried_again(forked):
+    store, model = forked(3), model_of("Cohere")
+    step(model, store)
+    model.resize_token_embeddings(700, mean_resizing=False)
+    assert_same(step(model, store), reference(model, store))
+
+
+def test_a_second_derivative_is_refused_where_it_would_be_wrong(forked):
+    (batch,), model = Loader(forked(2), 512), model_of()
+    with pytest.raises(UsageError, match="logprobs"):
+        torch.autograd.grad(batch.loss(model), list(model.parameters()), create_graph=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_half_precision_can_sum_many_labels(build, dtype):
+    (batch,), model = Loader(build(documents([64] * 256)), 16_384), tiny_model()
+    with torch.no_grad():
+        expected = batch.loss(model).item()
+        assert batch.loss(model.to(getattr(torch, dtype))).item() == pytest.approx(expected, 1e-3)
 
 
 def test_a_model_that_ignores_its_positions_is_padded(forked):

@@ -119,7 +119,7 @@ def _join_replies(messages: list[Message]) -> list[Message]:
             raise BadRecord(
                 "mixed-weights",
                 "neighbouring assistant messages have different weights",
-                "They are one reply, which is trained or not. Give them the same weight.",
+                "They are one reply, which has one weight. Give them the same.",
             )
         else:
             joined[-1] = replace(

@@ -90,9 +90,8 @@ def _draw_tree(store: "Store", numbers: range, console: Any, paint: Callable[...
         raise UsageError(f"The examples of {store.name} cannot share tokens, so there is no tree.")
     examples = [store[number] for number in numbers]
     names = [name_of(store, *each) for each in zip(examples, numbers, strict=True)]
-    stretches = list(
-        outline(*([each[key] for each in examples] for key in ("input_ids", "labels")))
-    )
+    ids, labels = ([each[key] for each in examples] for key in ("input_ids", "labels"))
+    stretches = list(outline(ids, labels, trunk=not store.schema.with_role("side")))
     distinct = sum(len(each.example["input_ids"]) for each in stretches)
     heading = (
         f"Examples {numbers[0]:,} to {numbers[-1]:,} · "

@@ -128,6 +128,8 @@ class TaskSpec:
     # Stores and batches
     complete_example: Part | None = None
     """`(store, example)` adds to what `store[i]` gives."""
+    hashes_prompts: bool = False
+    """Whether a record's hash is of its prompt alone. A tree keeps such neighbours together."""
     exported: Part | None = None
     """`(store)` gives the Arrow schema and batches that `export` writes, if not ids and labels."""
     splits: Mapping[str, Part] = field(default_factory=dict)

@@ -31,7 +31,11 @@ class Stretch(NamedTuple):
         return f"{len(self.members):,} examples share this, from token {self.start:,}{ends}"
 
 
-def outline(ids: Sequence[Array], labels: Sequence[Array]) -> Iterator[Stretch]:
+def outline(
+    ids: Sequence[Array], labels: Sequence[Array], *, trunk: bool = True
+) -> Iterator[Stretch]:
+    """Without a `trunk`, all the branches of a fork are indented alike."""
+
     def below(members: list[int], start: int, indent: int) -> Iterator[Stretch]:
         while members:
             first, *others = (ids[each][start:] for each in members)
@@ -46,7 +50,9 @@ def outline(ids: Sequence[Array], labels: Sequence[Array]) -> Iterator[Stretch]:
             if stop > start:
                 yield Stretch(indent, start, members, forks.pop(None, []), example)
             # The largest goes on as the trunk, so indents stay few however long a conversation is.
-            *branches, members = sorted(forks.values(), key=len) or [[]]
+            *branches, members = (
+                (sorted(forks.values(), key=len) or [[]]) if trunk else [*forks.values(), []]
+            )
             for branch in branches:
                 yield from below(branch, stop, indent + (stop > 0))
             start = stop

@@ -26,6 +26,8 @@ def paths_for(prefix: Path) -> tuple[Path, Path]:
 
 def write_megatron(store: Store, prefix: Path) -> None:
     """Each example is one document."""
+    if store.schema.with_role("side"):
+        raise UsageError("Megatron's format cannot hold sides. Use --to datasets or --to parquet.")
     if store.manifest.objective != "next-token":
         raise UsageError(
             f"Megatron's format cannot hold labels, and those of {store.task} are not the next "

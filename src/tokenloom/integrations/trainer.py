@@ -181,6 +181,10 @@ class LoaderTrainer(transformers.Trainer):
                 f"The loader has batch_size={loader.batch_size}, and the trainer "
                 f"{batch_size}={size}. Make them equal, or leave the trainer's out."
             )
+        if loader.batching == "tree" and args.include_num_input_tokens_seen == "non_padding":
+            raise UsageError(
+                'A tree has no mask to count by. Set include_num_input_tokens_seen="all".'
+            )
         if args.n_gpu > 1:
             raise UsageError("For several devices, start with torchrun.")
         if self.get_cp_size() > 1 or self.get_sp_size() > 1:

@@ -76,6 +76,9 @@ def _trees_of(store: Store, objective: Objective, room: int) -> Groups:
     pieces = objective.fit(store, NO_LIMIT if whole else room)
     examples, starts = pieces.locate(np.arange(len(pieces)))
     records = store.group_offsets
+    if store.spec.hashes_prompts and not whole:
+        hashes = store.hashes
+        records = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])
     bounds, several = examples.searchsorted(records), np.flatnonzero(np.diff(records) > 1)
     order, costs = np.arange(len(pieces)), pieces.lengths.astype(np.int64)
     opens = np.ones(len(pieces), bool)

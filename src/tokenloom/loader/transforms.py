@@ -73,9 +73,10 @@ class Transforming:
         self._fields = [
             k for k, each in read.fields.items() if each.level == "token" and k != "labels"
         ]
+        self._floats = [each for each in read.fields.values() if each.is_optional]
         self._own = {"input_ids", "labels", *self._fields}
         trials = [
-            self._run(store[example], (number, example, 0), 0)
+            self._run(self._with_floats(store[example]), (number, example, 0), 0)
             for number, store in enumerate(read.stores)
             for example in range(0, len(store), max(len(store) // _TRIALS, 1))
         ]
@@ -88,6 +89,11 @@ class Transforming:
             for name in self.sample
             if all(np.shape(made.get(name, 0))[:1] == made["input_ids"].shape for made, _ in trials)
         }
+
+    def _with_floats(self, example: Example) -> Example:
+        """In a mixture, one store may lack those of another."""
+        labelled = example["labels"] != IGNORE
+        return {each.name: each.where_absent(labelled) for each in self._floats} | example
 
     def apply(
         self, table: Array, epochs: list[int], segments: Segments
@@ -150,6 +156,12 @@ class Transforming:
                 raise UsageError(f"A transform must keep {name} as long as input_ids.")
         if self._shifts:
             new_labels[:1] = IGNORE
+        for each in self._floats:
+            if (
+                each.role == "weights" and same_ids
+            ):  # A label that the transform has added weighs 1.
+                is_new = (new_labels != IGNORE) & (labels == IGNORE) & (kept[each.name] == 0)
+                kept[each.name] = np.where(is_new, np.float32(1), kept[each.name])
         added = {name: value for name, value in result.items() if name not in example}
         if reserved := added.keys() & {"attention_mask", "position_ids"}:
             raise UsageError(f"The loader makes {reserved.pop()} itself, so a transform cannot.")

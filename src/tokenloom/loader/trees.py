@@ -81,4 +81,5 @@ def _keys(ids: Ragged, floats: list[Array]) -> Ragged:
     if not floats:
         return ids
     owners = np.repeat(np.arange(1, len(ids) + 1), ids.lengths)
-    return Ragged(ids.values + (owners * np.any(floats, axis=0) << 32), ids.offsets)
+    marks = np.where(np.any(floats, axis=0), owners, 0)
+    return Ragged(ids.values + (marks << 32), ids.offsets)

@@ -3,6 +3,7 @@
 import codecs
 import dataclasses
 import json
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any
@@ -129,22 +130,18 @@ def not_utf8(cause: str = "") -> BadRecord:
     )
 
 
-class _NotFinite(str):
-    """`NaN`, `Infinity` or `-Infinity`, as the file spells it."""
-
-
-def _without_nan(row: Row) -> Row:
-    def plain(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(plain, value))
-        return None if isinstance(value, _NotFinite) else value
-
-    return {
-        key: float(value)
-        if isinstance(value, _NotFinite) and key.lower() in NUMBER_KEYS
-        else plain(value)
-        for key, value in row.items()
-    }
+def _without_nan(value: Any, depth: int = 0) -> Any:
+    """NaN and infinity become None, except as a number of the record or of one of its messages."""
+    if isinstance(value, list):
+        return [_without_nan(each, depth + 1) for each in value]
+    if isinstance(value, dict):
+        return {
+            key: each
+            if depth <= 2 and key.lower() in NUMBER_KEYS
+            else _without_nan(each, depth + 1)
+            for key, each in value.items()
+        }
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _decode_json(raw: bytes) -> Any:
@@ -156,8 +153,8 @@ def _decode_json(raw: bytes) -> Any:
     # Files that were joined by `cat` have a byte order mark at each seam.
     text = decode_text(raw.removeprefix(codecs.BOM_UTF8))
     try:
-        value = json.loads(text, parse_constant=_NotFinite, object_hook=_without_nan)
-        msgspec.json.encode(value, enc_hook=str)
+        value = _without_nan(json.loads(text))
+        msgspec.json.encode(value)
     except json.JSONDecodeError as error:
         cause = f"Column {error.colno}: {error.msg.removesuffix(' at')}."
     except UnicodeEncodeError as error:

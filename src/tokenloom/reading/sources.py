@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -114,16 +113,15 @@ def _is_dataset(value: object) -> bool:
     )
 
 
-_NULL_NUMBER = re.compile(
-    f'":null(?:{"|".join(f"(?<={key}.:null)" for key in NUMBER_KEYS)})'.encode()
-)
+_NULL_NUMBERS = [f'"{key}":null'.encode() for key in NUMBER_KEYS]
 
 
 def _as_entry(numbered: tuple[int, Any]) -> Entry:
     number, row = numbered
     try:
         line = msgspec.json.encode(row, enc_hook=_plain)
-        if _NULL_NUMBER.search(line):  # msgspec writes NaN as null.
+        # msgspec writes NaN as null.
+        if b":null" in line and any(each in line for each in _NULL_NUMBERS):
             line = json.dumps(msgspec.to_builtins(row, enc_hook=_plain, str_keys=True)).encode()
         return number, line
     except (TypeError, ValueError, RecursionError) as error:

@@ -14,7 +14,7 @@ from xxhash import xxh3_128
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
 from tokenloom.core.extras import require
-from tokenloom.core.trees import Tree, parted
+from tokenloom.core.trees import parted
 from tokenloom.store.store import Store
 from tokenloom.tokenizers.loading import load_tokenizer
 from tokenloom.training.abilities import kernel_for
@@ -56,7 +56,7 @@ class Model:
         self.name = getattr(model, "name_or_path", "") or type(model).__name__
         self.device = next(model.parameters()).device
         self._max_tokens = max_tokens or (1024 if self.device.type == "cpu" else 16_384)
-        self._spare = 0 if max_tokens else 2
+        self._room_in_longest_rows = 0 if max_tokens else 2
         self._batch_size = batch_size or self._max_tokens
         self._pad = store.manifest.tokenizer.pad_id
         self._check_vocabulary(store)
@@ -131,12 +131,12 @@ class Model:
             return
         filled = [number for number, row in enumerate(rows) if len(row)]
         # By default there is room for the branches of a conversation that is long by itself.
-        room = max([self._max_tokens, *(self._spare * len(row) for row in rows)])
+        room = max([self._max_tokens, *(self._room_in_longest_rows * len(row) for row in rows)])
         for members, _ in parted([rows[number] for number in filled], room, self._batch_size):
             own = [filled[member] for member in members]
             yield (
                 own,
-                as_runs(Tree.of(Ragged.from_arrays([rows[n] for n in own])), kernel, self.device),
+                as_runs(Ragged.from_arrays([rows[n] for n in own]), self.module, kernel),
             )
 
     def _best_device(self) -> str:

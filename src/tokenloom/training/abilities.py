@@ -6,6 +6,7 @@ Every rank makes the same trials in the same order, so they are safe under FSDP.
 from __future__ import annotations
 
 import dataclasses
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tokenloom.core.arrays import Ragged
-from tokenloom.core.trees import Tree
 from tokenloom.training.attention import Kernel, kernels_for, own_attention
 from tokenloom.training.head import Head, intercepted
 from tokenloom.training.layouts import Layout, as_packed, as_padded, as_runs
@@ -51,13 +51,14 @@ _known: WeakKeyDictionary[Any, dict[tuple[Any, ...], Any]] = WeakKeyDictionary()
 
 
 def once(question: str, model: Any, answer: Callable[[], T]) -> T:
-    """The answer holds while the model keeps its attention, its device and its precision."""
+    """The answer holds while the model keeps its attention, device, precision and vocabulary."""
     config, weights = text_config(model), next(model.parameters())
     config = config or getattr(innermost(model), "config", None)
     attention = own_attention(config) if hasattr(config, "_attn_implementation") else None
     autocast = torch.is_autocast_enabled(weights.device.type)
     answers = _known.setdefault(model, {})
-    if (key := (question, attention, weights.device, autocast)) not in answers:
+    key = question, attention, weights.device, weights.dtype, autocast, embedding_rows(model)
+    if key not in answers:
         answers[key] = answer()
     found: T = answers[key]
     return found
@@ -71,11 +72,13 @@ def kernel_for(model: Any) -> Kernel | None:
         # Chunked attention differs only past any length that a trial could afford.
         if config is None or getattr(config, "attention_chunk_size", None):
             return None
-        tree = Tree.of(_examples_for(model))
+        examples = _examples_for(model)
         kernels = kernels_for(config, device) if innermost(model).is_backend_compatible() else []
-        return next((each for each in kernels if _agrees(model, as_runs(tree, each, device))), None)
+        return next(
+            (each for each in kernels if _agrees(model, as_runs(examples, model, each))), None
+        )
 
-    return once("kernel", model, find)
+    return None if _needs_own_rows(model) else once("kernel", model, find)
 
 
 def boundaries_of(model: Any) -> Boundaries | None:
@@ -87,7 +90,19 @@ def boundaries_of(model: Any) -> Boundaries | None:
         layout = as_packed(_examples_for(model), _WIDTH, way == "varlen", device_of(model))
         return way if _agrees(model, layout) else None
 
-    return once("boundaries", model, find)
+    return None if _needs_own_rows(model) else once("boundaries", model, find)
+
+
+def _needs_own_rows(model: Any) -> bool:
+    """Whether it goes by a token's place in its row, in a way that no short trial would show."""
+    config, adapters = text_config(model), getattr(innermost(model), "peft_config", {})
+    return (
+        os.environ.get("TOKENLOOM_LAYOUT") == "padded"
+        or any(
+            getattr(config, name, None) for name in ("attn_temperature_tuning", "keep_window_size")
+        )
+        or any(getattr(each, "alora_invocation_tokens", None) for each in adapters.values())
+    )
 
 
 def head_of(model: Any) -> Head | None:
@@ -98,7 +113,7 @@ def head_of(model: Any) -> Head | None:
         layer = inner.get_output_embeddings() if text_config(model) else None
         if layer is None or (getattr(inner, "tp_size", None) or 1) > 1:
             return None
-        with _trial(model):
+        with _passing_over_failure(model):
             return _measured(unwrapped(model), layer)
         return None
 
@@ -131,7 +146,7 @@ def _measured(model: Any, layer: Any) -> Head | None:
 
 def _agrees(model: Any, layout: Layout) -> bool:
     """Whether it gives the plain logits, and a change to one example moves no other's."""
-    with _trial(model):
+    with _passing_over_failure(model):
         model = unwrapped(model)
         examples = _examples_for(model)
         # A classifier that names no padding id takes one row at a time.
@@ -160,7 +175,7 @@ def _agrees(model: Any, layout: Layout) -> bool:
 
 
 @contextmanager
-def _trial(model: Any) -> Iterator[None]:
+def _passing_over_failure(model: Any) -> Iterator[None]:
     """Whatever goes wrong within, other than a lack of memory, means that it cannot."""
     try:
         with evaluating(model), warnings.catch_warnings(action="ignore"):

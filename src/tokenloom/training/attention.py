@@ -47,6 +47,10 @@ class Runs:
         ancestry = torch.as_tensor(paths.values, device=device) if shares else None
         return cls(kernel, lengths.tolist(), paths.lengths.tolist(), ancestry)
 
+    def __getitem__(self, _: Any) -> Runs:
+        """Some models slice their mask to the keys at hand, which here are all of them."""
+        return self
+
     def mask(self, depth: int, count: int, first: int, like: Any) -> Any:
         """For `count` queries from `depth`, over keys from `first`. All are views of one band."""
         longest, kind = max(self.keys), like.device.type

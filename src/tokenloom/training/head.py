@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
 
+from tokenloom.core.errors import UsageError
 from tokenloom.training.libraries import torch, uncompiled
-from tokenloom.training.models import logits_of
+from tokenloom.training.models import logits_of, replaced_forward
 
 # On a CPU small tiles stay in the cache, and on an accelerator large ones keep it busy.
 _MOST_LOGITS = {"cpu": 1 << 21}
@@ -30,16 +30,13 @@ def _call_stand_in(states: Any) -> Any:
 
 @contextmanager
 def intercepted(layer: Any, stand_in: Callable[[Any], Any]) -> Iterator[None]:
-    """A hook would not do, since compiled code does not notice a new one."""
-    earlier, token = vars(layer).get("forward"), _stand_in.set(stand_in)
-    layer.forward = uncompiled(_call_stand_in)
+    """Compiled code always sees the same function, and so is not compiled again."""
+    token = _stand_in.set(stand_in)
     try:
-        yield
+        with replaced_forward(layer, uncompiled(_call_stand_in)):
+            yield
     finally:
         _stand_in.reset(token)
-        del layer.forward
-        if earlier:
-            layer.forward = earlier
 
 
 @dataclass(frozen=True)
@@ -88,16 +85,20 @@ class Head:
         rows = max(most // self.width, _FEWEST_ROWS)
         if getattr(forward, "__func__", None) is not torch.nn.Linear.forward:
             return self._by_rows(forward, states, labels, smoothing, rows)
-        is_plain = not (self.cap or smoothing or torch.is_autocast_enabled(states.device.type))
-        if not (summed and is_plain and self.scale == 1):
+        # The fused loss keeps its total in the states' own type, which half precision cannot hold.
+        is_full = states.dtype.itemsize >= 4 and not torch.is_autocast_enabled(states.device.type)
+        if not (summed and is_full and self.scale == 1) or self.cap or smoothing:
             return self._by_columns(
                 layer, states, labels, smoothing, max(most // len(labels), _FEWEST_ROWS)
             )
         # It takes the gradients while it has the logits, and so need not make them twice.
         options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=rows, chunking_method=None)
-        return torch.nn.functional.linear_cross_entropy(
+        total = torch.nn.functional.linear_cross_entropy(
             states, layer.weight, labels, linear_bias=layer.bias, reduction="sum", options=options
-        ).float()
+        )
+        if total.requires_grad:
+            total.register_hook(_refuse_second_order)
+        return total.float()
 
     def _by_rows(self, forward: Any, states: Any, labels: Any, smoothing: float, rows: int) -> Any:
         """For a layer that can only be called, such as one with an adapter."""
@@ -127,13 +128,19 @@ class Head:
                 wanted = (1 - smoothing) * wanted + smoothing * logits.sum(1) / self.width
             return logits.logsumexp(1), wanted
 
-        biases = repeat(None) if layer.bias is None else layer.bias.split(columns)
-        parts = zip(
-            layer.weight.split(columns), biases, range(0, self.width, columns), strict=False
-        )
+        firsts = range(0, self.width, columns)
+        biases = [None] * len(firsts) if layer.bias is None else layer.bias.split(columns)
+        parts = zip(layer.weight.split(columns), biases, firsts, strict=True)
         found = [_recomputed(summary, states, *part, preserve_rng_state=False) for part in parts]
         totals, wanted = map(torch.stack, zip(*found, strict=True))
         return totals.logsumexp(0) - wanted.sum(0)
+
+
+def _refuse_second_order(_: Any) -> None:
+    if torch.is_grad_enabled():
+        raise UsageError(
+            "batch.loss cannot be differentiated twice. Make the loss from batch.logprobs."
+        )
 
 
 def _recomputed(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,8 @@ from tokenloom.core.arrays import Array, Ragged, ranges
 from tokenloom.core.trees import Tree
 from tokenloom.training.attention import Kernel, Runs, attending
 from tokenloom.training.libraries import torch
-from tokenloom.training.models import text_config
+from tokenloom.training.models import device_of, text_config
+from tokenloom.training.rotary import by_example, rescaling_layers
 from tokenloom.training.varlen import varlen_keywords
 
 
@@ -23,9 +24,16 @@ class Layout:
     inputs: dict[str, Any]
     paths: Ragged
     runs: Runs | None = None
+    rescaling: Sequence[Any] = ()
+    """The rotary embeddings that must see one example at a time."""
 
     def call(self, model: Any, **keywords: Any) -> Any:
-        with attending(text_config(model), self.runs) if self.runs else nullcontext():
+        if not self.runs:
+            return model(**self.inputs, **keywords)
+        with (
+            attending(text_config(model), self.runs),
+            by_example(self.rescaling, self.runs.queries),
+        ):
             return model(**self.inputs, **keywords)
 
     def index(self, places: Array) -> tuple[Any, Any]:
@@ -35,13 +43,15 @@ class Layout:
         return _on(ids.device, rows), _on(ids.device, columns - ids.shape[1])
 
 
-def as_runs(tree: Tree, kernel: Kernel, device: Any) -> Layout:
-    """One row with no padding."""
+def as_runs(examples: Ragged, model: Any, kernel: Kernel, *, share: bool = True) -> Layout:
+    """One row with no padding: a tree, or the examples end to end."""
+    rescaling, device = rescaling_layers(model, int(examples.lengths.max())), device_of(model)
+    tree = Tree.of(examples) if share and not rescaling else Tree.unshared(examples)
     inputs = {
         "input_ids": _on(device, tree.ids[None]),
         "position_ids": _on(device, tree.depths[None]),
     }
-    return Layout(inputs, tree.paths, Runs.of(tree, kernel, device))
+    return Layout(inputs, tree.paths, Runs.of(tree, kernel, device), rescaling)
 
 
 def as_packed(examples: Ragged, width: int, varlen: bool, device: Any) -> Layout:

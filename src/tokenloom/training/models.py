@@ -88,6 +88,18 @@ def takes(model: Any, keyword: str) -> bool:
 
 
 @contextmanager
+def replaced_forward(layer: Any, forward: Any) -> Iterator[None]:
+    """A hook would not do, since compiled code does not notice a new one."""
+    earlier, layer.forward = vars(layer).get("forward"), forward
+    try:
+        yield
+    finally:
+        del layer.forward
+        if earlier:
+            layer.forward = earlier
+
+
+@contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     """No dropout and no gradients. Afterwards each module is in the mode that it was in."""
     modes = {module: module.training for module in model.modules()}

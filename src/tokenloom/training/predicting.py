@@ -66,7 +66,10 @@ def predict(
         labels.values[labels.starts[labels.lengths > 0]] = IGNORE
     layout = causal_layout(batch, model) if causal else as_given(batch, model)
     where = np.flatnonzero(labels.values != IGNORE)
-    places, wanted = layout.paths.values[where - causal], labels.values[where].astype(np.int64)
+    places, wanted = (
+        layout.paths.values[where - 1 if causal else where],
+        labels.values[where].astype(np.int64),
+    )
     if not len(where):  # Every rank must use every weight.
         places = wanted = np.zeros(1, np.int64)
     at, targets = layout.index(places), torch.as_tensor(wanted)

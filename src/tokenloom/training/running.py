@@ -9,7 +9,6 @@ import numpy as np
 
 from tokenloom.core.arrays import Ragged, ranges
 from tokenloom.core.errors import TokenloomWarning, UsageError
-from tokenloom.core.trees import Tree
 from tokenloom.training import models
 from tokenloom.training.abilities import boundaries_of, kernel_for, once
 from tokenloom.training.layouts import Layout, as_packed, as_padded, as_runs
@@ -48,11 +47,13 @@ def causal_layout(batch: Any, model: Any) -> Layout:
     """By runs; or else packed, under the model's own attention; or else padded."""
     paths, device = paths_of(batch), models.device_of(model)
     examples = along(paths, batch["input_ids"]) if len(paths) else Ragged.from_lists([[0]])
+    if getattr(models.text_config(model), "z_loss_coefficient", 0):
+        warn_once(model, "adds a z-loss to its own loss, which batch.loss leaves out.")
     others = _other_inputs(batch, model)
     if others and batch.branches:
         raise UsageError(f'A tree has no place for the input {others[0]}. Pass batching="pack".')
     if not others and _is_untouched(batch, paths) and (kernel := kernel_for(model)):
-        return as_runs((Tree.of if batch.branches else Tree.unshared)(examples), kernel, device)
+        return as_runs(examples, model, kernel, share=bool(batch.branches))
     if not (batch.packed or batch.branches):
         return as_given(batch, model)
     if (boundaries := boundaries_of(model)) and batch.packed:
@@ -70,7 +71,7 @@ def causal_layout(batch: Any, model: Any) -> Layout:
     advice = 'batching="bucket" would waste less.'
     warn_once(
         model,
-        f"lets packed examples see each other, so each is run as a padded row instead. {advice}",
+        f"cannot keep packed examples apart, so each is run as a padded row instead. {advice}",
     )
     return as_padded(examples, device)
 
@@ -92,7 +93,7 @@ def _is_untouched(batch: Any, paths: Ragged) -> bool:
 
 def warn_once(model: Any, what: str) -> None:
     message = f"{type(models.unwrapped(model)).__name__} {what}"
-    once(what, model, lambda: warnings.warn(message, TokenloomWarning, stacklevel=8))
+    once(f"warned: {what}", model, lambda: warnings.warn(message, TokenloomWarning, stacklevel=8))
 
 
 def check_fits(batch: Any, model: Any) -> None:

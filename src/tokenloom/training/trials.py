@@ -43,7 +43,9 @@ def boundaries_for(model: Any) -> Boundaries | None:
     for way, keywords in ways.items():
         try:
             return way if _others_stay(model, changed, keywords) else None
-        except (TypeError, ValueError):  # It does not take these keywords.
+        except (torch.OutOfMemoryError, MemoryError):
+            raise
+        except Exception:  # It does not take these keywords, or cannot work with them.
             continue
     return None
 

@@ -16,6 +16,7 @@ from tests.support import (
     real_data,
     result,
     system,
+    tokens,
     tool,
     user,
 )
@@ -88,6 +89,12 @@ SHAPES = {
         "non_preferred_output": BAD,
     },
     "hh-rlhf": {"chosen": TRANSCRIPT + "4", "rejected": TRANSCRIPT + "5"},
+    "a prompt that overlaps the sides": {
+        "prompt": HISTORY,
+        "chosen": typed(HISTORY[2:]) + GOOD,
+        "rejected": HISTORY[2:] + BAD,
+    },
+    "numbers": {"prompt": HISTORY, "chosen": 4, "rejected": 5},
     "in capitals": {"Prompt": HISTORY, "Chosen": GOOD, "Rejected": BAD},
 }
 
@@ -110,7 +117,8 @@ def test_each_shape_is_detected_and_gives_the_same_pair(build, name):
     assert [each.level for each in store.findings] == ["note"] * (name == "UltraFeedback")
     assert marked(store) == [PROMPT + answer("4"), PROMPT + answer("5")]
     assert [each["side"] for each in store] == ["chosen", "rejected"]
-    assert store.hashes[0] == build([SHAPES["TRL"]]).hashes[0]
+    is_as_stated = store.hashes[0] == build([SHAPES["TRL"]]).hashes[0]
+    assert is_as_stated == (name != "a prompt that stops early")
     chosen = build([SHAPES[name]], reply="chosen")
     assert (chosen.task, marked(chosen)[0].endswith(answer("4"))) == ("chat", True)
 
@@ -178,6 +186,7 @@ def test_an_unpaired_record_is_an_example_with_its_side(build, row, side):
         ({"chosen": [user("a")], "rejected": [user("b")]}, "nothing-to-train"),
         ({"chosen": HISTORY + BAD, "rejected": HISTORY[:2]}, "nothing-to-train"),
         ({"chosen": "a", "rejected": "b"}, "invalid-field"),
+        ({"prompt": "q", "chosen": repr(GOOD), "rejected": repr(BAD)}, "invalid-json"),
         ({"prompt": "q", "chosen": "a", "rejected": "b", "margin": "wide"}, "invalid-field"),
         ({"prompt": "q", "chosen": "a", "rejected": "b", "margin": float("nan")}, "invalid-field"),
         ({"prompt": "q", "chosen": [assistant("a", weight=2)], "rejected": "b"}, "invalid-weight"),
@@ -191,11 +200,36 @@ def test_a_bad_record_is_named_wherever_it_stands(refusal, row, code):
 
 def test_it_does_not_share_a_store_with_chat(refusal):
     assert codes(refusal([SHAPES["TRL"], chat("q", "a")])) == ["mixed-tasks"]
+    assert codes(refusal([SHAPES["TRL"], chat("q", "a", label=None)])) == ["missing-side"]
     assert codes(refusal([chat("q", "a"), SHAPES["TRL"]])) == ["preference-data"]
 
 
-def test_a_reply_that_ends_the_prompt_is_not_dropped_in_silence(build):
-    (finding,) = build([{"prompt": HISTORY[:2], "chosen": "4", "rejected": "5"}]).findings
+def test_ms_swifts_conversation_is_still_chat_when_asked_for(build):
+    assert tokens(build([SHAPES["ms-swift"]], task="chat")) == tokens(
+        build([chat(*HISTORY, *GOOD)])
+    )
+
+
+def test_a_prompt_is_kept_whole_though_a_side_repeats_its_question(build):
+    row = {"prompt": HISTORY[:2], "chosen": HISTORY[:1] + GOOD, "rejected": HISTORY[:1] + BAD}
+    assert marked(build([row]))[0] == PROMPT.replace("2+2?", "Hi") + answer("4")
+
+
+def test_transcripts_as_they_come(build):
+    twice = {
+        side: f"{TRANSCRIPT}So.\n\nAssistant: {n}" for n, side in enumerate(("chosen", "rejected"))
+    }
+    for options in {}, {"reply": "chosen"}:
+        assert marked(build([twice], **options))[0] == PROMPT + answer("So.\n0")
+    asked_for = SHAPES["hh-rlhf"] | {"prompt": "Write a dialogue."}
+    assert marked(build([asked_for]))[0] == turn("user", "Write a dialogue.") + answer(
+        TRANSCRIPT + "4"
+    )
+
+
+@pytest.mark.parametrize("last", [assistant("Yes?"), assistant(tool_calls=[call("f")])])
+def test_a_reply_that_ends_the_prompt_is_not_dropped_in_silence(build, last):
+    (finding,) = build([{"prompt": [user("q"), last], "chosen": "4", "rejected": "5"}]).findings
     assert (finding.level, "prompt[-1].content" in finding.message) == ("warning", True)
 
 

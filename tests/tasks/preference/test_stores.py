@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tokenloom
-from tests.support import chat, tokens
+from tests.support import assistant, chat, tokens, user
 from tests.support.preferences import by_pair, pairs
 from tests.support.stores import REWRITING
 from tokenloom import Loader, TokenloomWarning, UsageError
@@ -57,6 +57,10 @@ def test_max_length_leaves_out_whole_pairs(build):
 
 def test_pairs_with_one_prompt_lie_on_one_side_of_a_split(build):
     rows = [pair(f"a{n}", f"b{n}", f"q{n % 20}") for n in range(100)]
+    for row in rows[:20]:  # These sides share a reply too.
+        row |= {
+            side: [assistant("so"), user("?"), assistant(side)] for side in ("chosen", "rejected")
+        }
     store = build(rows, dedupe=True)
     train, held = (Counter((each["line"] - 1) % 20 for each in view) for view in store.split(0.4))
     assert (set(train.values()), set(held.values()), train.keys() & held.keys()) == (
@@ -64,6 +68,14 @@ def test_pairs_with_one_prompt_lie_on_one_side_of_a_split(build):
         {10},
         set(),
     )
+
+
+def test_the_explorer_takes_only_whole_pairs_for_duplicates(build):
+    pytest.importorskip("duckdb")
+    from tokenloom.explorer import queries
+
+    store = build([pair("a", "b"), pair("a", "c"), pair("b", "a"), pair("a", "b")])
+    assert queries.exact_duplicates(store).rows.to_pylist() == [{"copies": 2, "examples": [0, 6]}]
 
 
 def test_check_warns_of_what_would_harm_training(small):

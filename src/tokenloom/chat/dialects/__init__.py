@@ -11,8 +11,7 @@ KEYS = (
     *("messages", "interactions", "conversations", "system", "system_prompt", "only_last", "mask"),
     *("tools", "available_tools", "functions", "function_description"),
     *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
-    *("chosen", "rejected", "label", "kto_tag", "chat_template_kwargs", "documents", "id"),
-    *(key for keys in preference.PAIR_KEYS[1:4] for key in keys if key != "messages"),
+    *(*preference.KEYS, "chat_template_kwargs", "documents", "id"),
 )
 KEYS_ENOUGH_ALONE = "messages", "conversations", "interactions"
 

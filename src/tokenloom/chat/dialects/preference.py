@@ -1,8 +1,8 @@
 """Preference data holds bad answers beside good ones. Each side is made a row of plain chat."""
 
 import re
-from contextlib import suppress
 from itertools import takewhile
+from operator import eq
 
 from tokenloom.chat.assembling import ROLES
 from tokenloom.chat.parts import objects
@@ -12,21 +12,27 @@ from tokenloom.records import fields
 
 _HISTORY_KEYS = "messages", "conversations", "interactions"
 _PLAIN_KEYS = "role", "from", "content", "value"
-PAIR_KEYS = (
+_SIDES = (
     ("chosen", "rejected"),
     ("chosen_messages", "rejected_messages"),
     ("preferred_output", "non_preferred_output"),
-    ("messages", "rejected_response"),
-    ("messages", "rejected_messages"),
 )
+GOOD_KEYS, BAD_KEYS = zip(*_SIDES, strict=True)
+# ms-swift's rows are whole conversations, which chat can read by themselves.
+_BESIDE_MESSAGES = ("messages", "rejected_response"), ("messages", "rejected_messages")
+KEYS = *GOOD_KEYS, *BAD_KEYS, "rejected_response", "label", "kto_tag"
+
 _SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
-_LISTED = re.compile(r'\s*\[\s*\{.*"(role|from)"\s*:.*\}\s*\]\s*', re.DOTALL)
+_TURN = re.compile(rf"""["'](role|from)["']\s*:\s*["']({"|".join(ROLES)})["']""", re.IGNORECASE)
 
 
 def pair_keys(row: Row) -> tuple[str, str] | None:
     """The keys of the good and the bad answer, if the row has both."""
-    for good, bad in PAIR_KEYS:
+    for good, bad in _SIDES:
         if row.get(bad) is not None and row.get(good) is not None:
+            return good, bad
+    for good, bad in _BESIDE_MESSAGES:
+        if row.get(bad) and row.get(good) is not None:
             return good, bad
     return None
 
@@ -46,7 +52,7 @@ def verdict_of(row: Row) -> tuple[str, bool | None]:
 def choose_reply(row: Row, reply: str | None) -> Row:
     """The row with its good answer alone, or as it is if it is not preference data."""
     (key, good), keys = verdict_of(row), pair_keys(row)
-    if good is None and not keys:
+    if good is None and (not keys or (keys in _BESIDE_MESSAGES and reply is None)):
         return row
     if reply is None:
         marks = "{!r} and {!r}".format(*keys) if keys else f"a {key!r} of {quote(row[key])}"
@@ -58,7 +64,16 @@ def choose_reply(row: Row, reply: str | None) -> Row:
         )
     if good is False:
         raise Filtered("rejected-answer", "left out by --reply chosen: its answer is marked bad")
-    return judged_row(row, key) if good else side_row(as_turns(row), "chosen", "rejected")
+    if good:
+        return judged_row(row, key)
+    pair = as_turns(row)
+    turns = pair["chosen"]
+    if turns and not is_reply(turns[0]):  # What it shares with the other side is its prompt.
+        shared = sum(takewhile(bool, map(eq, turns[:-1], pair["rejected"])))
+        while shared and is_reply(turns[shared - 1]) and is_reply(turns[shared]):
+            shared -= 1
+        turns[:shared] = map(_as_context, turns[:shared])
+    return side_row(pair, "chosen", "rejected")
 
 
 def judged_row(row: Row, key: str) -> Row:
@@ -72,7 +87,7 @@ def as_turns(row: Row) -> Row:
     keys, rest = pair_keys(row), row.copy()
     assert keys is not None
     good, bad = map(rest.pop, keys)
-    if _is_transcript(good) and _is_transcript(bad):
+    if _is_transcript(good, row.get("prompt")) and _is_transcript(bad, row.get("prompt")):
         good, bad = _transcript(good), _transcript(bad)
     good, bad = _turns(good, "assistant", repr(keys[0])), _turns(bad, "assistant", repr(keys[1]))
     if keys[1] == "rejected_response":  # It stands for the replies that end the conversation.
@@ -93,54 +108,72 @@ def side_row(pair: Row, own: str, other: str) -> Row:
         return {**row, "output": output, "only_last": True}
     key = next((key for key in (*_HISTORY_KEYS, "prompt") if fields.has(row, key)), None)
     if turns and not is_reply(turns[0]):
-        # The list holds its own prompt: all that it shares with the other.
-        shared = sum(takewhile(bool, map(dict.__eq__, turns[:-1], others)))
-        prompt, turns = _opening(row, key, turns) + turns[:shared], turns[shared:]
+        prompt = _opening(row, key, turns)
     elif (stated := fields.take(row, key or "question", "input")) is not None:
         prompt = _turns(stated, "user", "the prompt")
-        if prompt and is_reply(prompt[-1]):  # Some files repeat an answer there.
-            said = _content(prompt.pop())
-            if said not in map(_content, turns + others):
-                row[f"{key}[-1].content"] = said
+        # Some files repeat an answer there.
+        if (
+            prompt
+            and is_reply(prompt[-1])
+            and _gist(prompt.pop()) not in map(_gist, turns + others)
+        ):
+            row[f"{key}[-1].content"] = True
     else:
         advice = "Name the key that holds it, as in --columns prompt=query."
         raise BadRecord("invalid-field", f"the {own} answer has no prompt", advice)
     rest = {key: value for key, value in row.items() if key not in _HISTORY_KEYS}
-    return {
-        **rest,
-        "messages": [{**turn, "weight": 0, "loss_weight": None} for turn in prompt] + turns,
-    }
+    return {**rest, "messages": [*map(_as_context, prompt), *turns]}
 
 
 def _opening(row: Row, key: str | None, turns: list[Row]) -> list[Row]:
-    """The turns of a stated prompt that come before `turns`. Most often they are within them."""
+    """For a side that holds its own prompt: those of a stated prompt's turns that it lacks."""
     if key is None or not isinstance(row[key], list):
         return []
     stated = objects(row.pop(key), "the prompt")
-    return [] if _content(turns[0]) in map(_content, stated) else stated
+    gists, own = list(map(_gist, stated)), list(map(_gist, turns))
+    if key != "prompt" and gists[:1] == own[:1]:  # A copy of one side.
+        return []
+    return stated[: next(n for n in range(len(gists) + 1) if gists[n:] == own[: len(gists) - n])]
+
+
+def _as_context(turn: Row) -> Row:
+    return {**turn, "weight": 0, "loss_weight": None}
 
 
 def is_reply(turn: Row) -> bool:
-    return ROLES.get(str(fields.first(turn, "role", "from")).lower()) == "assistant"
+    return _role(turn) == "assistant"
+
+
+def _role(turn: Row) -> str | None:
+    return ROLES.get(str(fields.first(turn, "role", "from")).lower())
 
 
 def _content(turn: Row) -> object:
     return fields.first(turn, "content", "value")
 
 
+def _gist(turn: Row) -> object:
+    """What two spellings of one turn have in common."""
+    if isinstance(said := _content(turn), list) and all(isinstance(part, dict) for part in said):
+        said = "".join(str(fields.first(part, "text", "value")) for part in said)
+    return _role(turn), said or "", turn.get("tool_calls") or None
+
+
 def _turns(value: object, role: str, what: str) -> list[Row]:
-    if not isinstance(value, str):
-        return objects([value] if isinstance(value, dict) else value, what)
-    if _LISTED.fullmatch(value):  # As a table's cell holds a list.
-        with suppress(BadRecord):
-            return objects(value, what)
-    return [{"role": role, "content": value}]
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")) and _TURN.search(value):
+        value = fields.embedded(value, what)  # As a table's cell holds messages.
+    if isinstance(value, str) or type(value) is int:
+        return [{"role": role, "content": str(value)}]
+    if not isinstance(value, dict | list):
+        raise BadRecord("invalid-field", f"{what} must be text or messages, but is {quote(value)}")
+    return objects([value] if isinstance(value, dict) else value, what)
 
 
-def _is_transcript(value: object) -> bool:
-    return (
-        isinstance(value, str) and value.lstrip().startswith("Human:") and "\n\nAssistant:" in value
-    )
+def _is_transcript(value: object, prompt: object) -> bool:
+    """One that lacks the stated prompt is an answer that happens to be a dialogue."""
+    if not isinstance(value, str) or (isinstance(prompt, str) and prompt.strip() not in value):
+        return False
+    return value.lstrip().startswith("Human:") and "\n\nAssistant:" in value
 
 
 def _transcript(text: str) -> list[Row]:

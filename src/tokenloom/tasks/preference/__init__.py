@@ -22,6 +22,7 @@ SPEC = TaskSpec(
     key_advice=Lazy(f"{__name__}.advice:PreferenceKeyAdvice"),
     inspect=Lazy(f"{__name__}.advice:warnings_for"),
     writers={"trl": _AS_TRL, "jsonl": _AS_TRL},
+    hashes_prompts=True,
     exported=Lazy(f"{__name__}.export:reward_batches"),
     objective=Lazy(f"{__name__}.objectives.sides:OwnLoss"),
     scorer=Lazy(f"{__name__}.scorer:PreferenceScorer"),

@@ -11,7 +11,7 @@ from tokenloom.tasks.preference.objectives.sides import require_pairs
 
 
 def reward_batches(store: Store) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    require_pairs(store, "An export")
+    require_pairs(store, "An export", "For KTOTrainer, use convert --to trl.")
     kinds = dict.fromkeys(("chosen_ids", "rejected_ids"), pa.list_(pa.int32()))
     if store.column("margin").null_count < len(store):
         kinds["margin"] = pa.float32()

@@ -46,6 +46,6 @@ def plain_pair(line: bytes) -> Decoded | None:
                 return None
         sides.append(Conversation(messages))
     try:
-        return pair_of(sides[0], sides[1], None), None
+        return pair_of(sides[0], sides[1], None, has_prompt=bool(prompt)), None
     except BadRecord:
         return None

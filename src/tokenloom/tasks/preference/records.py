@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
 from tokenloom.chat.dialects import dialects_for
 from tokenloom.chat.dialects.preference import (
+    BAD_KEYS,
+    GOOD_KEYS,
+    KEYS,
     as_turns,
     is_pair,
     is_reply,
@@ -25,21 +27,17 @@ from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
 _CHAT = [each for each in dialects_for("chat") if not each.applies]
-_SIDE_KEYS = (
-    "chosen",
-    "rejected",
-    "chosen_messages",
-    "rejected_messages",
-    "preferred_output",
-    "non_preferred_output",
-)
 
 
 class Preference(Record):
-    """Each side is a whole conversation, trained from where the two part. One may be None."""
+    """Each side is a whole conversation, trained from where the two part. One may be None.
+
+    `prompt` counts the messages before the answers, as the record stated them.
+    """
 
     chosen: Conversation | None
     rejected: Conversation | None
+    prompt: int
     margin: float | None = None
 
     @property
@@ -50,8 +48,7 @@ class Preference(Record):
     def content(self) -> Any:
         """The prompt alone, so that all the pairs that have it lie on one side of a split."""
         side = next(iter(self.sides.values()))
-        prompt = takewhile(lambda each: not each.trained, side.messages)
-        return list(map(without_ids, prompt)), side.tools
+        return list(map(without_ids, side.messages[: self.prompt])), side.tools
 
     def particulars(self) -> Any:
         return *self._identities(), self.margin
@@ -73,9 +70,9 @@ def parse(row: Row) -> Preference:
         record, left = _pair(row, keys)
     elif good is not None:
         side = _answered(_conversation(left := judged_row(row, key)), "judged")
-        record = Preference(side, None) if good else Preference(None, side)
+        record = Preference(side if good else None, None if good else side, _before_answer(side))
     else:
-        raise _missing_side("rejected" if fields.has(row, *_SIDE_KEYS[::2]) else "chosen")
+        raise _missing_side("chosen" if fields.has(row, *BAD_KEYS) else "rejected")
     row.clear()
     row.update(left)
     return record
@@ -93,15 +90,23 @@ def _pair(row: Row, keys: tuple[str, str]) -> tuple[Preference, Row]:
     asked = fields.first(row, "prompt", "question")
     if all(isinstance(each, str) for each in (asked, row[keys[0]], row[keys[1]])):
         chosen.two_field = rejected.two_field = len(chosen.messages) == len(rejected.messages) == 2
-    return pair_of(chosen, rejected, margin), rows[1] | rows[0]
+    is_stated = is_reply(pair["chosen"][0]) if pair["chosen"] else False
+    return pair_of(chosen, rejected, margin, has_prompt=is_stated), rows[1] | rows[0]
 
 
-def pair_of(chosen: Conversation, rejected: Conversation, margin: float | None) -> Preference:
-    """What the two conversations share becomes their prompt."""
-    shared = _shared(chosen.messages, rejected.messages)
+def pair_of(
+    chosen: Conversation, rejected: Conversation, margin: float | None, *, has_prompt: bool
+) -> Preference:
+    """What the two conversations share is not trained. Unless one was stated, it is the prompt."""
+    stated, shared = _before_answer(chosen), _shared(chosen.messages, rejected.messages)
     for side in chosen, rejected:
         side.messages[:shared] = map(_untrained, side.messages[:shared])
-    return Preference(_answered(chosen, "chosen"), _answered(rejected, "rejected"), margin)
+    prompt = stated if has_prompt else _before_answer(chosen)
+    return Preference(_answered(chosen, "chosen"), _answered(rejected, "rejected"), prompt, margin)
+
+
+def _before_answer(side: Conversation) -> int:
+    return next((number for number, each in enumerate(side.messages) if each.trained), 0)
 
 
 def _conversation(row: Row) -> Conversation:
@@ -148,20 +153,21 @@ def _margin(row: Row) -> float | None:
     with suppress(ValueError):
         if fields.is_finite(number := float(margin) if isinstance(margin, str) else margin):
             return float(number)
-    raise BadRecord("invalid-field", f"'margin' must be a finite number, but is {quote(margin)}")
+    headline = f"'margin' must be a finite number, but is {quote(margin)}"
+    raise BadRecord("invalid-field", headline, "For none, write null, or leave the cell empty.")
 
 
 def _missing_side(name: str) -> BadRecord:
     return BadRecord(
         "missing-side",
-        f"the pair has no {name} answer",
+        f"the record has no {name} answer, and no verdict",
         'Add it. For a lone answer, write its conversation with "label": true or false.',
     )
 
 
 def _is_half(row: Row) -> bool:
     """Whether it has a side's key, and no answer elsewhere that would make it plain chat."""
-    if not fields.has(row, *_SIDE_KEYS) or fields.has(
+    if not fields.has(row, *GOOD_KEYS, *BAD_KEYS) or fields.has(
         row, "completion", "answer", "output", "text"
     ):
         return False
@@ -169,6 +175,15 @@ def _is_half(row: Row) -> bool:
     return not turns or (
         isinstance(turns, list) and isinstance(turns[-1], dict) and not is_reply(turns[-1])
     )
+
+
+def _has_a_key(row: Row) -> bool:
+    """Though its value says nothing."""
+    return not row.keys().isdisjoint(KEYS) and any(each.matches(row) for each in _CHAT)
+
+
+def _is_among_others(row: Row, options: Any) -> bool:
+    return bool(options["task"] == "preference")
 
 
 def _is_wanted(row: Row, options: Any) -> bool:
@@ -183,11 +198,11 @@ def _twin_of(chat: Dialect) -> Dialect:
             is_pair(row) or verdict_of(row)[1] is not None or _is_half(row)
         )
 
-    name = "preference" if chat.name == "preference" else f"{chat.name} preference"
-    return Dialect(name, "preference", matches, parse, chat.priority - 1, _is_wanted)
+    return Dialect("paired or judged", "preference", matches, parse, chat.priority - 1, _is_wanted)
 
 
 DIALECTS = [
     *map(_twin_of, _CHAT),
-    Dialect("preference", "preference", _is_half, parse, 99, _is_wanted),
+    Dialect("paired or judged", "preference", _is_half, parse, 98, _is_wanted),
+    Dialect("paired or judged", "preference", _has_a_key, parse, 99, _is_among_others),
 ]

@@ -1,6 +1,7 @@
 """Preference records as TRL has them, with the prompt stated."""
 
 from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from tokenloom.chat.messages import Conversation, Message
@@ -11,8 +12,8 @@ from tokenloom.tasks.preference.records import Preference
 
 def trl_row(record: Preference) -> Row:
     sides = list(record.sides.values())
-    turns = zip(*(side.messages for side in sides), strict=False)
-    shared = len(list(takewhile(lambda own: own[0] == own[-1] and not own[0].trained, turns)))
+    # Sides may part at a user's turn, and so within the prompt.
+    shared = sum(takewhile(bool, map(eq, sides[0].messages[: record.prompt], sides[-1].messages)))
     first, row = sides[0], {}
     if shared:
         row["prompt"] = _written(first, first.messages[:shared], weights=False)

@@ -5,6 +5,11 @@ from tokenloom.records.unread import KeyAdvice
 
 
 class TextKeyAdvice(KeyAdvice):
+    def about(self, key: str) -> str | None:
+        if key == "input_ids":
+            return "The text is encoded anew. To take 'input_ids' as it is, pass --task tokens."
+        return super().about(key)
+
     def about_labels(self, key: str) -> str | None:
         return (
             f"{quote(key)} is not trained: these are plain documents. "

@@ -15,6 +15,7 @@ SPEC = TaskSpec(
     keys=records.KEYS,
     keys_enough_alone=records.ID_KEYS,
     key_advice=Lazy(f"{__name__}.unread:TokenKeyAdvice"),
+    hashes_prompts=True,
     writers={
         "jsonl": partial(Lazy("tokenloom.building.destination:json_rows"), as_row=records.as_row)
     },

@@ -5,7 +5,7 @@ The masks and floats of the second form run beside the completion alone.
 
 from __future__ import annotations
 
-from itertools import compress
+from itertools import compress, islice
 from operator import and_, ne
 from typing import Annotated, Any
 
@@ -16,7 +16,8 @@ from tokenloom.core.records import Record
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
-ID_KEYS = "input_ids", "prompt_ids", "completion_ids", "response_ids"
+_COMPLETIONS = "completion_ids", "response_ids"
+ID_KEYS = "input_ids", "prompt_ids", *_COMPLETIONS
 FLOATS = "weights", "advantages", "logprobs"
 _MASKS = "loss_mask", "completion_mask", "assistant_masks", "response_mask", "env_mask"
 KEYS = (
@@ -37,57 +38,60 @@ _Bit = bool | Annotated[int, msgspec.Meta(ge=0, le=1)]
 
 
 class Tokens(Record):
-    """`mask` says which tokens have labels. Each of `floats` is as long as `ids`."""
+    """`mask` says which tokens have labels. Each of `floats` is as long as `ids`.
+
+    A rollout has a `prompt`, which counts the ids before its first label. Any other record has 0.
+    """
 
     ids: list[int]
     mask: list[bool]
     floats: dict[str, list[float]]
+    prompt: int
 
     def content(self) -> Any:
-        return self.ids
+        """The rollouts of one prompt lie on one side of a split."""
+        return self.ids[: self.prompt or None]
 
     def particulars(self) -> Any:
-        return self.mask, self.floats
+        return self.ids, self.mask, self.floats
 
 
 def parse(row: Row) -> Tokens:
-    if is_whole := fields.has(row, "input_ids"):
+    for name in KEYS:
+        if row.get(name) == "":  # A table's empty cell.
+            del row[name]
+    key = next((key for key in _COMPLETIONS if fields.has(row, key)), _COMPLETIONS[0])
+    has_parts = fields.has(row, "prompt_ids") and fields.has(row, key)
+    # Beside its parts, the whole says where the prompt ends only if it has labels.
+    if fields.has(row, "input_ids") and (fields.has(row, "labels") or not has_parts):
         key, prompt = "input_ids", []
     else:
-        key = (
-            "response_ids"
-            if fields.has(row, "response_ids") and not fields.has(row, "completion_ids")
-            else "completion_ids"
-        )
         prompt = _ids(row, "prompt_ids")
-        if fields.has(row, "prompt_mask"):
-            prompt = list(compress(prompt, _beside(row, "prompt_mask", _Bit, "prompt_ids", prompt)))
-    ids = _ids(row, key)
+    own = _ids(row, key)
+    mask, floats = _loss_on(row, key, own)
+    real = _unpadded(row, prompt, own)
+    if not (ids := list(compress(prompt + own, real))):
+        raise BadRecord("empty-text", "the record has no ids")
+    # Nothing comes before the first token to predict it.
+    mask = [False, *islice(compress([False] * len(prompt) + mask, real), 1, None)]
+    for name, values in floats.items():
+        if isinstance(values, list):
+            floats[name] = list(compress([0.0] * len(prompt) + values, real))
+        else:
+            floats[name] = [values if labelled else 0.0 for labelled in mask]
+    if "weights" in floats:
+        mask = list(map(and_, mask, map(bool, floats["weights"])))
+    is_rollout = any(mask) and (prompt or floats.keys() - {"weights"})
+    return Tokens(ids, mask, floats, mask.index(True) if is_rollout else 0)
+
+
+def _loss_on(row: Row, key: str, ids: list[int]) -> tuple[list[bool], dict[str, Any]]:
+    """Which of the ids under `key` have labels, and their floats."""
     masks = [_beside(row, name, _Bit, key, ids) for name in _MASKS if fields.has(row, name)]
-    if is_whole and fields.has(row, "labels"):
+    if key == "input_ids" and fields.has(row, "labels"):
         masks.append(_labelled(_beside(row, "labels", int, key, ids), ids))
     mask = list(map(all, zip(*masks, strict=True))) if masks else [True] * len(ids)
-    if mask and not prompt:
-        mask[0] = False
-    floats = {name: _floats(row, name, key, ids, mask) for name in FLOATS if fields.has(row, name)}
-    if "weights" in floats:
-        if min(floats["weights"], default=0) < 0:
-            raise BadRecord(
-                "invalid-weight",
-                f"a weight is {min(floats['weights'])}",
-                "Use numbers of 0 or more.",
-            )
-        mask = list(map(and_, mask, map(bool, floats["weights"])))
-    if is_whole:
-        real = _unpadded(row, ids)
-        ids, mask = list(compress(ids, real)), list(compress(mask, real))
-        floats = {name: list(compress(values, real)) for name, values in floats.items()}
-    if not (prompt or ids):
-        raise BadRecord("empty-text", "the record has no ids")
-    floats = {name: [0.0] * len(prompt) + values for name, values in floats.items()}
-    mask = [False] * len(prompt) + mask
-    mask[0] = False  # Nothing predicts it, even where padding came before it.
-    return Tokens(prompt + ids, mask, floats)
+    return mask, {name: _floats(row, name, key, ids) for name in FLOATS if fields.has(row, name)}
 
 
 def as_row(record: Tokens) -> Row:
@@ -130,7 +134,8 @@ def _beside(row: Row, key: str, kind: Any, ids_key: str, ids: list[int]) -> list
 
 def _labelled(labels: list[int], ids: list[int]) -> list[bool]:
     mask = [label != _IGNORE for label in labels]
-    for place in compress(range(len(ids)), map(and_, mask, map(ne, labels, ids))):
+    if any(wrong := list(map(and_, mask, map(ne, labels, ids)))):
+        place = wrong.index(True)
         raise BadRecord(
             "wrong-label",
             f"token {place:,} is {ids[place]}, and its label is {labels[place]}",
@@ -139,28 +144,36 @@ def _labelled(labels: list[int], ids: list[int]) -> list[bool]:
     return mask
 
 
-def _floats(row: Row, key: str, ids_key: str, ids: list[int], mask: list[bool]) -> list[float]:
-    """One number for the record stands at each of its labels."""
+def _floats(row: Row, key: str, ids_key: str, ids: list[int]) -> list[float] | float:
+    """One for each id, or one for the record."""
     row[key] = value = fields.embedded(row[key], repr(key))
+    code = "invalid-weight" if key == "weights" else "invalid-field"
     if isinstance(value, list):
-        return _beside(row, key, _Float, ids_key, ids)
-    if not fields.is_finite(value):
-        code = "invalid-weight" if key == "weights" else "invalid-field"
+        values = _beside(row, key, _Float, ids_key, ids)
+    elif fields.is_finite(row.pop(key)):
+        values = [float(value)]
+    else:
         raise BadRecord(
             code, f"{key!r} must be a finite number or a list of them, but is {quote(value)}"
         )
-    del row[key]
-    return [float(value) if labelled else 0.0 for labelled in mask]
+    if key == "weights" and min(values, default=0) < 0:
+        raise BadRecord(code, f"a weight is {min(values)}", "Use numbers of 0 or more.")
+    return values if isinstance(value, list) else values[0]
 
 
-def _unpadded(row: Row, ids: list[int]) -> list[Any]:
-    """Which tokens are not padding. A row that packs several examples is refused."""
+def _unpadded(row: Row, prompt: list[int], own: list[int]) -> list[Any]:
+    """Which of all the ids are not padding. A row that packs several examples is refused."""
+    ids, name = prompt + own, "prompt_ids + completion_ids" if prompt else "input_ids"
     real = [True] * len(ids)
     if fields.has(row, "attention_mask"):
-        real = _beside(row, "attention_mask", _Bit, "input_ids", ids)
+        real = _beside(row, "attention_mask", _Bit, name, ids)
+    if prompt and fields.has(row, "prompt_mask"):
+        real[: len(prompt)] = map(
+            and_, real, _beside(row, "prompt_mask", _Bit, "prompt_ids", prompt)
+        )
     is_packed = fields.has(row, "seq_lengths") and len(_list(row, "seq_lengths", int)) > 1
     if fields.has(row, "position_ids"):
-        positions = list(compress(_beside(row, "position_ids", int, "input_ids", ids), real))
+        positions = list(compress(_beside(row, "position_ids", int, name, ids), real))
         is_packed |= positions != list(range(len(positions)))
     if is_packed:
         raise BadRecord(

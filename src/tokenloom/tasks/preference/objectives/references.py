@@ -16,10 +16,11 @@ from tokenloom.core.errors import UsageError, quote
 from tokenloom.scoring.run import Run
 from tokenloom.store.store import Store
 from tokenloom.training.libraries import torch
-from tokenloom.training.models import device_of, evaluating
+from tokenloom.training.models import device_of, evaluating, reads_last_token
 from tokenloom.training.predicting import predict
 from tokenloom.training.running import warn_once
 
+_KINDS = "reference takes a loaded model, or a run of score on the store"
 _models: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
@@ -27,13 +28,16 @@ def reference_from(given: Any) -> Reference:
     if isinstance(given, Reference):
         return given
     if hasattr(given, "parameters"):
+        if reads_last_token(given):
+            raise UsageError("The reference is a classifier. Load it with AutoModelForCausalLM.")
         _models[key := uuid.uuid4().hex] = given
         return LiveReference(key)
     runs = given if isinstance(given, list | tuple) else [given]
     if not runs or not all(isinstance(each, Run | str | os.PathLike) for each in runs):
-        raise UsageError(
-            f"reference takes a model, or a run of score on the store, not {quote(given)}."
-        )
+        raise UsageError(f"{_KINDS}, not {quote(given)}.")
+    for each in runs:
+        if not isinstance(each, Run) and not os.path.exists(os.path.expanduser(each)):
+            raise UsageError(f"{_KINDS}, and nothing is at {each}.")
     return StoredReference([each if isinstance(each, Run) else Run(each) for each in runs])
 
 

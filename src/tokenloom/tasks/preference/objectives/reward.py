@@ -9,7 +9,6 @@ import numpy as np
 
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
-from tokenloom.core.trees import Tree
 from tokenloom.tasks.preference.objectives.sides import Pairwise, places_of_sides
 from tokenloom.training.abilities import kernel_for
 from tokenloom.training.attention import attend_again_in_backward
@@ -44,7 +43,7 @@ class Reward(Pairwise):
         paths, device = paths_of(batch), device_of(model)
         examples = along(paths, batch["input_ids"]) if len(paths) else Ragged.from_lists([[0]])
         if reads_last_token(model) and (kernel := kernel_for(model)):
-            layout = as_runs(Tree.of(examples), kernel, device)
+            layout = as_runs(examples, model, kernel)
             logits, output = _at_last_tokens(model, layout, examples)
         else:
             layout = as_padded(examples, device)

@@ -82,7 +82,7 @@ class Pairwise(_WithSides):
     def for_stores(self, stores: Sequence[Store]) -> Objective:
         super().for_stores(stores)
         for store in stores:
-            require_pairs(store, type(self).__name__)
+            require_pairs(store, type(self).__name__, "For a loss such as KTO, use OwnLoss().")
         return self
 
     @abstractmethod
@@ -127,13 +127,13 @@ def places_of_sides(batch: Any) -> Array:
     )
 
 
-def require_pairs(store: Store, what: str) -> None:
+def require_pairs(store: Store, what: str, otherwise: str) -> None:
     if len(alone := np.flatnonzero(~_are_pairs(store))):
         first = store[store.group_offsets[alone[0]]]
         raise UsageError(
             f"{what} needs pairs, and {store.name} has {plural(len(alone), 'record')} with one "
             f"side alone, from {first['file']}:{first['line']}. Build the pairs into a store of "
-            "their own. For a loss on single answers, such as KTO, call batch.logprobs(model)."
+            f"their own. {otherwise}"
         )
 
 
@@ -142,8 +142,8 @@ def _are_pairs(store: Store) -> Array:
     if not len(store):
         return np.empty(0, bool)
     is_chosen = pc.equal(store.column(_side_column(store)), "chosen").to_numpy()
-    chosen = Ragged(is_chosen, store.group_offsets)
-    both: Array = chosen.sums() % chosen.lengths > 0
+    chosen, rejected = (Ragged(own, store.group_offsets).sums() for own in (is_chosen, ~is_chosen))
+    both: Array = (chosen > 0) & (rejected > 0)
     return both
 
 
