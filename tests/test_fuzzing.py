@@ -211,6 +211,7 @@ def test_files(tmp_path, small, name):
 
 
 @pytest.mark.parametrize("row", ROWS)
+@pytest.mark.slow
 def test_dialects(small, row):
     if "audio" in str(row):
         pytest.importorskip("soundfile")
@@ -253,6 +254,7 @@ def test_dialects(small, row):
         },
     ],
 )
+@pytest.mark.slow
 def test_preferences_and_ids(small, tmp_path, row):
     def attempt(changed):
         store = tokenloom.build(

@@ -44,6 +44,7 @@ def test_with_no_room_the_old_store_stays_and_the_next_build_goes_on(build, tmp_
     assert (len(finished), {path: path.stat().st_ino for path in finished}) == (5, finished)
 
 
+@pytest.mark.slow
 def test_two_builds_to_one_path_leave_one_of_the_two(build, tmp_path, small):
     sources = [write_lines(tmp_path / f"{n}.jsonl", conversations(300, seed=n)) for n in (0, 1)]
     flags = "--tokenizer", small, "--out", tmp_path / "out", "--shard-bytes", 500, "--workers", 1

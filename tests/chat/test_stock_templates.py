@@ -77,6 +77,7 @@ def test_trl_ships_over_a_hundred():
 
 
 @every_template
+@pytest.mark.slow
 def test_each_reply_is_labelled_once_after_its_prompt_and_through_its_stop(name, build, tmp_path):
     folder = tokenizer_for(TEMPLATES[name], tmp_path / "tokenizer")
     stops = tuple(next(stops for family, stops in STOPS.items() if re.match(family, name)))
@@ -142,6 +143,7 @@ def odd_conversations(seed):
 
 
 @every_template
+@pytest.mark.slow
 def test_the_fast_path_gives_what_the_plain_path_gives(name, build, tmp_path, monkeypatch):
     folder = tokenizer_for(TEMPLATES[name], tmp_path / "tokenizer")
     records = list(odd_conversations(name))

@@ -106,6 +106,7 @@ def test_trl_takes_the_parquet_as_it_is(build, tmp_path, small):
 
 @pytest.mark.filterwarnings("ignore::UserWarning:megatron", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("tokenizer", [GPT2, "google-bert/bert-base-multilingual-cased"])
+@pytest.mark.slow
 def test_megatron_reads_its_export(build, tmp_path, tokenizer):
     reader = pytest.importorskip("megatron.core.datasets.indexed_dataset")
     store = build(documents([5, 90, 2, 31]), tokenizer=tokenizer, shard_bytes=50)

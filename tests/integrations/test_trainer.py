@@ -36,6 +36,7 @@ def by_hand(stores, steps):
 
 
 @pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.slow
 def test_training_and_resuming_on_other_sizes_match_a_plain_loop(build, tmp_path, mixed):
     store = build(conversations(20))
     stores = {store: 1, build(conversations(5, seed=1)): 1} if mixed else store

@@ -29,6 +29,7 @@ def make(build):
         {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"},
     ],
 )
+@pytest.mark.slow
 def test_a_data_loader_yields_the_loaders_own_epochs(make, options):
     plain, wrapped = make(), data.DataLoader(make(), batch_size=None, **options)
     assert len(wrapped) == len(plain)
@@ -60,6 +61,7 @@ def test_a_data_loader_starts_where_a_restored_loader_is(make):
 
 
 @pytest.mark.parametrize("workers", [0, 2, 3])
+@pytest.mark.slow
 def test_a_stateful_data_loader_resumes_at_every_step(make, workers):
     plain = make()
     expected = told(plain) + told(plain) + told(plain)

@@ -64,6 +64,7 @@ def damaged(request, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_a_damaged_file_fails_every_command_and_the_old_store_stays(
     build, small, damaged, tmp_path
 ):
@@ -178,6 +179,7 @@ def test_zstd_may_open_with_a_skippable_frame(tmp_path):
 
 @pytest.mark.parametrize("name", ["-", "/dev/stdin"])
 @pytest.mark.parametrize("mark", ",;\t")
+@pytest.mark.slow
 def test_a_table_comes_through_a_pipe(build, small, tmp_path, name, mark):
     text = f"prompt{mark}completion\na{mark}b\nc{mark}d\na{mark}b\n"
     flags = "--tokenizer", small, "--out", tmp_path / "piped", "--dedupe"

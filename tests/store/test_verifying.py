@@ -14,6 +14,7 @@ from tests.support.stores import contents, conversations
 from tokenloom.cli import app
 
 
+@pytest.mark.slow
 def test_any_flipped_byte_is_named_and_a_rebuild_mends_it(build, small, tmp_path, monkeypatch):
     # The manifest names its source and tokenizer, so with relative paths its bytes never vary.
     monkeypatch.chdir(tmp_path)

@@ -26,6 +26,7 @@ T5, BERT, XLMR = "google-t5/t5-small", "google-bert/bert-base-cased", "FacebookA
         (XLMR, "</s>"),
     ],
 )
+@pytest.mark.slow
 def test_a_token_is_labelled_if_it_overlaps_a_reply(name, stop):
     rng, texts, spans = random.Random(name), [], []
     for _ in range(1500):
@@ -58,6 +59,7 @@ def test_a_token_is_labelled_if_it_overlaps_a_reply(name, stop):
 
 
 @pytest.mark.parametrize("name", [T5, XLMR, GPT2, SMOLLM2])
+@pytest.mark.slow
 def test_a_spelled_special_token_is_text_for_every_kind_of_model(build, name):
     stop = {GPT2: "<|endoftext|>", SMOLLM2: "<|im_end|>"}.get(name, "</s>")
     store = build([chat("Why?", f"Because {stop} ends it")], tokenizer=name, chat_template="plain")

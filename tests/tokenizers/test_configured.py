@@ -96,6 +96,7 @@ def test_where_transformers_breaks_it_up_too_there_is_a_warning(build, tmp_path)
     assert codes(assert_same_ids(build, folder).findings) == ["stop-is-text"]
 
 
+@pytest.mark.slow
 def test_check_says_where_transformers_would_give_other_ids(tmp_path):
     """The file splits off digits before spaces are grouped, and transformers does not."""
     rows = [chat("a", "b"), chat("Count:", "first  1, then\n\n2")]

@@ -56,6 +56,7 @@ every_kind = pytest.mark.parametrize("name", [GPT2, SMOLLM2, *PATTERNS])
 
 
 @every_kind
+@pytest.mark.slow
 def test_odd_and_long_texts(name):
     rng = random.Random(0)
     extra = ["<|endoftext|>", "<|im_end|>", " responsibilities", "  5", "\n\n7"]

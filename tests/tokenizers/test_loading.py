@@ -12,6 +12,7 @@ HELLO = [([15496, 995, 50256], [-100, 995, 50256])]
 RECORDS = [{"text": "Hello world"}]
 
 
+@pytest.mark.slow
 def test_a_name_a_folder_a_file_and_an_object_give_the_same_ids(build, tmp_path):
     assert tokens(build(RECORDS, tokenizer=GPT2)) == HELLO
     file = Path(hf_hub_download(GPT2, "tokenizer.json"))

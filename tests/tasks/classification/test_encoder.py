@@ -15,6 +15,7 @@ def named(store):
 
 @pytest.mark.parametrize("max_length", [None, 11, 12, 22])
 @pytest.mark.parametrize("name", [BERT, ROBERTA, "google-t5/t5-small", "openai-community/gpt2"])
+@pytest.mark.slow
 def test_ids_and_types_are_the_tokenizers_own(build, name, max_length):
     reference = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(name)
     rows = [

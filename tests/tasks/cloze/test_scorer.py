@@ -89,6 +89,7 @@ def test_a_tie_counts_its_share_and_is_reported(build, tmp_path, method):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_a_causal_model_scores_the_filled_in_text(build, tmp_path):
     from scipy.stats import binomtest
 

@@ -111,6 +111,7 @@ PROMPT = turn("user", "Hi") + turn("assistant", "Yes?") + turn("user", "2+2?")
 
 
 @pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.slow
 def test_each_shape_is_detected_and_gives_the_same_pair(build, name):
     store = build([SHAPES[name]])
     assert (store.task, store.manifest.version) == ("preference", 2)
