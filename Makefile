@@ -8,7 +8,7 @@ SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
 # Compiling only the modules that are used, when they are, saves minutes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-oldest lint bench programs
+.PHONY: demo test test-core test-quick test-oldest lint bench programs
 
 demo: .venv/.ready
 	$(FULL)/tokenloom build examples/weaving.jsonl --tokenizer $(SMOLLM2) --out build/demo.store
@@ -16,9 +16,11 @@ demo: .venv/.ready
 	$(FULL)/python examples/quickstart.py build/demo.store
 
 test:
-	$(MAKE) -j3 .venv/.ready .venv-core/.ready programs
-	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
+	$(MAKE) -j3 test-core .venv/.ready programs
 	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not once"
+
+test-core: .venv-core/.ready
+	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE
 
 test-quick: .venv/.ready
 	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not slow" -r fE

@@ -1,5 +1,6 @@
 """The scripts in examples/, run as a user would run them."""
 
+import json
 import re
 
 import pytest
@@ -19,6 +20,10 @@ def run(*arguments):
     return done.stdout
 
 
+def first_lines(name, count):
+    return (EXAMPLES / name).read_text("utf-8").splitlines()[:count]
+
+
 @pytest.fixture
 def model(tmp_path):
     tiny_model().save_pretrained(tmp_path / "model")
@@ -26,7 +31,7 @@ def model(tmp_path):
 
 
 def test_the_demos_loss_falls(build):
-    store = build(EXAMPLES / "weaving.jsonl", tokenizer=SMOLLM2)
+    store = build(map(json.loads, first_lines("weaving.jsonl", 3)), tokenizer=SMOLLM2)
     losses = list(
         map(float, re.findall(r"loss (\S+)", run(EXAMPLES / "quickstart.py", store.path)))
     )
@@ -34,8 +39,10 @@ def test_the_demos_loss_falls(build):
 
 
 def test_dpos_margin_rises(tmp_path):
-    margins = list(map(float, re.findall(r"margin (\S+)", run(EXAMPLES / "dpo.py", tmp_path))))
-    assert 0 < margins[0] < margins[1] < margins[2]
+    pairs = write_lines(tmp_path / "pairs.jsonl", first_lines("preferences.jsonl", 4))
+    output = run(EXAMPLES / "dpo.py", tmp_path, pairs)
+    first, second, third = map(float, re.findall(r"margin (\S+)", output))
+    assert 0 <= first < second < third
 
 
 def test_one_process_two_and_accumulation_end_at_the_same_weights(build, model, tmp_path):

@@ -255,6 +255,7 @@ def test_dialects(small, row):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.once
 def test_preferences_and_ids(small, tmp_path, row):
     def attempt(changed):
         store = tokenloom.build(

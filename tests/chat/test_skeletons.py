@@ -88,6 +88,7 @@ def conversations(seed):
 
 @pytest.mark.parametrize("body", SPLICED + OTHERS)
 @pytest.mark.slow
+@pytest.mark.once
 def test_both_paths_agree(build, templated, monkeypatch, body):
     tokenizer, records = templated(FRAME % body), conversations(body)
     served, label = [], Skeletons.label

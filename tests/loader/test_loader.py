@@ -68,6 +68,7 @@ def take(loaders, options, count):
 @every_kind
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.slow
+@pytest.mark.once
 def test_rows_are_the_same_for_any_world_size_and_batch_size(chats, texts, options, mixed):
     stores = {chats: 3, texts: 1} if mixed else [chats, texts]
     sequences = [take(ranks(stores, options, sizes), options, 200)[:200] for sizes in SIZES]
@@ -77,6 +78,7 @@ def test_rows_are_the_same_for_any_world_size_and_batch_size(chats, texts, optio
 @every_kind
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.slow
+@pytest.mark.once
 def test_restoring_at_every_step_on_any_size_gives_the_rest(chats, texts, options, mixed):
     stores = {chats: 0.7, texts: 0.3} if mixed else chats
     whole = take(ranks(stores, options, SIZES[0]), options, 320)

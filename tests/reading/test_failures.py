@@ -65,6 +65,7 @@ def damaged(request, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_a_damaged_file_fails_every_command_and_the_old_store_stays(
     build, small, damaged, tmp_path
 ):

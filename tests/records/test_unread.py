@@ -64,6 +64,7 @@ def unread(findings):
 
 @pytest.mark.parametrize("name", SOUND)
 @pytest.mark.slow
+@pytest.mark.once
 def test_every_dialect_names_a_stray_key_and_none_of_its_own(build, small, name):
     row, options = SOUND[name], {"reply": "chosen"}
     assert unread(build([row], **options).findings) is None

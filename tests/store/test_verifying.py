@@ -15,6 +15,7 @@ from tokenloom.cli import app
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_any_flipped_byte_is_named_and_a_rebuild_mends_it(build, small, tmp_path, monkeypatch):
     # The manifest names its source and tokenizer, so with relative paths its bytes never vary.
     monkeypatch.chdir(tmp_path)

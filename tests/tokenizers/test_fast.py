@@ -48,7 +48,10 @@ def mismatches(content, texts):
     tokenizer = load(content)
     assert tokenizer.engine_name.startswith("fastokens")
     ours = tokenizer.encode(texts)
-    theirs = vocabularies.reference(content).encode_batch(texts, add_special_tokens=False)
+    reference = vocabularies.reference(content)
+    # Before 1.0, `encode_batch` also works out offsets, which are not compared.
+    encode = getattr(reference, "encode_batch_fast", reference.encode_batch)
+    theirs = encode(texts, add_special_tokens=False)
     return [text for row, text in enumerate(texts) if ours[row].tolist() != theirs[row].ids]
 
 

@@ -27,11 +27,17 @@ def records(items):
     ]
 
 
+def logits_at(model, ids, place):
+    """The head runs at one place, since it costs more than the layers do."""
+    head = model.cls if hasattr(model, "cls") else model.lm_head
+    return head(model.base_model(ids).last_hidden_state[0, place])
+
+
 def longest_piece(model, tokenizer, text, option):
     pieces = tokenizer.tokenize(option) or [tokenizer.unk_token]
     piece = max(pieces, key=lambda each: len(each.strip(string.punctuation)))
     ids = tokenizer(text.replace("_", tokenizer.mask_token))["input_ids"]
-    logits = model(torch.tensor([ids])).logits[0, ids.index(tokenizer.mask_token_id)]
+    logits = logits_at(model, torch.tensor([ids]), ids.index(tokenizer.mask_token_id))
     return logits[tokenizer.convert_tokens_to_ids(piece)].item()
 
 
@@ -45,7 +51,7 @@ def pll(model, tokenizer, text, option):
         for done, place in enumerate(places):
             masked = torch.tensor([ids])
             masked[0, places[done:]] = tokenizer.mask_token_id
-            scores.append(model(masked).logits[0, place].log_softmax(-1)[ids[place]].item())
+            scores.append(logits_at(model, masked, place).log_softmax(-1)[ids[place]].item())
         start += len(word) + 1
     return sum(scores) / len(scores)
 
