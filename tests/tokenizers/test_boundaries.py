@@ -9,7 +9,7 @@ import tokenizers
 
 from tests.support import GPT2, SMOLLM2, chat, marked, tokens, vocabularies
 from tokenloom.core.arrays import Ragged
-from tokenloom.tokenizers.boundaries import mask_tokens
+from tokenloom.tokenizers.boundaries import mask_within, token_bounds
 from tokenloom.tokenizers.loading import load_tokenizer
 
 T5, BERT, XLMR = "google-t5/t5-small", "google-bert/bert-base-cased", "FacebookAI/xlm-roberta-base"
@@ -38,9 +38,8 @@ def test_a_token_is_labelled_if_it_overlaps_a_reply(name, stop):
         spans.append(list(itertools.accumulate(map(len, parts))))
     tokenizer = load_tokenizer(name)
     ids = tokenizer.encode(texts)
-    masks = Ragged(
-        mask_tokens(tokenizer, texts, ids, Ragged.from_lists(spans, np.int64)), ids.offsets
-    )
+    bounds = token_bounds(tokenizer, texts, ids, Ragged.from_lists(spans, np.int64))
+    masks = Ragged(mask_within(bounds, len(ids.values)), ids.offsets)
 
     content = vocabularies.from_hub(name) | {"post_processor": None}
     reference, compared = vocabularies.reference(content), 0

@@ -8,9 +8,9 @@ import pytest
 import tokenizers
 
 from tests.support import GPT2, SMOLLM2, vocabularies
-from tokenloom.tokenizers.fast import PATTERNS
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
+from tokenloom.tokenizers.splits import PATTERNS
 
 
 def load(content):

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import Future
+from functools import partial
 from typing import Unpack
 
 import msgspec
 
-from tokenloom.building.job import build_shard
 from tokenloom.building.pipeline import Pipeline, home_of, open_pipeline, shaping
-from tokenloom.building.workers import done
+from tokenloom.building.shards import SharedLeftovers, build_shard
 from tokenloom.core import registry
 from tokenloom.core.errors import DataError
 from tokenloom.reading.sources import Source, resolve
 from tokenloom.store import format_1
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import folder_at
-from tokenloom.store.manifest import VERSION, Manifest, Receipt, Shard, Vocabulary, receipt_file
+from tokenloom.store.manifest import (
+    VERSION,
+    Manifest,
+    Shard,
+    Vocabulary,
+    receipt_file,
+    shard_file,
+)
 from tokenloom.store.store import Store
-from tokenloom.store.writing import Draft, claim, shard_file
+from tokenloom.store.writing import claim
 from tokenloom.tasks import BuildOptions
 
 
@@ -46,7 +51,10 @@ def build(
         claim(folder_at(out)) as draft,
         open_pipeline(inputs, tokenizer, settings, draft.folder) as pipeline,
     ):
-        receipts = pipeline.collect("Building", _shards(pipeline, draft), lambda receipt: receipt)
+        job, found = pipeline.job, {"leftovers": msgspec.json.encode(draft.leftovers())}
+        leftovers = SharedLeftovers(job.ticket, pipeline.share(found))
+        work = partial(build_shard, job, draft.folder, leftovers)
+        receipts = pipeline.collect("Building", work, lambda receipt: receipt)
         shards, checksums = [], {}
         for number, receipt in enumerate(receipts):
             shard = receipt.shard
@@ -64,15 +72,6 @@ def build(
     return Store(out)
 
 
-def _shards(pipeline: Pipeline, draft: Draft) -> Iterator[Future[Receipt]]:
-    for number, chunk in enumerate(pipeline.chunks):
-        key = chunk.digest(pipeline.job.identity).hex()
-        if receipt := draft.finished(number, key):
-            yield done(receipt)
-        else:
-            yield pipeline.submit(build_shard, chunk, draft.folder, number, key)
-
-
 def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str]) -> Manifest:
     stream, encoder, tokenizer = pipeline.stream, pipeline.encoder, pipeline.tokenizer
     home = home_of(pipeline.kept)
@@ -82,6 +81,7 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
     fields = pipeline.totals.fields
     is_known = stream.task in format_1.TASKS or stream.task in registry.outside_tasks
     is_plain = is_known and format_1.can_hold(stream.task, encoder.objective, fields)
+    is_plain &= not any(shard.shared_by for shard in shards)
     return Manifest(
         version=1 if is_plain else VERSION,
         fields=fields,
@@ -102,7 +102,7 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
             tokenizer.pad_id,
             tokenizer.files.revision,
         ),
-        options=shaping(pipeline.job.spec, encoder.options),
+        options=shaping(pipeline.job.decoder.spec, encoder.options),
         counts=pipeline.totals.counts,
         findings=pipeline.totals.conclude(),
         shards=shards,

@@ -6,14 +6,15 @@ import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenloom.building.encoder import Encoder
-from tokenloom.building.job import Job, encode_chunk
+from tokenloom.building.job import Job, encode_chunks
 from tokenloom.building.pipeline import open_pipeline
+from tokenloom.building.places import file_and_line
 from tokenloom.building.second_opinion import (
     MOST_EXAMPLES,
     MOST_TOKENS,
@@ -39,9 +40,10 @@ _DISTINCTIVE_WORDS = 8
 
 @dataclass(frozen=True)
 class _Inspected:
-    """One chunk: its receipt, and a few numbers for each sound record."""
+    """One shard: its receipt, and a few numbers for each sound record. Lines are places."""
 
     receipt: Receipt
+    files: list[str]
     lines: Array
     identities: Array
     opposites: Array
@@ -74,22 +76,19 @@ def check(
         compares = isinstance(tokenizer, str | os.PathLike) and can_differ(pipeline.tokenizer)
         wanted = MOST_EXAMPLES if compares else 0
         sample: list[Sample] = []
-        futures = (
-            pipeline.submit(_inspect, chunk, bool(held_out), wanted - len(sample))
-            for chunk in pipeline.chunks
-        )
+        work = partial(_inspect, pipeline.job, bool(held_out), wanted)
         files, lines, hashes, opposites = [], [], [], []
         long, examples, first_long = 0, 0, None
-        for part in pipeline.collect("Checking", futures, lambda part: part.receipt):
-            files.append(file := part.receipt.shard.source)
+        for part in pipeline.collect("Checking", work, lambda part: part.receipt):
+            files.append(part.files)
             lines.append(part.lines)
             sample += part.sample[: wanted - len(sample)]
             hashes.append(part.identities)
             opposites.append(part.opposites)
-            totals.findings.extend(_overlaps(file, part, held_out))
+            totals.findings.extend(_overlaps(part, held_out))
             long, examples = long + len(part.too_long), examples + part.examples
             if len(part.too_long):
-                first_long = first_long or (file, int(part.too_long[0]))
+                first_long = first_long or file_and_line(part.files, part.too_long[0])
         totals.findings.extend(_duplicates(files, lines, hashes))
         totals.findings.extend(_reversals(files, opposites))
         if first_long:
@@ -104,20 +103,23 @@ def check(
 
 
 def _inspect(
-    job: Job, encoder: Encoder, chunk: Chunk, with_questions: bool, sampled: int
+    job: Job, with_questions: bool, sampled: int, chunks: list[Chunk], number: int
 ) -> _Inspected:
-    encoded = encode_chunk(job, encoder, chunk)
+    """The first `sampled` shards each give as many examples as that."""
+    encoder = job.encoder()
+    encoded = encode_chunks(job, encoder, chunks)
     records, limit = encoded.records, encoder.options["max_length"]
-    if inspect := job.spec.inspect:
-        for record in records:
+    files, lines, whole = encoded.files, records.lines, encoded.examples
+    if inspect := job.decoder.spec.inspect:
+        for record, line in zip(records, lines.tolist(), strict=True):
             for code, message in inspect(record):
-                encoded.log.add("warning", code, record.line, message)
-    lines, whole = records.lines, encoded.examples
-    judged = records if whole.schema.with_role("side") else ()
-    judgements = [(record.line, *own) for record in judged if (own := record.opposites())]
+                encoded.log.add("warning", code, line, message)
+    judged = zip(records, lines.tolist(), strict=True) if whole.schema.with_role("side") else ()
+    judgements = [(line, *own) for record, line in judged if (own := record.opposites())]
     too_long = lines[whole.records[whole.sizes > (limit or np.inf)]]
     return _Inspected(
-        encoded.fitted(encoder).receipt(encoder, Shard("", chunk.file, 0)),
+        encoded.fitted(encoder).receipt(encoder, Shard("", files[0], 0)),
+        files,
         lines,
         records.identities,
         np.array(judgements, np.uint64).reshape(-1, 3),
@@ -127,8 +129,8 @@ def _inspect(
         too_long,
         len(whole),
         [
-            (chunk.file, int(lines[whole.records[row]]), whole.ids[row][:MOST_TOKENS])
-            for row in range(min(len(whole), sampled))
+            (*file_and_line(files, lines[whole.records[row]]), whole.ids[row][:MOST_TOKENS])
+            for row in range(min(len(whole), sampled * (number < sampled)))
         ],
     )
 
@@ -165,21 +167,24 @@ def question_keys(record: Record) -> list[int]:
     return list(dict.fromkeys(xxh3_64_intdigest(" ".join(words).encode()) for words in stretches))
 
 
-def _overlaps(file: str, part: _Inspected, held_out: dict[int, str]) -> Iterator[Finding]:
+def _overlaps(part: _Inspected, held_out: dict[int, str]) -> Iterator[Finding]:
     for row in range(len(part.questions)):
         if place := next(filter(None, map(held_out.get, part.questions[row].tolist())), None):
             message = (
                 f"it is also in the evaluation set, at {place}\nScores there would be too good."
             )
-            yield Finding("warning", "evaluation-overlap", file, int(part.lines[row]), message)
+            file, line = file_and_line(part.files, part.lines[row])
+            yield Finding("warning", "evaluation-overlap", file, line, message)
 
 
-def _duplicates(files: list[str], lines: list[Array], hashes: list[Array]) -> Iterator[Finding]:
+def _duplicates(
+    files: list[list[str]], lines: list[Array], hashes: list[Array]
+) -> Iterator[Finding]:
     starts, every_line = offsets_of([len(each) for each in lines]), np.concatenate(lines)
     _, firsts, groups = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
 
     def place(record: int) -> tuple[str, int]:
-        return files[starts.searchsorted(record, "right") - 1], int(every_line[record])
+        return file_and_line(files[starts.searchsorted(record, "right") - 1], every_line[record])
 
     for record in np.flatnonzero(firsts[groups] != np.arange(len(groups))):
         file, line = place(firsts[groups[record]])
@@ -188,12 +193,13 @@ def _duplicates(files: list[str], lines: list[Array], hashes: list[Array]) -> It
         )
 
 
-def _reversals(files: list[str], opposites: list[Array]) -> Iterator[Finding]:
+def _reversals(files: list[list[str]], opposites: list[Array]) -> Iterator[Finding]:
     every = np.concatenate(opposites)
     owners = np.repeat(np.arange(len(files)), [len(each) for each in opposites])
     places: dict[int, str] = {}
     for number in np.flatnonzero(np.isin(every[:, 1], every[:, 2])):
-        file, (line, own, opposite) = files[owners[number]], every[number].tolist()
+        place, own, opposite = every[number].tolist()
+        file, line = file_and_line(files[owners[number]], place)
         if own != opposite and opposite in places:
             message = f"it also appears reversed, at {places[opposite]}\nThey cancel out. Keep one."
             yield Finding("warning", "reversed", file, line, message)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from tokenloom.building.workers import ONE_THREAD, Workers
+from tokenloom.building.workers import ONE_THREAD, Shared, Workers
 from tokenloom.core.errors import TokenloomError, UsageError
 from tokenloom.core.extras import require
-from tokenloom.tokenizers.files import TokenizerFiles
 
 T = TypeVar("T")
 
@@ -87,7 +86,7 @@ class Cluster(Workers):
         reference.future().add_done_callback(finish)
         return future
 
-    def share(self, files: TokenizerFiles, stack: ExitStack) -> Callable[[], TokenizerFiles]:
+    def share(self, files: Mapping[str, bytes], stack: ExitStack) -> Shared:
         return partial(_get, self._ray.put(files))
 
     def cancel(self) -> None:

@@ -79,6 +79,8 @@ class Encoder(ABC):
     """The loader's default."""
     names_unknown_tokens = False
     """Whether it reports, by itself, what the vocabulary lacks."""
+    inner: Encoder | None = None
+    """The encoder that it has do its work, if any."""
 
     def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
         self.tokenizer = tokenizer
@@ -90,6 +92,18 @@ class Encoder(ABC):
 
         A record that gives none is rejected in `log`.
         """
+
+    def expect(self, size: float) -> None:
+        """Load all that about `size` bytes of input will need. It may be called again."""
+        self.tokenizer.expect(size)
+        if self.inner:
+            self.inner.expect(size)
+
+    def slowness(self) -> list[str]:
+        """Why it takes a slow path, if it does, and what would cure that."""
+        if self.inner:
+            return self.inner.slowness()
+        return [reason] if (reason := self.tokenizer.slowness()) else []
 
     @property
     def assets(self) -> dict[str, bytes]:

@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
+import math
 import multiprocessing
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import chain
 
 from tokenloom.building.interrupts import safe_interrupts
 from tokenloom.building.workers import Workers
 from tokenloom.core.options import Options
-from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.lookahead import Lookahead
 
 _MOST_BY_DEFAULT = 16
 
 
 @contextmanager
-def start_workers(
-    chunks: Iterator[Chunk], size: int, options: Options
-) -> Iterator[tuple[Workers, Iterator[Chunk]]]:
-    """Workers to suit an input of about `size` bytes, and its chunks again."""
-    seen: list[Chunk] = []
-    many = False
-    for chunk in chunks:
-        seen.append(chunk)
-        large = options["workers"] or sum(len(each.data) for each in seen) > options["shard_bytes"]
-        if many := bool(len(seen) > 1 and large):
-            break
+def start_workers(reading: Lookahead, options: Options) -> Iterator[tuple[Workers, float]]:
+    """Workers to suit an input, and about how many bytes it has. Those of a pipe may be endless."""
+    size = sum(each.size for each in reading.inputs)
+    many, expected = size > options["shard_bytes"], float(size)
+    if not many:
+        many, expected = _by_peeking(reading, options)
     with safe_interrupts(), _executor(many, size, options) as workers:
-        yield workers, chain(seen, chunks)
+        yield workers, expected
+
+
+def _by_peeking(reading: Lookahead, options: Options) -> tuple[bool, float]:
+    count, size = 0, 0
+    for count, (chunk, _) in enumerate(reading.peek(), 1):
+        size += len(chunk.data)
+        if count > 1 and size > options["shard_bytes"]:
+            return True, math.inf
+    return bool(count > 1 and options["workers"]), size
 
 
 def _executor(many: bool, size: int, options: Options) -> AbstractContextManager[Workers]:

@@ -1,61 +1,75 @@
-"""The work on one chunk. It is the same in a build and a check, here and in a worker."""
+"""The work on one shard. It is the same in a build and a check, here and in a worker."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
-import msgspec
 import numpy as np
 
 from tokenloom.building.encoder import Encoder, RecordList, Records
+from tokenloom.building.places import CHUNK, join_logs, located
+from tokenloom.building.slowness import report_slowness
 from tokenloom.building.unknown import count_unknown
-from tokenloom.core.arrays import Array
+from tokenloom.building.workers import Shared
+from tokenloom.core.arrays import Array, offsets_of
 from tokenloom.core.errors import Filtered, UsageError
 from tokenloom.core.examples import Examples
 from tokenloom.core.log import HAS_FIELD, Log
 from tokenloom.core.overflow import fit
+from tokenloom.core.records import Record
 from tokenloom.core.schema import Schema
-from tokenloom.core.spec import TaskSpec
 from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import Decoder
-from tokenloom.store.files import checksum
-from tokenloom.store.folders import Folder
-from tokenloom.store.manifest import Receipt, Shard, receipt_file
-from tokenloom.store.shard import encode_shard, index_size, index_start
-from tokenloom.store.writing import shard_file
+from tokenloom.store.manifest import Receipt, Shard
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
 
 # Small enough that a batch's texts, ids and masks stay in the processor's cache.
 _BATCH_BYTES = 1 << 19
+ENCODERS: dict[str, Encoder] = {}
+"""This process's, by their jobs' tickets. A forked worker inherits them."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a process needs to work on any chunk. It is small, since it travels with each."""
+    """All that a process needs to work on any shard. It is small, since it travels with each.
+
+    Attributes:
+        identity: A hash of all that decides a shard, apart from its chunks.
+        ticket: Differs for each run.
+        size: About how many bytes the input has.
+    """
 
     identity: str
+    ticket: str
     decoder: Decoder
-    tokenizer_files: Callable[[], TokenizerFiles]
+    tokenizer_name: str
+    tokenizer_files: Shared
     vocabulary_size: int
+    size: float
 
-    @property
-    def spec(self) -> TaskSpec:
-        return self.decoder.specs[str(self.decoder.options["task"])]
-
-    def make_encoder(self) -> Encoder:
-        tokenizer = load_tokenizer(self.tokenizer_files(), self.decoder.specs.values())
-        encoder: Encoder = self.spec.encoder(tokenizer, self.decoder.options)
+    def encoder(self) -> Encoder:
+        """Made once in each process, unless it was inherited."""
+        if self.ticket not in ENCODERS:
+            ENCODERS.clear()  # A cluster's worker may outlive many builds.
+            files = TokenizerFiles(self.tokenizer_name, self.tokenizer_files())
+            tokenizer = load_tokenizer(files, self.decoder.specs.values())
+            ENCODERS[self.ticket] = self.decoder.spec.encoder(tokenizer, self.decoder.options)
+        (encoder := ENCODERS[self.ticket]).expect(self.size)
         return encoder
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """A chunk's sound records, and their examples."""
+    """A shard's sound records, and their examples. Their lines, and the log's, are places."""
 
+    files: list[str]
+    counts: list[int]
+    """Each chunk's file, and its count of those records."""
     records: Records
     examples: Examples
     log: Log
@@ -93,15 +107,15 @@ class Encoded:
             lost = f"{before[number] - after[number]:,} of its {before[number]:,} labels"
             message = f"cut to fit {limit:,} tokens, losing {lost}"
             self.log.add("note", "shortened", int(self.records.lines[number]), message)
-        return Encoded(self.records, fitted, self.log)
+        return dataclasses.replace(self, examples=fitted)
 
-    def without(self, repeats: tuple[int, ...]) -> Encoded:
+    def without(self, repeats: list[int]) -> Encoded:
         if not repeats:
             return self
         message = "repeats left out by --dedupe: {count}"
-        self.log.filter("repeat", self.records.lines[list(repeats)], message)
+        self.log.filter("repeat", self.records.lines[repeats], message)
         kept = self.examples.keep(~np.isin(self.examples.records, repeats))
-        return Encoded(self.records, kept, self.log)
+        return dataclasses.replace(self, examples=kept)
 
     def receipt(self, encoder: Encoder, shard: Shard) -> Receipt:
         count_unknown(encoder, self.examples, self.records.lines, self.log)
@@ -109,27 +123,78 @@ class Encoded:
         counts |= {"examples": len(self.examples), "tokens": len(self.examples.ids.values)}
         counts |= {"targets": int(self.targets.sum())}
         findings = sorted(self.log.findings, key=lambda finding: finding.line or 0)
-        return Receipt(shard, encoder.tokenizer.engine_name, counts, self.log.tallies, findings)
+        tallies = sorted(self.log.tallies, key=lambda tally: (tally.line or 0) // CHUNK)
+        return Receipt(
+            shard,
+            encoder.tokenizer.engine_name,
+            counts,
+            *([located(self.files, each) for each in own] for own in (tallies, findings)),
+        )
 
 
-def encode_chunk(job: Job, encoder: Encoder, chunk: Chunk) -> Encoded:
-    log = chunk.log()
-    records = job.spec.read(job.decoder, chunk, log)
-    if isinstance(records, RecordList):
-        step = max(1, log.counts["records"] * _BATCH_BYTES // max(len(chunk.data), 1))
-        parts = []
-        for start in range(0, len(records), step):
-            parts.append(
-                part := _with_schema(encoder.encode(records[start : start + step], log), encoder)
-            )
-            np.add(part.records, start, out=part.records)
-        examples = Examples.concatenate(parts)
+@dataclass(frozen=True)
+class _Joined:
+    """The records of several chunks, each in its task's own form."""
+
+    parts: list[Records]
+
+    @cached_property
+    def lines(self) -> Array:
+        return np.concatenate([each.lines + CHUNK * n for n, each in enumerate(self.parts)])
+
+    @cached_property
+    def hashes(self) -> Array:
+        return np.concatenate([each.hashes for each in self.parts])
+
+    @cached_property
+    def identities(self) -> Array:
+        return np.concatenate([each.identities for each in self.parts])
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def __iter__(self) -> Iterator[Record]:
+        return chain.from_iterable(self.parts)
+
+
+def encode_chunks(job: Job, encoder: Encoder, chunks: list[Chunk]) -> Encoded:
+    decoder, logs = job.decoder, [chunk.log() for chunk in chunks]
+    parts = [decoder.spec.read(decoder, *each) for each in zip(chunks, logs, strict=True)]
+    counts, sizes = list(map(len, parts)), [len(chunk.data) for chunk in chunks]
+    firsts = offsets_of(counts).tolist()
+    records: Records
+    # An outside task may make something of a record's line, so it is never given a place.
+    if isinstance(parts[0], RecordList) and decoder.spec not in decoder.outside:
+        for number, own in enumerate(parts[1:], 1):
+            for record in own:
+                record.line += number * CHUNK
+        records, log = RecordList(chain.from_iterable(parts)), join_logs(logs)
+        examples = _encode(encoder, records, sum(sizes), log)
     else:
-        examples = _with_schema(encoder.encode(records, log), encoder)
+        each_own = zip(parts, sizes, logs, firsts, strict=False)
+        examples = Examples.concatenate([_encode(encoder, *own) for own in each_own])
+        records, log = _Joined(parts), join_logs(logs)
     log.counts.update(HAS_FIELD + each.name for each in examples.schema if each.is_optional)
     examples.unlabel_first_tokens()
     log.counts["encoded"] += len(examples.ids.values)
-    return Encoded(records, examples, log).without(chunk.repeats)
+    report_slowness(encoder, sum(sizes), chunks[0].first_line, log)
+    repeats = [
+        first + n for chunk, first in zip(chunks, firsts, strict=False) for n in chunk.repeats
+    ]
+    return Encoded([each.file for each in chunks], counts, records, examples, log).without(repeats)
+
+
+def _encode(encoder: Encoder, records: Records, size: int, log: Log, first: int = 0) -> Examples:
+    """`size` is the records' bytes, and `first` the number to give the first of them."""
+    batches: list[tuple[int, object]] = [(0, records)]
+    if isinstance(records, RecordList):
+        step = max(1, log.counts["records"] * _BATCH_BYTES // max(size, 1))
+        batches = [(at, records[at : at + step]) for at in range(0, len(records), step)]
+    parts = []
+    for start, batch in batches:
+        part = _with_schema(encoder.encode(batch, log), encoder)
+        parts.append(dataclasses.replace(part, records=part.records + (first + start)))
+    return Examples.concatenate(parts)
 
 
 def _with_schema(examples: Examples, encoder: Encoder) -> Examples:
@@ -150,39 +215,9 @@ def _with_schema(examples: Examples, encoder: Encoder) -> Examples:
     return dataclasses.replace(examples, schema=schema)
 
 
-def kept_records(job: Job, encoder: Encoder, chunk: Chunk) -> tuple[int, Array, Array]:
-    """How many sound records a chunk has, which of them give examples, and their identities."""
-    encoded = encode_chunk(job, encoder, chunk).fitted(encoder)
+def kept_records(job: Job, chunks: list[Chunk], number: int) -> tuple[list[int], Array, Array]:
+    """How many sound records each chunk has, which of all give examples, and their identities."""
+    encoder = job.encoder()
+    encoded = encode_chunks(job, encoder, chunks).fitted(encoder)
     kept = np.flatnonzero(np.bincount(encoded.examples.records))
-    return len(encoded.records), kept, encoded.records.identities[kept]
-
-
-def build_shard(
-    job: Job, encoder: Encoder, chunk: Chunk, folder: Folder, number: int, key: str
-) -> Receipt:
-    encoded = encode_chunk(job, encoder, chunk).fitted(encoder)
-    examples = encoded.examples
-    shard = Shard(key, chunk.file, len(examples))
-    if shard.examples:
-        hashes, lines = (
-            encoded.records.hashes[examples.records],
-            encoded.records.lines[examples.records],
-        )
-        buffer, content = encode_shard(
-            examples,
-            encoded.targets,
-            hashes,
-            lines,
-            job.vocabulary_size,
-            encoder.digests(examples, hashes),
-        )
-        data = memoryview(buffer).cast("B")
-        folder.write(shard_file(number, key), data)
-        start = index_start(data)
-        index = start, checksum(data[start : start + index_size(shard.examples)])
-        shard = msgspec.structs.replace(
-            shard, bytes=len(data), checksum=checksum(data), content=content, index=index
-        )
-    receipt = encoded.receipt(encoder, shard)
-    folder.write(receipt_file(key), msgspec.json.encode(receipt))
-    return receipt
+    return encoded.counts, kept, encoded.records.identities[kept]

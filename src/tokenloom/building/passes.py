@@ -1,4 +1,4 @@
-"""Going over the input more than once, for what depends on all of it.
+"""Going over the input, and more than once for what depends on all of it.
 
 That is a random sample, a task's label names or vocabulary, and which records are repeats.
 """
@@ -10,107 +10,106 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain, zip_longest
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from tokenloom.building.assignments import Assignment, ShardWork, Signature, carry_out
+from tokenloom.building.splitting import Splitter
 from tokenloom.building.workers import Workers
 from tokenloom.core.arrays import Array, offsets_of
-from tokenloom.core.errors import DataError
 from tokenloom.core.log import Log
 from tokenloom.core.shuffling import key_of, permute
 from tokenloom.core.spec import TaskSpec
 from tokenloom.core.terminal import progress_bar
 from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.failures import changed_input
+from tokenloom.reading.splits import Held, Split
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
 
 T = TypeVar("T")
 
 
-class SameEachPass:
-    """Lets the chunks of a pass through, as long as they are those of the first."""
-
-    def __init__(self) -> None:
-        self._first: list[tuple[str, bytes]] | None = None
-
-    def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        if self._first is None:
-            self._first = []
-            for chunk in chunks:
-                self._first.append(_signature(chunk))
-                yield chunk
-            return
-        left = Counter(file for file, _ in self._first)
-        for expected, found in zip_longest(self._first, chunks):
-            if found is None:
-                raise _changed(expected[0])
-            if expected != _signature(found):
-                found.raise_failure()
-                # Either this file has gained a chunk, or the expected one has lost or changed one.
-                raise _changed(expected[0] if left[found.file] else found.file)
-            left[found.file] -= 1
-            yield found
-
-
-def _signature(chunk: Chunk) -> tuple[str, bytes]:
-    """Which records are repeats is only known after a pass."""
-    return chunk.file, dataclasses.replace(chunk, repeats=()).digest()
-
-
-def _changed(file: str) -> DataError:
-    message = (
-        "the input changed between two passes over it\n"
-        "What the first pass found no longer holds. Run the command again once it is at rest."
-    )
-    return DataError.at(file, "changed-input", message)
-
-
 class Passes:
     """Files are read anew for each pass. What cannot be, such as a pipe, is kept on disk."""
 
     def __init__(
-        self,
-        stream: RecordStream,
-        decoder: Decoder,
-        chunks: Iterator[Chunk],
-        workers: Workers,
-        files: ExitStack,
+        self, stream: RecordStream, decoder: Decoder, workers: Workers, files: ExitStack
     ) -> None:
-        self.decoder, self.first = decoder, next(chunks)
+        self.decoder, self.first = decoder, next(stream.reading.peek())[0]
         self._stream, self._workers, self._files = stream, workers, files
-        self._unread: Iterator[Chunk] | None = chain([self.first], chunks)
-        self._same = SameEachPass()
-        self._again: Callable[[], Iterator[Chunk]] | None = None
-        if all(each.can_reread for each in stream.inputs):
-            self._again = self._reread
+        self._splitter = Splitter(stream.reading, workers)
+        self._splits: Callable[[], Iterator[Split]] = self._splitter.splits
+        self._can_repeat = all(each.can_reread for each in stream.inputs)
+        self._signatures: list[list[Signature]] | None = None
+        """Of each shard's chunks, as the last pass found them."""
+        self._marks: dict[str, tuple[Array, Array]] = {}
+        """Records, numbered over the whole input, and the number of each chunk's first."""
 
-    def chunks(self, *, last: bool = False) -> Iterator[Chunk]:
-        unread, self._unread = self._unread, None
-        if unread is not None and last:
-            return unread
-        if unread is not None and self._again:
-            return self._same(unread)
-        if unread is not None:
-            self._again = self._spooled(unread)
-        assert self._again is not None
-        return self._again()
+    def run(
+        self,
+        title: str,
+        work: ShardWork[T],
+        *,
+        last: bool = False,
+        resolves: bool = False,
+        progress: Callable[[], str] = str,
+    ) -> Iterator[T]:
+        """What `work`, done by the workers, gives for each shard.
+
+        With `resolves`, its chunks come with what the files that their records name have said.
+        """
+        self._workers.start()  # Before the progress bar's thread, which would rule out a fork.
+        if not (last or self._can_repeat):
+            self._spool(each for split in self._splits() for each in self._splitter.held(split))
+        assignments = self._assign(self.decoder if resolves else None, signs=not last)
+        submit = partial(self._workers.call, carry_out, work)
+        signatures, done = [], 0
+        with progress_bar(title, sum(each.size for each in self._stream.inputs)) as show:
+            for each, results in self._workers.in_order(submit, assignments):
+                done += each.split.size
+                for signature, result in self._read_for(each, work) if results is None else results:
+                    signatures.append(signature)
+                    yield result
+                    show(done, progress())
+        if self._signatures and len(signatures) < len(self._signatures):
+            raise changed_input(self._signatures[len(signatures)][0].file)
+        self._signatures = signatures
+
+    def _assign(self, resolver: Decoder | None, *, signs: bool) -> Iterator[Assignment]:
+        options, known = self._stream.reading.options, self._signatures
+        firsts = offsets_of([len(own) for own in known or ()]).tolist()
+        number = 0
+        for split in self._splits():
+            numbers = range(number, number := number + split.count)
+            expected, marks = None, []
+            if known is not None:
+                expected = [known[n] if n < len(known) else [] for n in numbers]
+                places = (range(*firsts[n : n + 2]) if n < len(known) else () for n in numbers)
+                marks = [list(map(self._marks_of, own)) for own in places]
+            yield Assignment(split, numbers.start, options, resolver, signs, expected, marks)
+
+    def _read_for(self, assignment: Assignment, work: ShardWork[T]) -> Iterator[Any]:
+        """A worker that does not see a file as it is here gets its chunks."""
+        self._splitter.delegates = False
+        parts = assignment.each_held(self._splitter.held(assignment.split))
+        for _, results in self._workers.in_order(
+            partial(self._workers.call, carry_out, work), parts
+        ):
+            yield from results or ()
 
     def look(self, title: str, function: Callable[[Decoder, Chunk], T]) -> Iterator[T]:
         """What `function`, run by the workers, finds in each chunk."""
-        futures = (self._workers.call(function, self.decoder, chunk) for chunk in self.chunks())
-        return self.with_progress(title, self._workers.in_order(futures))
+        found = self.run(title, partial(_for_each, function, self.decoder))
+        return (each for own in found for each in own)
 
     def rewrite(self, title: str, function: Callable[[Decoder, Chunk], Chunk]) -> None:
         """Put what `function` makes of each chunk in its place."""
-        self._again = self._spooled(self.look(title, function))
-
-    def with_progress(self, title: str, results: Iterable[T]) -> Iterator[T]:
-        with progress_bar(title, sum(each.size for each in self._stream.inputs)) as show:
-            for result in results:
-                show(self._stream.consumed(), "")
-                yield result
+        made = self.run(title, partial(_for_each, function, self.decoder))
+        self._spool(map(Held, made))
+        self._signatures, self._marks = None, {}
 
     def survey(self, spec: TaskSpec) -> None:
         """Settle the task's options, and draw the sample."""
@@ -126,47 +125,50 @@ class Passes:
         firsts = offsets_of(counts)
         if options["limit"] and options["limit"] < firsts[-1]:
             key = key_of("sample", options["seed"])
-            self._mark(
-                "sample", np.sort(permute(np.arange(options["limit"]), firsts[-1], key)), firsts
+            self._marks["sample"] = (
+                np.sort(permute(np.arange(options["limit"]), firsts[-1], key)),
+                firsts,
             )
 
-    def dedupe(self, kept: Iterable[tuple[int, Array, Array]]) -> None:
-        """For each chunk: its count of records, those that give examples, and their hashes."""
+    def dedupe(self, kept: Iterable[tuple[list[int], Array, Array]]) -> None:
+        """For each shard: its chunks' counts of records, those that give examples, their hashes."""
         counts, numbers, hashes = zip(*kept, strict=True)
-        firsts = offsets_of(counts)
-        places = np.concatenate([own + first for own, first in zip(numbers, firsts, strict=False)])
+        starts = offsets_of(list(map(sum, counts)))
+        places = np.concatenate([own + start for own, start in zip(numbers, starts, strict=False)])
         originals = np.unique(np.concatenate(hashes), return_index=True)[1]
-        self._mark("repeats", np.delete(places, originals), firsts)
+        self._marks["repeats"] = np.delete(places, originals), offsets_of(np.concatenate(counts))
 
-    def _mark(self, name: str, records: Array, firsts: Array) -> None:
-        """Give each chunk its own share of `records`, which are numbered over the whole input."""
-        unmarked = self._again
-        assert unmarked is not None
+    def _marks_of(self, chunk: int) -> dict[str, tuple[int, ...]]:
+        own = {}
+        for name, (records, firsts) in self._marks.items():
+            start, stop = records.searchsorted(firsts[chunk : chunk + 2])
+            own[name] = tuple((records[start:stop] - firsts[chunk]).tolist())
+        return own
 
-        def marked() -> Iterator[Chunk]:
-            for chunk, first, last in zip(unmarked(), firsts[:-1], firsts[1:], strict=True):
-                own: Any = (records[slice(*records.searchsorted([first, last]))] - first).tolist()
-                yield dataclasses.replace(chunk, **{name: tuple(own)})  # type: ignore[arg-type]
-
-        self._again = marked
-
-    def _reread(self) -> Iterator[Chunk]:
-        # As on the first pass, so that the same bytes are cut in the same way.
-        options = self._stream.given
-        return self._same(chunk for each in self._stream.inputs for chunk in each.chunks(options))
-
-    def _spooled(self, chunks: Iterable[Chunk]) -> Callable[[], Iterator[Chunk]]:
+    def _spool(self, splits: Iterable[Held]) -> None:
         spool = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        sizes = [(dataclasses.replace(each, data=b""), spool.write(each.data)) for each in chunks]
+        kept = [
+            [(dataclasses.replace(each, data=b""), spool.write(each.data)) for each in split.chunks]
+            for split in splits
+        ]
+        share = sum(each.size for each in self._stream.inputs) // max(len(kept), 1)
 
-        def replay() -> Iterator[Chunk]:
+        def replay() -> Iterator[Split]:
             spool.seek(0)
-            return (dataclasses.replace(chunk, data=spool.read(size)) for chunk, size in sizes)
+            for own in kept:
+                chunks = [dataclasses.replace(each, data=spool.read(size)) for each, size in own]
+                yield Held(chunks, share)
 
-        return replay
+        self._splits, self._can_repeat = replay, True
+
+
+def _for_each(
+    function: Callable[[Decoder, Chunk], T], decoder: Decoder, chunks: list[Chunk], number: int
+) -> list[T]:
+    return [function(decoder, chunk) for chunk in chunks]
 
 
 def _survey(decoder: Decoder, chunk: Chunk) -> tuple[int, Counter[str]]:
-    spec = decoder.specs[str(decoder.options["task"])]
+    spec = decoder.spec
     records = spec.read(decoder, chunk, Log(chunk.file))
     return len(records), spec.survey(list(records)) if spec.survey else Counter()

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,18 +13,17 @@ from typing import Any, TypeVar
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
+from tokenloom.building.assignments import ShardWork
 from tokenloom.building.encoder import RULES_VERSION, Encoder
 from tokenloom.building.executors import start_workers
-from tokenloom.building.job import Job, kept_records
-from tokenloom.building.passes import Passes, SameEachPass
+from tokenloom.building.job import ENCODERS, Job, kept_records
+from tokenloom.building.passes import Passes
 from tokenloom.building.totals import Totals
-from tokenloom.building.workers import Workers
+from tokenloom.building.workers import Shared
 from tokenloom.core import registry
 from tokenloom.core.errors import UsageError
 from tokenloom.core.options import Options, changed, check_names, declared_in
 from tokenloom.core.spec import TaskSpec
-from tokenloom.core.terminal import progress_bar
-from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Input
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
@@ -41,8 +39,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Pipeline:
     stream: RecordStream
-    chunks: Iterator[Chunk]
-    workers: Workers
+    passes: Passes
+    share: Callable[[Mapping[str, bytes]], Shared]
     job: Job
     encoder: Encoder
     tokenizer: Tokenizer
@@ -50,19 +48,17 @@ class Pipeline:
     """The tokenizer's files and the task's own."""
     totals: Totals
 
-    def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
-        return self.workers.submit(function, self.job, self.encoder, *args)
-
     def collect(
-        self, title: str, futures: Iterable[Future[T]], receipt: Callable[[T], Receipt]
+        self, title: str, work: ShardWork[T], receipt: Callable[[T], Receipt]
     ) -> Iterator[T]:
-        """The results in order, added to the totals and shown as progress."""
-        inputs = self.stream.inputs
-        with progress_bar(title, sum(each.size for each in inputs)) as show:
-            for result in self.workers.in_order(futures):
-                self.totals.add(receipt(result))
-                show(self.stream.consumed(), f"{self.totals.records:,} records")
-                yield result
+        """The last pass: each shard's result in order, added to the totals."""
+
+        def progress() -> str:
+            return f"{self.totals.records:,} records"
+
+        for result in self.passes.run(title, work, last=True, resolves=True, progress=progress):
+            self.totals.add(receipt(result))
+            yield result
 
 
 @contextmanager
@@ -73,40 +69,30 @@ def open_pipeline(
     check_names([options["task"]] if options["task"] else [], registry.specs(), "task")
     stream = RecordStream.start(inputs, options)
     check_names([stream.task], registry.specs(), "task")
-    spec, size = registry.spec_of(stream.task), sum(each.size for each in inputs)
+    spec = registry.spec_of(stream.task)
     own = registry.own_options(stream.decoder.options, [spec.name])
     decoder = dataclasses.replace(stream.decoder, options=registry.build_options({}) | own)
 
-    with (
-        start_workers(stream.chunks, size, options) as (workers, chunks),
-        ExitStack() as files,
-    ):
-        passes = Passes(stream, decoder, chunks, workers, files)
+    with start_workers(stream.reading, options) as (workers, size), ExitStack() as stack:
+        passes = Passes(stream, decoder, workers, stack)
         passes.survey(spec)
         decoder = passes.decoder
         loaded = spec.learn(passes, tokenizer) if spec.learn else load_tokenizer(tokenizer)
         encoder = spec.encoder(loaded, decoder.options)
         kept = TokenizerFiles(loaded.name, {**loaded.files.files, **encoder.assets})
-        fetch = _kept_in(folder, kept) if folder else workers.share(kept, files)
-        job = Job(_identity(spec, decoder, kept), decoder, fetch, len(loaded.pieces))
-
-        same_answers = SameEachPass()
-
-        def chunks_of_pass(*, last: bool) -> Iterator[Chunk]:
-            if (resolve := spec.resolve) is None:
-                return passes.chunks(last=last)
-            # Before the keys are made, so that they cover the files that the records refer to.
-            calls = (workers.call(decoder.resolve, c, resolve) for c in passes.chunks(last=last))
-            return same_answers(workers.in_order(calls))
-
+        # A rebuild may have nothing to encode, so there a worker loads only what it needs.
+        if workers.will_inherit() and not (folder and home_of(kept) in folder.names()):
+            encoder.expect(size)
+        share = partial(workers.share, stack=stack)
+        fetch = _kept_in(folder, kept) if folder else share(kept.files)
+        identity, ticket = _identity(spec, decoder, kept), uuid.uuid4().hex
+        job = Job(identity, ticket, decoder, kept.name, fetch, len(loaded.pieces), size)
+        ENCODERS[ticket] = encoder
+        stack.callback(ENCODERS.pop, ticket, None)
         if options["dedupe"]:
-            kept_ones = (
-                workers.submit(kept_records, job, encoder, c) for c in chunks_of_pass(last=False)
-            )
-            passes.dedupe(passes.with_progress("Finding repeats", workers.in_order(kept_ones)))
-        chunks = chunks_of_pass(last=True)
+            passes.dedupe(passes.run("Finding repeats", partial(kept_records, job), resolves=True))
         totals = Totals(spec, encoder, loaded.files.remarks)
-        yield Pipeline(stream, chunks, workers, job, encoder, loaded, kept, totals)
+        yield Pipeline(stream, passes, share, job, encoder, loaded, kept, totals)
 
 
 def shaping(spec: TaskSpec, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -131,16 +117,16 @@ def home_of(files: TokenizerFiles) -> str:
     return f"tokenizer-{files.digest()[:16]}"
 
 
-def _kept_in(folder: Folder, files: TokenizerFiles) -> Callable[[], TokenizerFiles]:
+def _kept_in(folder: Folder, files: TokenizerFiles) -> Shared:
     home = home_of(files)
     for name, content in files.files.items():
         folder.write(f"{home}/{name}", content)
-    return partial(_read_back, folder, home, files.name, list(files.files))
+    return partial(_read_back, folder, home, list(files.files))
 
 
-def _read_back(folder: Folder, home: str, name: str, files: list[str]) -> TokenizerFiles:
+def _read_back(folder: Folder, home: str, files: list[str]) -> dict[str, bytes]:
     try:
-        return TokenizerFiles(name, {file: bytes(folder.read(f"{home}/{file}")) for file in files})
+        return {file: bytes(folder.read(f"{home}/{file}")) for file in files}
     except FileNotFoundError:
         message = f"A worker cannot see {folder.name}. Build to storage that every node shares."
         raise UsageError(message) from None

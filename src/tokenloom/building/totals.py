@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from tokenloom.building.encoder import Encoder
+from tokenloom.building.slowness import is_worth_saying
 from tokenloom.building.unknown import with_shares
 from tokenloom.core.errors import Finding
 from tokenloom.core.log import HAS_FIELD, UNREAD_FILES
@@ -109,6 +110,7 @@ class Totals:
         tallies = (
             with_shares(each, self._counts)
             for each in summed(self._tallies, self._spec.key_advice())
+            if is_worth_saying(each)
         )
         found = [*self._remarks, *(self._encoder.review(tally, self._counts) for tally in tallies)]
         self.findings.extend(found)

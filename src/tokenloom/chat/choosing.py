@@ -1,7 +1,7 @@
 """Which encoder a tokenizer's conversations need."""
 
 from tokenloom.chat.encoder import ChatEncoder
-from tokenloom.chat.mistral import MistralChatEncoder
+from tokenloom.chat.mistral.encoder import MistralChatEncoder
 from tokenloom.chat.options import ChatOptions
 from tokenloom.chat.templated import TemplatedChatEncoder
 from tokenloom.core.errors import UsageError

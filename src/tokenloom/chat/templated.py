@@ -27,9 +27,11 @@ from tokenloom.core.examples import Examples
 from tokenloom.core.framing import frame
 from tokenloom.core.log import Log
 from tokenloom.store.files import checksum
-from tokenloom.tokenizers.base import Tokenizer, finder_of
-from tokenloom.tokenizers.boundaries import mask_tokens, weigh_tokens
+from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.boundaries import mask_within
 from tokenloom.tokenizers.escapes import Escapes
+from tokenloom.tokenizers.patterns import finder_of
+from tokenloom.tokenizers.sharing import SharingEncoder
 
 _MOST_VARIANTS = 32
 
@@ -56,12 +58,8 @@ class _Texts:
         if insertions:
             standing = [insertions.stand_in(*each) for each in zip(texts, spans, strict=True)]
             texts, spans = [each[0] for each in standing], [each[1] for each in standing]
-        ids = tokenizer.encode(texts)
-        edges = Ragged.from_lists(spans, np.int64)
-        if self.weights is None:
-            mask = mask_tokens(tokenizer, texts, ids, edges)
-        else:
-            mask = weigh_tokens(tokenizer, texts, ids, edges, self.weights)
+        ids, bounds = SharingEncoder(tokenizer).encode(texts, spans, self.records)
+        mask = mask_within(bounds, len(ids.values), self.weights)
         if insertions:
             token = tokenizer.special[insertions.token]
             ids, mask, made = insertions.fill(ids, mask, token, [each[2] for each in standing])
@@ -100,6 +98,19 @@ class TemplatedChatEncoder(ChatEncoder):
             "tool_use": "additional_chat_templates/tool_use.jinja",
         }
         return {files[name]: source.encode() for name, source in self._sources.items()}
+
+    def expect(self, size: float) -> None:
+        super().expect(size)
+        self.tokenizer.widest  # noqa: B018
+
+    def slowness(self) -> list[str]:
+        untraced = (
+            "each conversation is rendered through Jinja, since the chat template does something "
+            "to a message that cannot be replayed\n"
+            "Such as looping over its characters, or using str.format. Use a template that does "
+            "not, with --chat-template."
+        )
+        return super().slowness() + ([] if self._labellers[0][1].can_trace else [untraced])
 
     @cached_property
     def _labellers(self) -> list[tuple[Profile, Skeletons]]:

@@ -83,6 +83,7 @@ def main() -> None:
         atexit.register(gc.freeze)
         # These libraries would each start idle threads, and then workers could not be forked.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     for stream in (sys.stdout, sys.stderr):

@@ -35,7 +35,7 @@ def loaded(part: Part) -> Any:
     return part.loaded if isinstance(part, Lazy) else part
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Container:
     """One kind of file.
 

@@ -31,6 +31,20 @@ def shared_length(one: Array, other: Array) -> int:
     return first if size and differ[first := int(differ.argmax())] else size
 
 
+def shared_text(first: str, second: str) -> int:
+    """The length of the longest text that starts both."""
+    if second.startswith(first):
+        return len(first)
+    low, high = 0, min(len(first), len(second))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
 @dataclass(frozen=True)
 class Tree:
     """`paths` has each sequence's tokens, as places in `ids`. A token comes after its parent."""

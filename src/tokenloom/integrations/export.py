@@ -34,7 +34,7 @@ def export(
         raise UsageError(
             f"{to.title()} would hold the slots without their {field.name}. Use the loader."
         )
-    sources = {shard.source for shard in store.manifest.shards if os.path.exists(shard.source)}
+    sources = set(filter(os.path.exists, store.manifest.sources))
     for file in paths_for(path) if to == "megatron" else [path]:
         inside = Path(store.location).resolve() in file.resolve().parents
         if inside or (file.exists() and any(map(file.samefile, sources))):

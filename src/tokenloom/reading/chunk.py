@@ -72,7 +72,7 @@ class Chunk:
 
     def digest(self, prefix: str = "") -> bytes:
         """A hash of all that it is."""
-        described = f"{prefix} {dataclasses.replace(self, data=b'')!r}"
+        described = f"{prefix} {vars(self) | {'data': b''}!r}"
         digest = xxh3_128(described.encode(errors="surrogatepass"))
         digest.update(self.data)
         return digest.digest()
@@ -86,25 +86,37 @@ def too_large() -> BadRecord:
     )
 
 
-def cut_lines(
-    file: str,
-    kind: ChunkKind,
-    reader: IO[bytes],
-    size: int,
-    line: int = 1,
-    header: Header | None = None,
-) -> Iterator[Chunk]:
-    """Cut a file of one record a line at the first line end after every `size` bytes."""
-    while data := reader.read(size):
-        rest = b"" if data.endswith(b"\n") else reader.readline(limits.RECORD_BYTES)
-        lines = count_lines(data)
-        if len(rest) == limits.RECORD_BYTES and not rest.endswith(b"\n"):
-            skip_line(reader)
-            whole = data[: data.rfind(b"\n") + 1]
-            yield Chunk(file, kind, line, whole, ((line + lines, too_large()),), header=header)
-        else:
-            yield Chunk(file, kind, line, data + rest, header=header)
-        line += lines + bool(rest)
+@dataclass
+class LineCuts:
+    """The chunks of a file of one record a line.
+
+    Each ends with the line that reaches a multiple of `size` bytes. So a reader that starts at any
+    `position`, with the `line` that is there, cuts as one that started at 0.
+    """
+
+    file: str
+    kind: ChunkKind
+    reader: IO[bytes]
+    size: int
+    line: int = 1
+    header: Header | None = None
+    position: int = 0
+
+    def __iter__(self) -> LineCuts:
+        return self
+
+    def __next__(self) -> Chunk:
+        if not (data := self.reader.read(self.size - self.position % self.size)):
+            raise StopIteration
+        rest = b"" if data.endswith(b"\n") else self.reader.readline(limits.RECORD_BYTES)
+        first, lines = self.line, count_lines(data)
+        self.line += lines + bool(rest)
+        self.position += len(data) + len(rest)
+        if len(rest) < limits.RECORD_BYTES or rest.endswith(b"\n"):
+            return Chunk(self.file, self.kind, first, data + rest, header=self.header)
+        self.position += skip_line(self.reader)
+        whole, unreadable = data[: data.rfind(b"\n") + 1], ((first + lines, too_large()),)
+        return Chunk(self.file, self.kind, first, whole, unreadable, header=self.header)
 
 
 def count_lines(data: bytes) -> int:
@@ -139,5 +151,5 @@ def gather(file: str, entries: Iterable[Entry], size: int) -> Iterator[Chunk]:
 def with_remarks(chunks: Iterable[Chunk], remarks: list[Finding]) -> Iterator[Chunk]:
     """Each chunk with whatever was added to `remarks` while it was being cut."""
     for chunk in chunks:
-        yield dataclasses.replace(chunk, remarks=tuple(remarks))
+        yield dataclasses.replace(chunk, remarks=tuple(remarks)) if remarks else chunk
         remarks.clear()

@@ -42,6 +42,45 @@ def as_utf8(
     return pulled(lambda size: reader.read(size).replace(b"\r", b"\n"))
 
 
+def utf8_origin(head: bytes, encoding: str | None) -> tuple[int, bool] | None:
+    """Where a file's text starts, and whether `keeps_utf8` is yet to be asked.
+
+    None unless `as_utf8` would let its bytes through as they are.
+    """
+    if b"\n" not in head and b"\r" in head:
+        return None
+    if head.startswith(codecs.BOM_UTF8):
+        return len(codecs.BOM_UTF8), False
+    if head.startswith(tuple(chain(*_MARKS.values()))) or b"\0" in head[:512]:
+        return None
+    return (0, not encoding) if not encoding or _is_utf8(encoding) else None
+
+
+def first_beyond_ascii(data: bytes) -> int | None:
+    """A place up to which the data is ASCII, and soon after which it is not."""
+    blocks = range(0, len(data), _BLOCK)
+    return next((at for at in blocks if not data[at : at + _BLOCK].isascii()), None)
+
+
+def keeps_utf8(reader: io.BufferedReader[Any], place: int) -> bool:
+    """Whether a file is read as UTF-8, where it is all ASCII before `place`."""
+    reader.seek(place - place % _BLOCK)
+    while (block := reader.read(_BLOCK)) and block.isascii():
+        pass
+    return _guess(block + reader.readline(limits.RECORD_BYTES))[0] == "utf_8"
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith("utf-8")
+
+
+def _guess(block: bytes) -> tuple[str, list[bytes]]:
+    """The encoding, and the lines that it is judged by."""
+    lines = [line for line in block.splitlines() if not line.isascii()]
+    is_settled = _is_mostly_utf8(lines) or _ANOTHER_SCRIPT.search(block)
+    return "utf_8" if is_settled else _detect(b"\n".join(lines), ["cp1252"]), lines
+
+
 def _detect(sample: bytes, among: list[str]) -> str:
     """Where nothing fits, the file is taken for UTF-8, and its faults are reported as such."""
     from charset_normalizer import from_bytes
@@ -59,9 +98,7 @@ def _once_beyond_ascii(
             return
         yield block
     block += reader.readline(limits.RECORD_BYTES)
-    lines = [line for line in block.splitlines() if not line.isascii()]
-    is_settled = _is_mostly_utf8(lines) or _ANOTHER_SCRIPT.search(block)
-    encoding = "utf_8" if is_settled else _detect(b"\n".join(lines), ["cp1252"])
+    encoding, lines = _guess(block)
     if encoding == "cp1252":
         message = (
             f"the file is not UTF-8, so it is read as Windows-1252\n"
@@ -80,7 +117,7 @@ def _is_mostly_utf8(lines: list[bytes]) -> bool:
 def _transcoded(first: bytes, reader: io.BufferedReader[Any], encoding: str) -> Iterator[bytes]:
     """UTF-8 passes unchecked, so that a broken line costs only its own record."""
     blocks = chain([first] if first else [], iter(partial(reader.read, 16 * _BLOCK), b""))
-    if codecs.lookup(encoding).name.startswith("utf-8"):
+    if _is_utf8(encoding):
         return blocks
     encoded = map(str.encode, codecs.iterdecode(blocks, encoding))
     return each_as_damage(encoded, UnicodeError, advice=CHECK_ENCODING)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tokenloom.core.errors import Finding, TokenloomError
+from tokenloom.core.errors import DataError, Finding, TokenloomError
 
 T = TypeVar("T")
 CHECK_ENCODING = "Check the file, and --encoding."
@@ -35,6 +35,14 @@ class Damaged(Unreadable):
     """The bytes arrived, and are not what such a file holds."""
 
     advice = "Copy it again or mend it, or pass --skip-damaged-files to leave all of it out."
+
+
+def changed_input(file: str) -> DataError:
+    message = (
+        "the input changed between two passes over it\n"
+        "What the first pass found no longer holds. Run the command again once it is at rest."
+    )
+    return DataError.at(file, "changed-input", message)
 
 
 @contextmanager

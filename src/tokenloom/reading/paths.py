@@ -4,7 +4,6 @@ import glob
 import os
 import re
 import warnings
-from pathlib import PurePosixPath
 
 from tokenloom.core.errors import TokenloomWarning, UsageError
 from tokenloom.reading.containers import by_extension, extension_of
@@ -13,7 +12,9 @@ from tokenloom.reading.raw import STDIN
 from tokenloom.reading.remote import filesystem_of, is_url, with_retries
 
 # What shows a folder to be a store, even an unfinished one.
-_IN_A_STORE = re.compile(r"receipts/[0-9a-f]{32}\.json|tokenizer-[0-9a-f]{16}/.+")
+_IN_A_STORE = re.compile(r"(|.*/)(?:receipts/[0-9a-f]{32}\.json|tokenizer-[0-9a-f]{16}/[^/]+)")
+_IN_A_RUN = re.compile(r"(|.*/)tokens/000000\.parquet")
+_HIDDEN = re.compile(r"(?:^|/)(?:\.|~\$)")
 # What `datasets` and its hub keep beside the data.
 _NOT_DATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 
@@ -72,17 +73,16 @@ def _existing(path: str) -> list[str] | None:
 
 def _data_among(names: list[str]) -> list[str]:
     """Leave out hidden files, metadata, and the stores and runs in this folder."""
-    paths = {PurePosixPath(name.replace(os.sep, "/")) for name in names}
-    ends = {path: "/".join(path.parts[-2:]) for path in paths}
-    stores = {path.parent.parent for path, end in ends.items() if _IN_A_STORE.fullmatch(end)}
-    runs = {path.parent.parent for path, end in ends.items() if end == "tokens/000000.parquet"}
-    ours = stores | {folder for folder in runs if folder / "manifest.json" in paths}
+    paths = {name.replace(os.sep, "/") for name in names}
+    stores = {found[1] for found in map(_IN_A_STORE.fullmatch, paths) if found}
+    runs = {found[1] for found in map(_IN_A_RUN.fullmatch, paths) if found}
+    ours = tuple(stores | {folder for folder in runs if f"{folder}manifest.json" in paths})
     return sorted(
-        str(path)
+        path
         for path in paths
-        if path.name not in _NOT_DATA
-        and not any(part.startswith((".", "~$")) for part in path.parts)
-        and ours.isdisjoint(path.parents)
+        if path.rpartition("/")[2] not in _NOT_DATA
+        and not _HIDDEN.search(path)
+        and not path.startswith(ours)
     )
 
 

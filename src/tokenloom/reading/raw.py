@@ -7,18 +7,51 @@ import os
 import stat
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenloom.reading.failures import Unreadable
-from tokenloom.reading.remote import filesystem_of, is_url, with_retries
+from tokenloom.reading.remote import filesystem_of, is_url, settings_for, with_retries
 
 STDIN = "<stdin>"
 # What file systems say of an object that changes whenever its bytes do.
 _VERSION_KEYS = "size", "ETag", "etag", "generation", "mtime"
 
 
-def open_raw(path: str) -> RawFile:
-    return _RemoteFile(path) if is_url(path) else _LocalFile(path)
+class Location(NamedTuple):
+    """A file as any process can find it, whatever its working folder and environment."""
+
+    name: str
+    path: str
+    size: int
+    modified: int = 0
+    settings: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, name: str, size: int) -> Location:
+        if is_url(name):
+            return cls(name, name, size, settings=settings_for(name))
+        path = os.path.join(os.getcwd(), name)
+        try:
+            return cls(name, path, (status := os.stat(path)).st_size, status.st_mtime_ns)
+        except OSError:  # Reading it will say why.
+            return cls(name, path, size)
+
+    def is_here(self) -> bool:
+        """Whether this process sees the file that was meant. On a cluster it may not."""
+        try:
+            if self.settings is None:
+                status = os.stat(self.path)
+                return (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+            filesystem, inner = filesystem_of(self.path, self.settings)
+            return bool(filesystem.size(inner) == self.size)
+        except Exception:  # Every file system has errors of its own.
+            return False
+
+
+def open_raw(file: str | Location, ahead: int | None = None) -> RawFile:
+    """`ahead` is how many bytes more than it is asked for a remote file may fetch."""
+    path, settings = (file, None) if isinstance(file, str) else (file.path, file.settings)
+    return _RemoteFile(path, settings, ahead) if is_url(path) else _LocalFile(path)
 
 
 class RawFile(io.RawIOBase):
@@ -86,8 +119,8 @@ class _LocalFile(RawFile):
 class _RemoteFile(RawFile):
     """After a failure it is opened again, and goes on from the same byte of the same object."""
 
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, settings: dict[str, Any] | None, ahead: int | None) -> None:
+        self._url, self._settings, self._ahead = url, settings, ahead
         self._version: dict[str, Any] | None = None
         try:
             with_retries(url, self._open)
@@ -99,13 +132,13 @@ class _RemoteFile(RawFile):
         super().close()
 
     def _open(self) -> None:
-        filesystem, path = filesystem_of(self._url)
+        filesystem, path = filesystem_of(self._url, self._settings)
         info = filesystem.info(path)
         version = {key: info.get(key) for key in _VERSION_KEYS}
         if self._version not in (None, version):
             raise Unreadable("It changed while it was being read")
         self._version, self._size = version, info.get("size") or 0
-        self._file = filesystem.open(path, "rb")
+        self._file = filesystem.open(path, "rb", block_size=self._ahead)
         if self._file.seekable():
             self._file.seek(self._position)
             return

@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -16,34 +16,76 @@ from tokenloom.core.errors import BadRecord, Finding, UsageError, quote
 from tokenloom.core.options import Options
 from tokenloom.core.rows import NUMBER_KEYS
 from tokenloom.core.spec import Container
-from tokenloom.reading.chunk import Chunk, Entry, gather, with_remarks
-from tokenloom.reading.containers import InputFile, containers
-from tokenloom.reading.encodings import as_utf8
+from tokenloom.reading.chunk import Chunk, ChunkKind, Entry, Header, LineCuts, gather, with_remarks
+from tokenloom.reading.containers import InputFile, containers, is_binary
+from tokenloom.reading.encodings import as_utf8, utf8_origin
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.paths import find_files
+from tokenloom.reading.raw import Location
 from tokenloom.reading.streams import can_reread, file_size, open_stream
 from tokenloom.reading.whole_files import WholeInput
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
 
 
+class LineLayout(NamedTuple):
+    """A file of one record a line that can be read from any byte. See `utf8_origin`."""
+
+    kind: ChunkKind
+    header: Header | None
+    origin: int
+    is_guessed: bool
+
+
 @dataclass
 class FileInput(WholeInput):
     companion: str | None = None
     """Another file that belongs to this one as a whole, which is then a single chunk."""
+    location: Location | None = None
+    part: int | None = None
+    is_packed: bool = False
+    """Whether it has turned out to be compressed or binary, and so larger than its size."""
 
     @property
     def can_reread(self) -> bool:
-        return can_reread(self.name)
+        return bool(self.location) or can_reread(self.name)
+
+    def layout(self, options: Options) -> LineLayout | list[int] | None:
+        """How it can be read in parts, if it can: by lines, or by runs of these many bytes."""
+        with open_stream(self.name, ahead=1 << 16) as stream:
+            if stream.is_compressed or not stream.reader.seekable():
+                return None
+            file = InputFile(self.name, stream.reader, options, options["shard_bytes"], _ignore)
+            if file.head.startswith(b"PAR1") and is_binary(file.head):
+                from tokenloom.reading.containers.tables import part_sizes
+
+                return part_sizes(file)
+            origin = utf8_origin(file.head, options["encoding"])
+            cuts = _container_for(file).cut(file)
+            if origin and isinstance(cuts, LineCuts) and cuts.line == 1:
+                return LineLayout(cuts.kind, cuts.header, *origin)
+        return None
 
     def _read(self, options: Options) -> Iterator[Chunk]:
         size = 4 * limits.RECORD_BYTES if self.companion else options["shard_bytes"]
         remarks: list[Finding] = []
-        with open_stream(self.name) as stream:
-            file = InputFile(self.name, stream.reader, options, size, remarks.append)
+        ahead = None if self.part is None else 1 << 20
+        with open_stream(self.location or self.name, ahead) as stream:
+            file = InputFile(
+                self.name, stream.reader, options, size, remarks.append, part=self.part
+            )
+            self.is_packed = stream.is_compressed or is_binary(file.head)
             for chunk in with_remarks(_container_for(file).cut(file), remarks):
                 self.consumed, self.format = stream.consumed(), file.format
-                yield dataclasses.replace(chunk, companion=self.companion)
+                yield (
+                    dataclasses.replace(chunk, companion=self.companion)
+                    if self.companion
+                    else chunk
+                )
+
+
+def _ignore(finding: Finding) -> None:
+    pass
 
 
 def _container_for(file: InputFile) -> Container:

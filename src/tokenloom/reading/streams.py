@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from tokenloom.core import limits
 from tokenloom.reading.failures import Damaged, as_damage
-from tokenloom.reading.raw import STDIN, open_raw
+from tokenloom.reading.raw import STDIN, Location, open_raw
 from tokenloom.reading.remote import filesystem_of, is_url, with_retries
 
 _COMPRESSIONS = {
@@ -22,6 +22,8 @@ _COMPRESSIONS = {
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # Or a skippable frame, as pzstd writes.
     rb"BZh\d1AY&SY": "bz2",
 }
+_XZ = b"\xfd7zXZ\0"
+_ANY_COMPRESSION = re.compile(b"|".join([_XZ, *_COMPRESSIONS]))
 _BUFFER = 1 << 16
 
 
@@ -30,6 +32,7 @@ class Stream:
     reader: io.BufferedReader[Any]
     consumed: Callable[[], int]
     """How many bytes of the file itself have been read."""
+    is_compressed: bool
 
 
 def can_reread(path: str) -> bool:
@@ -45,19 +48,25 @@ def file_size(path: str) -> int:
 
 
 @contextmanager
-def open_stream(path: str) -> Iterator[Stream]:
+def open_stream(path: str | Location, ahead: int | None = None) -> Iterator[Stream]:
     """Compression is told by a file's first bytes, whatever its name."""
     with ExitStack() as stack:
-        file = stack.enter_context(open_raw(path))
+        file = stack.enter_context(open_raw(path, ahead))
         reader = buffered(file)
         if decompress := _decompressor(reader.peek(10)):
             unpacked = stack.enter_context(decompress(reader))
             reader = pulled(partial(_unpack, unpacked))
-        yield Stream(reader, file.tell)
+        yield Stream(reader, file.tell, bool(decompress))
+
+
+def is_compressed(head: bytes) -> bool:
+    return bool(_ANY_COMPRESSION.match(head))
 
 
 def _decompressor(head: bytes) -> Callable[[Any], Any] | None:
-    if head.startswith(b"\xfd7zXZ\0"):
+    if not is_compressed(head):
+        return None
+    if head.startswith(_XZ):
         return lambda reader: reader_of(_xz_blocks(reader))
     for magic, compression in _COMPRESSIONS.items():
         if re.match(magic, head):
@@ -99,10 +108,11 @@ def whole_line(reader: IO[bytes]) -> bytes:
     return line
 
 
-def skip_line(reader: IO[bytes]) -> None:
-    for _ in range((limits.LINE_BYTES - limits.RECORD_BYTES) // _BUFFER):
-        if not (rest := reader.readline(_BUFFER)) or rest.endswith(b"\n"):
-            return
+def skip_line(reader: IO[bytes]) -> int:
+    """Move past the next line end, and say how many bytes that was."""
+    for passed in range(0, limits.LINE_BYTES - limits.RECORD_BYTES, _BUFFER):
+        if len(rest := reader.readline(_BUFFER)) < _BUFFER or rest.endswith(b"\n"):
+            return passed + len(rest)
     raise Damaged(f"A line is longer than {limits.LINE_BYTES >> 20} MiB")
 
 

@@ -43,6 +43,11 @@ class Decoder:
     def specs(self) -> dict[str, TaskSpec]:
         return registry.built_in() | {spec.name: spec for spec in self.outside}
 
+    @property
+    def spec(self) -> TaskSpec:
+        """That of its task, once there is one."""
+        return self.specs[str(self.options["task"])]
+
     @cached_property
     def keys(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(key for spec in self.specs.values() for key in spec.keys))

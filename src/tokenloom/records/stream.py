@@ -15,6 +15,7 @@ from tokenloom.core.log import Log
 from tokenloom.core.options import Options, changed, check_names
 from tokenloom.core.records import Record
 from tokenloom.reading.chunk import Chunk
+from tokenloom.reading.lookahead import Lookahead
 from tokenloom.reading.sources import Input, Source, resolve
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.unread import summed
@@ -25,14 +26,19 @@ _DETECTION_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class RecordStream:
-    inputs: list[Input]
-    chunks: Iterator[Chunk]
+    reading: Lookahead
     decoder: Decoder
     task: str
     detected: str
     """The dialect and container of the first record, in words."""
-    given: Options
-    """The options before the task was detected, with which the files are read."""
+
+    @property
+    def inputs(self) -> list[Input]:
+        return self.reading.inputs
+
+    @property
+    def chunks(self) -> Iterator[Chunk]:
+        return chain.from_iterable(map(self.reading.take, range(len(self.inputs))))
 
     @classmethod
     def start(cls, inputs: list[Input], options: Options) -> RecordStream:
@@ -43,28 +49,19 @@ class RecordStream:
         decoder = Decoder(options, tuple(dialects), tuple(tasks))
         if not decoder.added:
             check_names(options["columns"] or (), decoder.keys, "column")
-        chunks = ((chunk, source) for source in inputs for chunk in source.chunks(options))
+        # Files are read with the options as they were before the task was known.
+        reading = Lookahead(inputs, options)
         seen: list[Chunk] = []
         held = 0
-        for chunk, source in chunks:
+        for chunk, source in reading.peek():
             seen.append(chunk)
             if dialect := decoder.detect(chunk):
                 decoder = dataclasses.replace(decoder, options=options | {"task": dialect.task})
-                rest = chain(seen, (later for later, _ in chunks))
-                return cls(
-                    inputs,
-                    rest,
-                    decoder,
-                    dialect.task,
-                    f"{dialect.name} records in {source.format}",
-                    options,
-                )
+                detected = f"{dialect.name} records in {source.format}"
+                return cls(reading, decoder, dialect.task, detected)
             if (held := held + len(chunk.data)) > _DETECTION_BYTES:
                 break
         raise _nothing_known(inputs, seen, decoder)
-
-    def consumed(self) -> int:
-        return sum(each.consumed for each in self.inputs)
 
 
 def read(source: Source, **options: Unpack[BuildOptions]) -> Iterator[Record]:

@@ -27,8 +27,10 @@ class Stretch:
 
 def stretches(store: Store) -> Iterator[Stretch]:
     number = first = 0
+    opens_record = np.isin(np.arange(len(store)), store.group_offsets, kind="table")
     for examples in store.by_shard():
-        lengths, opens = examples.ids.lengths, np.diff(examples.records, prepend=-1) != 0
+        lengths = examples.ids.lengths
+        opens, opens_record = np.split(opens_record, [len(examples)])
         owners = np.maximum.accumulate(np.where(opens, np.arange(len(opens)), 0))
         cuts = np.flatnonzero(np.diff(examples.ids.offsets[owners] // _STRETCH_TOKENS)) + 1
         for own in np.split(np.arange(len(opens)), cuts) if len(opens) else ():

@@ -22,7 +22,7 @@ RECEIPTS = "receipts"
 
 
 class Shard(msgspec.Struct, frozen=True):
-    """What one chunk of input became. A chunk that gave no example has no `file`."""
+    """What one stretch of input became. One that gave no example has no `file`."""
 
     key: str
     source: str
@@ -34,6 +34,12 @@ class Shard(msgspec.Struct, frozen=True):
     """A hash of its examples, in a form that `join_contents` can join to its neighbours'."""
     index: tuple[int, str] | None = None
     """Where its columns of lengths, targets, hashes and lines start, and their checksum."""
+    shared_by: list[tuple[str, int]] | msgspec.UnsetType = msgspec.UNSET
+    """If it is of several files: each, with its count of examples. `source` is the first."""
+
+    @property
+    def sources(self) -> list[tuple[str, int]]:
+        return self.shared_by or [(self.source, self.examples)]
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -92,6 +98,15 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         names += [receipt_file(each.key) for each in self.shards]
         if outside := [name for name in names if not is_inside(name)]:
             raise ValueError(f"{quote(outside[0])} is not a path within the store")
+        for shard in self.shards:
+            counts = [count for _, count in shard.shared_by or ()]
+            if counts and (sum(counts) != shard.examples or min(counts) < 0):
+                raise ValueError(f"the files of shard {shard.key} do not add up to its examples")
+
+    @property
+    def sources(self) -> list[str]:
+        """The files that it was built from."""
+        return list(dict.fromkeys(name for shard in self.shards for name, _ in shard.sources))
 
     @property
     def tokenizer_files(self) -> list[str]:
@@ -108,6 +123,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 class _Header(msgspec.Struct):
     format: str
     version: int
+
+
+def shard_file(number: int, key: str) -> str:
+    return f"{number:06}-{key}.arrow"
 
 
 def receipt_file(key: str) -> str:

@@ -68,7 +68,7 @@ class Store:
         example: dict[str, Any] = {
             "input_ids": ids,
             "labels": np.where(shard.mask(row), ids, IGNORE),
-            "file": self._entries[number].source,
+            "file": self._sources[0][self._run_of(number, row)],
             "line": int(shard.lines[row]),
         }
         for field in self.schema:
@@ -88,6 +88,20 @@ class Store:
         )
         made.origin = self, operator.index(index) % len(self)
         return made
+
+    @cached_property
+    def _sources(self) -> tuple[list[str], Array]:
+        """The file of each run of examples, and where the runs start. A shard has one or more."""
+        runs = [run for shard in self._entries for run in shard.sources if run[1]]
+        return [name for name, _ in runs], offsets_of([count for _, count in runs])
+
+    def _run_of(self, shard: int, row: int) -> int:
+        return int(self._sources[1].searchsorted(self._firsts[shard] + row, "right")) - 1
+
+    def record_key(self, index: SupportsIndex) -> tuple[int, int]:
+        """What the examples of one record have in common, and those of no other."""
+        number, row = self._locate_one(index)
+        return self._run_of(number, row), int(self.shards[number].lines[row])
 
     def _context_length(self, example: dict[str, Any]) -> int:
         """The tokens before the last reply. A document is all answer."""
@@ -176,7 +190,8 @@ class Store:
         lines = self._column("lines")
         opens = np.ones(len(lines) + 1, bool)
         opens[1:-1] = lines[1:] != lines[:-1]
-        opens[self._firsts if self._rows is None else self._rows.searchsorted(self._firsts)] = True
+        firsts = self._sources[1]
+        opens[firsts if self._rows is None else self._rows.searchsorted(firsts)] = True
         return np.flatnonzero(opens)
 
     def beside(self, index: int) -> range:
@@ -296,12 +311,11 @@ class Store:
 
     def places(self) -> tuple[list[str], Array, Array]:
         """The source files, and for each example, the number of its file and its line."""
-        files = {shard.source: None for shard in self._entries}
-        numbers = {file: number for number, file in enumerate(files)}
-        owners = np.array([numbers[shard.source] for shard in self._entries], np.int32)
-        owners = np.repeat(owners, np.diff(self._firsts))
+        names, firsts = self._sources
+        numbers = {file: number for number, file in enumerate(dict.fromkeys(names))}
+        owners = np.repeat(np.array([numbers[name] for name in names], np.int32), np.diff(firsts))
         return (
-            list(files),
+            list(numbers),
             owners if self._rows is None else owners[self._rows],
             self._column("lines"),
         )

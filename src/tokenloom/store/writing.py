@@ -14,18 +14,16 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-import msgspec
-
 from tokenloom.core.errors import DataError, StorageError, UsageError
-from tokenloom.store.files import checksum, write_whole
+from tokenloom.store.files import write_whole
 from tokenloom.store.folders import Folder, RemoteFolder
+from tokenloom.store.leftovers import Leftovers
 from tokenloom.store.locks import locked
 from tokenloom.store.manifest import (
     MANIFEST,
     RECEIPTS,
     VERSION,
     Manifest,
-    Receipt,
     Shard,
     read_manifest,
     receipt_file,
@@ -37,10 +35,6 @@ _OURS = re.compile(
     rf"\d{{6,}}-[0-9a-f]{{32}}\.arrow|tokenizer-[0-9a-f]{{16}}|{RECEIPTS}/[0-9a-f]{{32}}\.json"
     rf"|({RECEIPTS}/|tokenizer-[0-9a-f]{{16}}/)?\.[0-9a-f]{{32}}\.partial"
 )
-
-
-def shard_file(number: int, key: str) -> str:
-    return f"{number:06}-{key}.arrow"
 
 
 @contextmanager
@@ -108,32 +102,17 @@ class Draft:
     def __init__(self, folder: Folder, syncer: ThreadPoolExecutor) -> None:
         self.folder, self._syncer = folder, syncer
         self._syncs: list[Future[None]] = []
-        self._found = own_files(folder)
-        self._by_key = {name[-38:-6]: name for name in self._found if name.endswith(".arrow")}
-        self._published: dict[str, str] = {}
-        with suppress(DataError):
-            self._published = read_manifest(folder).checksums
 
-    def finished(self, number: int, key: str) -> Receipt | None:
-        """The receipt of a shard that an earlier build left intact, which is now shard `number`."""
-        if (name := receipt_file(key)) not in self._found:
-            return None
-        try:
-            receipt = msgspec.json.decode(data := self.folder.read(name), type=Receipt)
-        except (FileNotFoundError, ValueError, msgspec.DecodeError):
-            return None
-        expected = self._published.get(name) or checksum(data)
-        if not checksum(data) == expected == checksum(msgspec.json.encode(receipt)):
-            return None
-        if not receipt.shard.examples:
-            return receipt
-        wanted = shard_file(number, key)
-        held = wanted if wanted in self._found else self._by_key.get(key)
-        if held is None or checksum(self.folder.read(held)) != receipt.shard.checksum:
-            return None
-        if held != wanted:
-            self.folder.copy(held, wanted)
-        return receipt
+    def leftovers(self) -> Leftovers:
+        found, published = sorted(own_files(self.folder)), {}
+        with suppress(DataError):
+            published = read_manifest(self.folder).checksums
+        shards: dict[str, list[str]] = {}
+        for name in found:
+            if name.endswith(".arrow"):
+                shards.setdefault(name.removesuffix(".arrow").partition("-")[2], []).append(name)
+        receipts = (name for name in found if name.endswith(".json"))
+        return Leftovers({name: published.get(name) for name in receipts}, shards)
 
     def fsync_in_background(self, shard: Shard) -> None:
         """Have a shard reach the disk, which its worker had no time to wait for."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from tokenloom.core.errors import UsageError
 from tokenloom.tokenizers.configured import stated_settings, stated_tokens
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.nonces import nonce
+from tokenloom.tokenizers.patterns import any_of
 
 _ROLES = "bos", "eos", "unk", "sep", "pad", "cls", "mask"
 # For a bare tokenizer.json, which does not say which token plays which part.
@@ -121,14 +122,34 @@ class Tokenizer(ABC):
     def literal_twin(self) -> Tokenizer:
         return self.with_special_renamed(self.renamings)
 
-    def keeps_characters(self, text: str) -> bool:
-        """Whether the text's tokens spell it out, except perhaps for characters left out."""
-        return False
+    def expect(self, size: float) -> None:  # noqa: B027
+        """Get ready to encode about `size` bytes of text, with the engine that suits as many."""
+
+    def slowness(self) -> str | None:
+        """After `expect`: why it encodes slowly and what would cure that, if it does."""
+        return None
+
+    def rewritten(self, texts: list[str]) -> Sequence[int]:
+        """Which texts their tokens may not spell out, apart from characters put in or left out."""
+        return range(len(texts))
+
+    def insertions(self, texts: list[str]) -> list[list[int]] | None:
+        """For each text, the places where a space is put in. None if none ever is."""
+        return None
+
+    @property
+    def anchors(self) -> frozenset[str]:
+        """The special tokens before which a text can be cut, and its parts encoded apart."""
+        return frozenset()
 
     @cached_property
     def widths(self) -> Array:
         """How many characters of normalised text start in each token."""
         return np.array([self._width(piece) for piece in self.pieces], np.int32)
+
+    @cached_property
+    def widest(self) -> int:
+        return int(self.widths.max())
 
     def _width(self, piece: str) -> int:
         if piece.startswith("<0x") and (byte := _BYTE_PIECE.fullmatch(piece)):
@@ -215,10 +236,10 @@ class Tokenizer(ABC):
 
     def single_id(self, text: str, role: str = "stop token") -> int:
         """The id of a token, given as the text that it stands for."""
-        if len(ids := self.encode([text])[0]) == 1:
-            return int(ids[0])
         if text in self.special:
             return self.special[text]
+        if len(ids := self.encode([text])[0]) == 1:
+            return int(ids[0])
         raise UsageError(f"The {role} {text!r} is not one token of {self.name}.")
 
     @cached_property
@@ -275,19 +296,6 @@ class Tokenizer(ABC):
                 texts.append(text[len(known) :])
                 context, shown = shown, end
         return texts
-
-
-def any_of(tokens: Iterable[str]) -> re.Pattern[str]:
-    """A pattern that finds the longest of `tokens`, and nothing if there are none."""
-    longest_first = sorted(filter(None, tokens), key=len, reverse=True)
-    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
-
-
-def finder_of(tokens: Collection[str]) -> Callable[[str], object]:
-    """`any_of(tokens).search`, which first looks for a mark that they all have. That is quicker."""
-    search = any_of(tokens).search
-    mark = next((mark for mark in "|<[" if all(mark in token for token in tokens)), "")
-    return lambda text: mark in text and search(text)
 
 
 def pieces_of(vocabulary: dict[str, int]) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tokenloom.core.arrays import Array, Ragged
+from tokenloom.tokenizers.characters import code_points
 
 _PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
@@ -16,10 +17,6 @@ def bytes_of(piece: str) -> bytes:
         return piece.translate(_BYTES).encode("latin-1")
     except UnicodeEncodeError:
         return piece.encode(errors="replace")
-
-
-def code_points(text: str) -> Array:
-    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
 
 
 def characters_started(pieces: list[str]) -> Array:

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokenloom.tokenizers.files import TokenizerFiles
+from tokenloom.tokenizers.spaces import PREPENDING, REPLACING
 
 _FLAGS = "single_word", "lstrip", "rstrip", "normalized", "special"
 _ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 _LISTS = "extra_special_tokens", "additional_special_tokens"
 # Llama 2's way to put a space first, which transformers has replaced with a pre-tokenizer.
-_PREPENDING = [
-    {"type": "Prepend", "prepend": "▁"},
-    {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
-]
+_PREPENDING = [PREPENDING, REPLACING]
 
 
 def stated_settings(files: TokenizerFiles) -> dict[str, Any]:

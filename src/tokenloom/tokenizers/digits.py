@@ -6,35 +6,30 @@ ASCII. Cutting the text there, and encoding the parts, gives the same ids ten ti
 """
 
 import re
-import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
 from tokenloom.core.arrays import Array, offsets_of
-from tokenloom.tokenizers.byte_level import code_points
+from tokenloom.tokenizers.characters import SPACE, WIDE_DIGIT, code_points, kinds_of
+from tokenloom.tokenizers.definitions import Definition, has_flag, merges_of
 
-_OTHER, _SPACE, _DIGIT, _WIDE_DIGIT, _UNASSIGNED, _UNSEEN = range(6)
-_kinds = np.full(0x110000, _UNSEEN, np.uint8)
 _ASCII_DIGIT = re.compile("[0-9]")
 
 
-def can_cut(
-    model: dict[str, Any], merges: Iterable[list[str]], added: list[dict[str, Any]]
-) -> bool:
-    if model.get("ignore_merges") or _ASCII_DIGIT.search("".join(a + b for a, b in merges)):
+def can_cut(definition: Definition) -> bool:
+    model = definition["model"]
+    if model.get("ignore_merges") or has_flag(definition, "lstrip", "rstrip"):
+        return False
+    if _ASCII_DIGIT.search("".join(chain.from_iterable(merges_of(model)))):
         return False
     # A cut must never fall inside an added token, even one that follows whitespace.
-    spellings = [f"  {token['content']}" for token in added]
+    spellings = [f"  {token['content']}" for token in definition["added_tokens"]]
     return len(cut(spellings)[0]) == len(spellings)
 
 
-def cut(texts: list[str]) -> tuple[list[str], Array, list[int]]:
-    """The parts of all texts, each text's first part, and the texts that cannot be judged.
-
-    The last are those with a character too new for this Python, which may be a digit.
-    """
+def cut(texts: list[str]) -> tuple[list[str], Array]:
+    """The parts of all texts, and each text's first part."""
     bounds = offsets_of([len(text) for text in texts])
     points = code_points("".join(texts))
     beyond = np.flatnonzero(points > 127)
@@ -44,31 +39,11 @@ def cut(texts: list[str]) -> tuple[list[str], Array, list[int]]:
     blank = letters <= ord(" ")
     spaced = np.flatnonzero((letters[2:] - ord("0") < 10) & blank[1:-1] & blank[:-2]) + 2
     for back in (1, 2):
-        spaced = spaced[_kinds_of(points[spaced - back]) == _SPACE]
-    kinds = _kinds_of(points[beyond])
-    wide, new = beyond[kinds == _WIDE_DIGIT], beyond[kinds == _UNASSIGNED]
+        spaced = spaced[kinds_of(points[spaced - back]) == SPACE]
+    wide = beyond[kinds_of(points[beyond]) == WIDE_DIGIT]
 
     cuts = np.unique(np.concatenate([bounds, spaced, wide, wide + 1]))
     owners = np.searchsorted(bounds, cuts[:-1], "right") - 1
     spans = np.stack([owners, cuts[:-1] - bounds[owners], cuts[1:] - bounds[owners]], axis=1)
     parts = [texts[owner][start:stop] for owner, start, stop in spans.tolist()]
-    unsure = np.searchsorted(bounds, new, "right") - 1
-    return parts, np.searchsorted(cuts, bounds), unsure.tolist()
-
-
-def _kinds_of(points: Array) -> Array:
-    kinds = _kinds.take(points)
-    if kinds.max(initial=0) == _UNSEEN:
-        for point in np.unique(points[kinds == _UNSEEN]).tolist():
-            _kinds[point] = _kind_of(chr(point))
-        kinds = _kinds.take(points)
-    return kinds
-
-
-def _kind_of(character: str) -> int:
-    category = unicodedata.category(character)
-    if category.startswith("N"):
-        return _DIGIT if character.isascii() else _WIDE_DIGIT
-    if category == "Cn":
-        return _UNASSIGNED
-    return _SPACE if character.isspace() else _OTHER
+    return parts, np.searchsorted(cuts, bounds)

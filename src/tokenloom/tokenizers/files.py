@@ -6,8 +6,9 @@ Files can be hashed, sent to a worker and kept in a store, so everything else st
 from __future__ import annotations
 
 import os
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,10 @@ _MISTRAL_NAMES = {
     "v7": "*.model.v7",
     "tekken": "tekken_240718.json",
 }
+_RANK_FILES = "tokenizer.model", "original/tokenizer.model", "*tiktoken*"
+# A token in base 64, and its rank.
+_RANKS = re.compile(rb"([A-Za-z0-9+/]+=* \d+\r?\n){2}")
+_parse = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,10 @@ class TokenizerFiles:
     """The commit, if they came from the hub."""
     remarks: tuple[Finding, ...] = ()
 
-    def json(self, file: str) -> dict[str, Any]:
+    def json(self, file: str, parse: Callable[[bytes], dict[str, Any]] = _parse) -> dict[str, Any]:
         """One file parsed, and empty if there is none."""
         try:
-            return msgspec.json.decode(self.files.get(file, b"{}"), type=dict[str, Any])
+            return parse(self.files.get(file, b"{}"))
         except msgspec.DecodeError as error:
             raise UsageError(f"{file} of the tokenizer {self.name} is damaged: {error}.") from None
 
@@ -128,9 +133,23 @@ def read_folder(folder: Path, *patterns: str) -> dict[str, bytes]:
 def _from_file(path: Path) -> dict[str, bytes]:
     if any(map(path.match, MISTRAL_FILES)):
         return {path.name: path.read_bytes()}
+    _refuse_ranks(path, content := path.read_bytes())
     # Under any other name, the settings beside it may well be another tokenizer's.
     settings = read_folder(path.parent, *_SETTINGS) if path.name == DEFINITION else {}
-    return {**settings, DEFINITION: path.read_bytes()}
+    return {**settings, DEFINITION: content}
+
+
+def _refuse_ranks(path: Path, content: bytes) -> None:
+    if _RANKS.match(content):
+        raise UsageError(
+            f"{path} is a file of tiktoken ranks, which has no split pattern or special tokens.\n"
+            f"Use the model's {DEFINITION} if it has one. Or take those two from its code, and "
+            "convert it:\n"
+            "  from transformers.convert_slow_tokenizer import TikTokenConverter\n"
+            f"  TikTokenConverter({str(path)!r}, pattern=PATTERN, extra_special_tokens=TOKENS)"
+            f".converted().save({DEFINITION!r})\n"
+            "Keep that beside its tokenizer_config.json, and pass their folder."
+        )
 
 
 def _from_folder(
@@ -141,6 +160,17 @@ def _from_folder(
         return TokenizerFiles(name, files)
     if mistral := read_folder(folder, *MISTRAL_FILES):
         return TokenizerFiles(name, dict([mistral.popitem()]))
+    try:
+        return _through_transformers(name, files, name_or_path, revision)
+    except UsageError:
+        for file, content in read_folder(folder, *_RANK_FILES).items():
+            _refuse_ranks(folder / file, content)
+        raise
+
+
+def _through_transformers(
+    name: str, files: dict[str, bytes], name_or_path: str, revision: str | None
+) -> TokenizerFiles:
     if not files:
         raise UsageError(f"There is no tokenizer in {name}: it has no {DEFINITION} and no config.")
     transformers = require("transformers", "torch", f"{name} has no {DEFINITION}, so loading it")
@@ -156,7 +186,7 @@ def _from_folder(
 def _from_hub(name: str) -> TokenizerFiles:
     from tokenloom.tokenizers import hub
 
-    folder = hub.download(name, [DEFINITION, *_SETTINGS, *MISTRAL_FILES])
+    folder = hub.download(name, [DEFINITION, *_SETTINGS, *MISTRAL_FILES, "tiktoken.model"])
     model = name.partition("@")[0]
     found = _from_folder(name, folder, model, revision=folder.name)
     remarks = []

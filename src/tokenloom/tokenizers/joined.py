@@ -34,6 +34,13 @@ class JoinedTokenizer(Tokenizer):
     def engine_name(self) -> str:
         return ", ".join(dict.fromkeys(part.engine_name for part in self._parts))
 
+    def expect(self, size: float) -> None:
+        for part in self._parts:
+            part.expect(size)
+
+    def slowness(self) -> str | None:
+        return next(filter(None, (part.slowness() for part in self._parts)), None)
+
     @cached_property
     def pieces(self) -> list[str]:
         return [piece for part in self._parts for piece in part.pieces]

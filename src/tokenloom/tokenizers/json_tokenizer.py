@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -13,23 +12,34 @@ import numpy as np
 
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
-from tokenloom.tokenizers.base import FIRST, SECOND, Engine, Tokenizer, any_of, pieces_of
+from tokenloom.tokenizers.base import FIRST, SECOND, Engine, Tokenizer, pieces_of
 from tokenloom.tokenizers.byte_level import bytes_of, characters_started
 from tokenloom.tokenizers.configured import as_configured
-from tokenloom.tokenizers.fast import fast_engine, merge_pair, steps_of
+from tokenloom.tokenizers.definitions import has_flag, merges_of, parse, steps_of
+from tokenloom.tokenizers.engines import Engines
+from tokenloom.tokenizers.fast import NoFastEngine, not_in_nfc
 from tokenloom.tokenizers.files import DEFINITION, TokenizerFiles
-from tokenloom.tokenizers.library import LibraryEngine
+from tokenloom.tokenizers.library import IS_FAST, LibraryEngine
+from tokenloom.tokenizers.patterns import any_of
+from tokenloom.tokenizers.qualifying import fast_plan
+from tokenloom.tokenizers.spaces import Spaces, scheme_of
+
+_BYTES_A_PIECE = 2_000 if IS_FAST else 16
 
 
 class JsonTokenizer(Tokenizer):
     def __init__(self, files: TokenizerFiles) -> None:
         super().__init__(files)
-        self._written = files.json(DEFINITION)
-        self._model: dict[str, Any] = self._written.get("model", {})
-        if not isinstance(self._model, dict) or "vocab" not in self._model:
+        self._written = files.json(DEFINITION, parse)
+        self._model: dict[str, Any] = self._written["model"]
+        if "vocab" not in self._model:
             raise UsageError(f"{files.name} is not a {DEFINITION}: it has no model and vocabulary.")
+        self._written["added_tokens"] = self._written.get("added_tokens") or []
         self._definition = as_configured(self._written, self.settings)
-        self._added: list[dict[str, Any]] = self._definition.get("added_tokens") or []
+        self._added: list[dict[str, Any]] = self._definition["added_tokens"]
+        self._engines = Engines(
+            lambda: self.reference, self._load_fast, len(self._model["vocab"]), _BYTES_A_PIECE
+        )
 
     @cached_property
     def reference(self) -> LibraryEngine:
@@ -44,14 +54,30 @@ class JsonTokenizer(Tokenizer):
                 f"{LibraryEngine.name} cannot load the tokenizer {self.name}: {error}"
             ) from error
 
-    @cached_property
+    def _load_fast(self) -> Engine:
+        if not self._ids_are_as_written:
+            raise NoFastEngine("its added tokens are not numbered in order after its vocabulary")
+        return fast_plan(self._definition).load(lambda: self.reference)
+
+    @property
     def engine(self) -> Engine:
-        fast = self._ids_are_as_written and fast_engine(self._definition, lambda: self.reference)
-        return fast or self.reference
+        return self._engines.current
 
     @property
     def engine_name(self) -> str:
         return self.engine.name
+
+    def expect(self, size: float) -> None:
+        self._engines.expect(size)
+
+    def slowness(self) -> str | None:
+        if IS_FAST or not (obstacle := self._engines.obstacle):
+            return None
+        return (
+            f"{self.name} runs on {self.engine_name}, since {obstacle}\n"
+            "tokenizers 1.x is faster. transformers pins an older one, so build in an environment "
+            "without transformers."
+        )
 
     @cached_property
     def _ids_are_as_written(self) -> bool:
@@ -97,8 +123,13 @@ class JsonTokenizer(Tokenizer):
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:
         steps = steps_of(self._definition.get("post_processor"))
-        if all(step["type"] == "ByteLevel" for step in steps):  # No need to load the reference.
-            return [], []
+        match [step for step in steps if step["type"] != "ByteLevel"]:  # Without the reference.
+            case []:
+                return [], []
+            case [{"type": "TemplateProcessing"} as step]:
+                ids = [number for piece in step["single"] for number, _ in _ids_in(piece, step)]
+                if ids.count(FIRST) == 1:
+                    return ids[: ids.index(FIRST)], ids[ids.index(FIRST) + 1 :]
         # A text of one added token has an id even in a vocabulary with no letters.
         for text in ("a", *self.special):
             bare = self.reference.encode([text])[0].tolist()
@@ -120,7 +151,7 @@ class JsonTokenizer(Tokenizer):
         return super().pair_frame
 
     def encode(self, texts: list[str]) -> Ragged:
-        return self.engine.encode(texts)
+        return self._engines.encode(texts)
 
     def decode(self, ids: Sequence[int] | Array) -> str:
         return self.reference.decode(np.asarray(ids).tolist())
@@ -140,10 +171,37 @@ class JsonTokenizer(Tokenizer):
                 steps.append(step)
         return [step["type"] for step in steps]
 
-    def keeps_characters(self, text: str) -> bool:
-        if self._normalizers == ["NFC"]:
-            return self._byte_level and unicodedata.is_normalized("NFC", text)
-        return self._byte_level and not self._normalizers
+    @cached_property
+    def _spaces(self) -> Spaces | None:
+        scheme = self._model.get("byte_fallback") and scheme_of(self._definition)
+        return Spaces(scheme, self.added_pattern) if scheme else None
+
+    def rewritten(self, texts: list[str]) -> Sequence[int]:
+        if self._spaces or (self._byte_level and not self._normalizers):
+            return []
+        if self._byte_level and self._normalizers == ["NFC"]:
+            return not_in_nfc(texts)
+        return range(len(texts))
+
+    def insertions(self, texts: list[str]) -> list[list[int]] | None:
+        if self._spaces and self._spaces.scheme != "never":
+            return list(map(self._spaces.insertions, texts))
+        return None
+
+    @cached_property
+    def anchors(self) -> frozenset[str]:
+        is_spelled = self._byte_level or self._spaces
+        if not is_spelled or has_flag(self._definition, "lstrip", "single_word"):
+            return frozenset()
+        # Such a first character can only ever open a token, whatever stands before it.
+        inner = set("".join(token["content"][1:] for token in self._added))
+        late = (token["content"][:1] for token in self._added if token.get("normalized"))
+        doubtful = inner | set(late)
+        return frozenset(
+            token
+            for token in self.special
+            if token and token[0] not in doubtful and not token[0].isspace()
+        )
 
     @cached_property
     def widths(self) -> Array:
@@ -189,7 +247,7 @@ class JsonTokenizer(Tokenizer):
         if model.get("unk_token") in names:
             model["unk_token"] = names[model["unk_token"]]
         if "merges" in model:
-            pairs = map(merge_pair, model["merges"])
+            pairs = merges_of(model)
             model["merges"] = [[a, b] for a, b in pairs if names.keys().isdisjoint((a, b, a + b))]
         added = [
             {**token, "content": names.get(token["content"], token["content"])}

@@ -8,6 +8,8 @@ import tokenizers
 from tokenloom.core.arrays import Ragged
 
 _COMPILES = hasattr(tokenizers.Tokenizer, "compile")
+IS_FAST = _COMPILES
+"""1.x is nearly as fast as fastokens, and 0.23 takes fifty times as long."""
 
 
 class LibraryEngine:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,22 @@ import numpy as np
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
 from tokenloom.core.extras import require
-from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.base import Engine, Tokenizer
+from tokenloom.tokenizers.engines import Engines
 from tokenloom.tokenizers.files import TokenizerFiles
+from tokenloom.tokenizers.mistral_engines import sentencepiece_engine, tekken_engine
+
+_BYTES_A_PIECE = 40
+
+
+@dataclass(frozen=True)
+class _Reference:
+    name: str
+    tokenizer: Any
+
+    def encode(self, texts: list[str]) -> Ragged:
+        encode = self.tokenizer.encode
+        return Ragged.from_lists([encode(text, bos=False, eos=False) for text in texts])
 
 
 class MistralTokenizer(Tokenizer):
@@ -24,7 +39,6 @@ class MistralTokenizer(Tokenizer):
         from mistral_common.protocol.instruct.validator import ValidationMode
         from mistral_common.tokens.tokenizers import mistral
 
-        self._version = package.__version__
         with tempfile.TemporaryDirectory() as folder:
             files.write(Path(folder))
             path = Path(folder) / str(files.mistral)
@@ -36,10 +50,30 @@ class MistralTokenizer(Tokenizer):
                 raise UsageError(f"Cannot load the tokenizer {files.name}: {error}") from error
         self._text = self._chat.instruct_tokenizer.tokenizer
         self.version = int(self._text.version.value.removeprefix("v"))
+        self.reference = _Reference(f"mistral-common {package.__version__}", self._text)
+        self._engines = Engines(
+            lambda: self.reference, self._load_fast, self._text.n_words, _BYTES_A_PIECE
+        )
+
+    def _load_fast(self) -> Engine:
+        file = str(self.files.mistral)
+        load = tekken_engine if file.endswith(".json") else sentencepiece_engine
+        return load(self.files.files[file], lambda: self.reference)
 
     @property
     def engine_name(self) -> str:
-        return f"mistral-common {self._version}"
+        return self._engines.current.name
+
+    def expect(self, size: float) -> None:
+        self._engines.expect(size)
+
+    def slowness(self) -> str | None:
+        if not (obstacle := self._engines.obstacle):
+            return None
+        return (
+            f"{self.name} runs on {self.engine_name}, since {obstacle}\n"
+            "If the model is also published with a tokenizer.json, that may be faster."
+        )
 
     @cached_property
     def holds_reasoning(self) -> bool:
@@ -64,7 +98,7 @@ class MistralTokenizer(Tokenizer):
 
     def encode(self, texts: list[str]) -> Ragged:
         """Mistral's tokenizers never make a special token out of text."""
-        return Ragged.from_lists([self._text.encode(text, bos=False, eos=False) for text in texts])
+        return self._engines.encode(texts)
 
     encode_literal = encode
 

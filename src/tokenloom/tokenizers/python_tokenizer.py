@@ -35,6 +35,12 @@ class PythonTokenizer(Tokenizer):
     def engine_name(self) -> str:
         return f"transformers {self._version}"
 
+    def slowness(self) -> str:
+        return (
+            f"{self.name} runs as Python code in transformers, since it has no tokenizer.json\n"
+            "If the model is also published with that file, use that one."
+        )
+
     @cached_property
     def pieces(self) -> list[str]:
         return pieces_of(self._inner.get_vocab())

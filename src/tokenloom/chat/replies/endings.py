@@ -12,7 +12,8 @@ from tokenloom.chat.replies import marks
 from tokenloom.chat.replies.style import Style
 from tokenloom.chat.templates.template import Template, Tools
 from tokenloom.core.errors import BadRecord
-from tokenloom.tokenizers.base import Tokenizer, any_of
+from tokenloom.tokenizers.base import Tokenizer
+from tokenloom.tokenizers.patterns import any_of
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from typing import Any
 
 from tokenloom.chat.messages import Message, ToolCall
 from tokenloom.chat.options import ChatOptions
+from tokenloom.chat.replies import marks
 from tokenloom.chat.replies.labeller import Labelled, label
 from tokenloom.chat.replies.profile import Profile, Remark
 from tokenloom.chat.templates.symbols import Step, Trace, Untraceable, Values, split_placeholders
@@ -96,6 +97,16 @@ class Skeletons:
             return TracingTemplate(self._profile.template)
         except Untraceable:
             return None
+
+    @cached_property
+    def can_trace(self) -> bool:
+        """Whether the simplest conversation takes the fast path, unless the template refuses it."""
+        simplest = [marks.USER, marks.reply()]
+        try:
+            label(self._profile, self._profile.template, self._options, simplest, ())
+        except BadRecord:
+            return True
+        return self._trace(simplest, ()) is not None
 
     def label(self, messages: list[Message], tools: Tools) -> Labelled | None:
         """What `label` would give, or None if the caller has to ask it."""

@@ -14,6 +14,7 @@ from jinja2 import TemplateSyntaxError, meta
 from tokenloom.chat.templates import budget
 from tokenloom.chat.templates.sandbox import Sandbox, tojson
 from tokenloom.core.errors import BadRecord, UsageError, quote
+from tokenloom.core.trees import shared_text
 from tokenloom.tokenizers.base import Tokenizer
 
 BUILT_IN = "plain", "chatml", "llama2", "llama3", "mistral", "gemma"
@@ -64,16 +65,7 @@ class Template:
 
     def shared(self, first: str, second: str) -> int:
         """The length of the longest text that starts both."""
-        if second.startswith(first):
-            return len(first)
-        low, high = 0, min(len(first), len(second))
-        while low < high:
-            middle = (low + high + 1) // 2
-            if first[low:middle] == second[low:middle]:
-                low = middle
-            else:
-                high = middle - 1
-        return low
+        return shared_text(first, second)
 
     def to_json(self, value: Any) -> str:
         return tojson(value)

@@ -43,7 +43,7 @@ def examples(subject: Subject) -> None:
     show(heading("Examples", None if classes_apart else legend))
     wide, *narrow = st.columns([3, 2, 2, *[2] * bool(store.label_names)])
     text = wide.text_input("Search", placeholder="Any text")
-    files = list(dict.fromkeys(shard.source for shard in store.manifest.shards))
+    files = store.manifest.sources
     filters: dict[str, Any] = {
         "file": narrow[0].selectbox("File", files, None, placeholder="Any file"),
         "order": narrow[1].selectbox("Order", list(ORDERS), format_func=str.capitalize),

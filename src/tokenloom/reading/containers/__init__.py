@@ -6,9 +6,10 @@ A kind that only one task has is declared in that task's spec.
 from __future__ import annotations
 
 import io
+import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from functools import cached_property, lru_cache
 from typing import Any
 
 from tokenloom.core import registry
@@ -37,6 +38,7 @@ class InputFile:
         size: About how many bytes to put in a chunk.
         tell: Takes a finding about how the file is being read.
         format: What it turned out to be, in words.
+        part: Which run of a Parquet file's row groups to read, if not all.
     """
 
     name: str
@@ -45,13 +47,14 @@ class InputFile:
     size: int
     tell: Callable[[Finding], None]
     format: str = ""
+    part: int | None = None
 
     @property
     def head(self) -> bytes:
         """Its first 64 kB or so."""
         return self.reader.peek()
 
-    @property
+    @cached_property
     def named(self) -> str | None:
         """The container that its extension names. That of plain text may hold anything."""
         if extension_of(self.name) in _GENERIC_EXTENSIONS:
@@ -61,6 +64,10 @@ class InputFile:
     def gathered(self, entries: Iterable[Entry]) -> Iterator[Chunk]:
         """Chunks of records that a container has written as JSON, each with its line."""
         return gather(self.name, entries, self.size)
+
+
+def is_binary(head: bytes) -> bool:
+    return any(head.startswith(marks) for marks in _MAGIC.values())
 
 
 def _binary(name: str, extensions: tuple[str, ...], cut: str, **more: Any) -> Container:
@@ -88,18 +95,27 @@ GENERAL = (
 
 def containers() -> list[Container]:
     """In the order in which they are asked."""
-    own = (each for spec in registry.specs().values() for each in spec.containers)
-    return sorted([*GENERAL, *own], key=lambda each: each.priority)
+    return _ranked(_of_tasks())[0]
 
 
 def by_extension() -> dict[str, Container]:
-    return {extension: each for each in containers()[::-1] for extension in each.extensions}
+    return _ranked(_of_tasks())[1]
+
+
+def _of_tasks() -> tuple[Container, ...]:
+    return tuple([each for spec in registry.specs().values() for each in spec.containers])
+
+
+@lru_cache(1)
+def _ranked(own: tuple[Container, ...]) -> tuple[list[Container], dict[str, Container]]:
+    ranked = sorted([*GENERAL, *own], key=lambda each: each.priority)
+    return ranked, {extension: each for each in ranked[::-1] for extension in each.extensions}
 
 
 def extension_of(path: str) -> str:
     """In lower case, and from under that of any compression."""
-    name = PurePosixPath(path.lower())
-    return (PurePosixPath(name.stem) if name.suffix in _COMPRESSED else name).suffix
+    stem, extension = posixpath.splitext(path.lower())
+    return posixpath.splitext(stem)[1] if extension in _COMPRESSED else extension
 
 
 def container_of(path: str) -> Container | None:

@@ -11,7 +11,7 @@ from typing import IO
 from tokenloom.core import limits
 from tokenloom.core.errors import BadRecord
 from tokenloom.core.rows import too_deep
-from tokenloom.reading.chunk import Chunk, Entry, cut_lines, too_large
+from tokenloom.reading.chunk import Chunk, Entry, LineCuts, too_large
 from tokenloom.reading.containers import InputFile
 from tokenloom.reading.failures import Damaged
 
@@ -31,7 +31,7 @@ def is_json(file: InputFile) -> bool:
 def cut_json(file: InputFile) -> Iterator[Chunk]:
     if _is_json_lines(file.head):
         file.format = "JSON Lines"
-        return cut_lines(file.name, "json", file.reader, file.size)
+        return LineCuts(file.name, "json", file.reader, file.size)
     file.format = "JSON"
     return file.gathered(json_values(file.reader))
 

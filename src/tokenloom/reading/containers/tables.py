@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,13 +17,13 @@ from tokenloom.core import limits
 from tokenloom.core.errors import BadRecord
 from tokenloom.reading.chunk import Chunk, too_large
 from tokenloom.reading.containers import InputFile
-from tokenloom.reading.failures import Damaged, each_as_damage
+from tokenloom.reading.failures import Damaged, as_damage, each_as_damage
 from tokenloom.reading.headings import refuse_repeats
 
 _ARROW_ERRORS = OSError, UnicodeError, pa.ArrowException
 # Such as a time past the year 9999, deep in a struct, or a field whose name is not UTF-8.
 _NOT_FOR_PYTHON = ValueError, OverflowError, pa.ArrowException
-_FEW_ROWS, _MANY_ROWS = 256, 16_384
+_SAMPLED_ROWS, _MANY_ROWS = 16, 16_384
 _BYTES_AT_ONCE = 1 << 19
 
 
@@ -45,59 +46,98 @@ def cut_table(file: InputFile) -> Iterator[Chunk]:
             # These formats keep their index at the end, which a compressed stream cannot reach.
             source = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(reader, source)
-        batches = each_as_damage(_batches(source, magic, size), *_ARROW_ERRORS)
-        yield from cut_batches(file.name, batches, size)
+        with as_damage(*_ARROW_ERRORS):
+            runs = _runs(source, magic, size)
+        for line, batches, _ in runs if file.part is None else runs[file.part : file.part + 1]:
+            checked = each_as_damage(map(_checked, batches), *_ARROW_ERRORS)
+            yield from cut_batches(file.name, checked, size, line)
 
 
-def _batches(source: Any, magic: bytes, size: int) -> Iterator[pa.RecordBatch]:
-    if magic.startswith(b"PAR1"):
-        import pyarrow.parquet as pq
+def part_sizes(file: InputFile) -> list[int]:
+    """The bytes of each run of a Parquet file's row groups, which can be read by itself."""
+    with as_damage(*_ARROW_ERRORS):
+        return [size for _, _, size in _runs(file.reader, file.head, file.size)]
 
-        parquet = pq.ParquetFile(
-            source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        )
-        batches = parquet.iter_batches(_rows_at_once(_row_bytes(parquet), size), use_threads=False)
-        stated = parquet.metadata.num_rows
-    elif magic.startswith(b"ARROW1"):
+
+def _runs(source: Any, magic: bytes, size: int) -> list[tuple[int, Iterator[pa.RecordBatch], int]]:
+    """Each run's first line, its batches, which are not read yet, and its bytes in the file."""
+    if magic.startswith(b"ARROW1"):
         arrow = pa.ipc.open_file(source)
-        batches, stated = map(arrow.get_batch, range(arrow.num_record_batches)), None
-    else:
-        batches, stated = pa.ipc.open_stream(source), None
+        return [(1, map(arrow.get_batch, range(arrow.num_record_batches)), 0)]
+    if not magic.startswith(b"PAR1"):
+        return [(1, iter(pa.ipc.open_stream(source)), 0)]
+    import pyarrow.parquet as pq
+
+    parquet = pq.ParquetFile(
+        source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+    )
+    groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+    _check_rows(parquet.metadata.num_rows, sum(group.num_rows for group in groups))
+    total = max(sum(group.total_byte_size for group in groups), 1)
+    stored = source.seek(0, io.SEEK_END)
+    runs, first, line, weight = [], 0, 1, 0
+    for stop, group in enumerate(groups, 1):
+        if (weight := weight + group.total_byte_size) >= size or stop == len(groups):
+            batches = _of_groups(parquet, range(first, stop), size)
+            runs.append((line, batches, stored * weight // total))
+            line += sum(each.num_rows for each in groups[first:stop])
+            first, weight = stop, 0
+    return runs
+
+
+def _of_groups(parquet: Any, numbers: range, size: int) -> Iterator[pa.RecordBatch]:
+    read = partial(parquet.iter_batches, row_groups=list(numbers), use_threads=False)
+    groups = list(map(parquet.metadata.row_group, numbers))
+    # A row's bytes: the widest average of any group, or that of the first rows once decoded.
+    widths = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
+    if first := next(read(_SAMPLED_ROWS), None):
+        widths.append(first.nbytes / len(first))
     rows = 0
-    for batch in batches:
-        batch.validate(full=True)  # Arrow trusts a file's offsets, and would crash on bad ones.
-        refuse_repeats(batch.schema.names)
+    for batch in read(_rows_at_once(max(widths), size)):
         rows += len(batch)
         yield batch
-    if stated not in (None, rows):
-        raise Damaged(f"It states {stated:,} rows, and gives {rows:,}")
+    _check_rows(sum(group.num_rows for group in groups), rows)
 
 
-def _row_bytes(parquet: Any) -> float:
-    """The widest average of any row group, or that of the first rows, decoded, if it is more."""
-    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-    widths = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
-    first = next(parquet.iter_batches(_FEW_ROWS, use_threads=False), None)
-    return max([*widths, first.nbytes / len(first) if first else 0.0])
+def _check_rows(stated: int, found: int) -> None:
+    if stated != found:
+        raise Damaged(f"It states {stated:,} rows, and gives {found:,}")
+
+
+def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    batch.validate(full=True)  # Arrow trusts a file's offsets, and would crash on bad ones.
+    refuse_repeats(batch.schema.names)
+    return batch
 
 
 def _rows_at_once(row_bytes: float, size: int) -> int:
-    return max(_FEW_ROWS, min(_MANY_ROWS, int(min(size, _BYTES_AT_ONCE) / max(row_bytes, 1))))
+    return max(1, min(_MANY_ROWS, int(min(size, _BYTES_AT_ONCE) / max(row_bytes, 1))))
 
 
-def cut_batches(file: str, batches: Iterable[pa.RecordBatch], size: int) -> Iterator[Chunk]:
+def cut_batches(
+    file: str, batches: Iterable[pa.RecordBatch], size: int, line: int = 1
+) -> Iterator[Chunk]:
     held: list[pa.RecordBatch] = []
-    line, weight = 1, 0
-    for batch in batches:
-        step = _rows_at_once(batch.nbytes / max(len(batch), 1), size)
-        for start in range(0, len(batch), step):
-            held.append(batch.slice(start, step))
-            weight += held[-1].nbytes
-            if weight >= size:
-                yield _chunk(file, line, held)
-                held, line, weight = [], line + sum(map(len, held)), 0
+    weight = 0
+    for piece in (each for batch in batches for each in _pieces(batch, min(size, _BYTES_AT_ONCE))):
+        held.append(piece)
+        if (weight := weight + piece.nbytes) >= size:
+            yield _chunk(file, line, held)
+            held, line, weight = [], line + sum(map(len, held)), 0
     if held:
         yield _chunk(file, line, held)
+
+
+def _pieces(batch: pa.RecordBatch, size: int) -> Iterator[pa.RecordBatch]:
+    """Halves it until each piece is of about `size` bytes, or is mostly a shared dictionary."""
+    if len(batch) > 1 and (whole := batch.nbytes) > size:
+        halves = batch.slice(0, len(batch) // 2), batch.slice(len(batch) // 2)
+        if sum(half.nbytes for half in halves) < 1.5 * whole or len(batch) > _MANY_ROWS:
+            yield from _pieces(halves[0], size)
+            yield from _pieces(halves[1], size)
+            return
+    if len(batch):
+        yield batch
 
 
 def _chunk(file: str, line: int, batches: list[pa.RecordBatch]) -> Chunk:

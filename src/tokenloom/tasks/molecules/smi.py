@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokenloom.reading.chunk import Chunk, Header, cut_lines
+from tokenloom.reading.chunk import Chunk, Header, LineCuts
 from tokenloom.reading.containers import InputFile
 
 UNHEADED = "smiles", "name"
@@ -17,7 +17,7 @@ def is_smi(file: InputFile) -> bool:
 
 def cut_smi(file: InputFile) -> Iterator[Chunk]:
     file.format = "a SMILES file"
-    cut = partial(cut_lines, file.name, "delimited", file.reader, file.size)
+    cut = partial(LineCuts, file.name, "delimited", file.reader, file.size)
     lines = file.head.decode(errors="replace").split("\n")
     for number, line in enumerate(lines, 1):
         names = line.strip().lstrip("#").strip().split("\t" if "\t" in line else None)

@@ -36,9 +36,10 @@ class PairsEncoder(Encoder):
             ]
             return
         if tokenizer.main is tokenizer:
-            self._chat = chat_encoder(tokenizer, options)
+            self.inner = self._chat = chat_encoder(tokenizer, options)
         else:
-            self._chat = self._inserting = templated_chat_encoder(tokenizer, options)
+            self._inserting = templated_chat_encoder(tokenizer, options)
+            self.inner = self._chat = self._inserting
         self.fields, self.template = [*self._chat.fields, *languages], self._chat.template
 
     @property

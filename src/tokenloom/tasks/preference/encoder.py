@@ -37,7 +37,7 @@ class PreferenceEncoder(Encoder):
             raise UsageError(
                 "For the prompts of preference data, pass --reply chosen with --prompts."
             )
-        self._chat = chat_encoder(tokenizer, options)
+        self.inner = self._chat = chat_encoder(tokenizer, options)
         self.template = self._chat.template
 
     @property

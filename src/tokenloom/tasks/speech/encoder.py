@@ -47,7 +47,7 @@ class SpeechEncoder(Encoder):
         self._tag = tokenizer.single_id(tag, "audio tag")
         own = tokenizer.main.marking_special(tag)
         self._stand_in = tag if tag in own.special else own.pieces[own.require_eos()]
-        self._chat = templated_chat_encoder(own, options)
+        self.inner = self._chat = templated_chat_encoder(own, options)
         self.fit, self.template = self._chat.fit, self._chat.template
         clips = Field("clips", pa.list_(_CLIP), "span", span=("first_slot", "slots"))
         self.fields = [*self._chat.fields, Field("id", pa.string()), clips]

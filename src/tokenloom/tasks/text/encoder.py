@@ -75,7 +75,7 @@ class ReplyEncoder(Encoder):
 
     def __init__(self, tokenizer: Tokenizer, options: TextOptions) -> None:
         super().__init__(tokenizer, options)
-        self._chat = chat_encoder(tokenizer, options)
+        self.inner = self._chat = chat_encoder(tokenizer, options)
         self.fields, self.template = self._chat.fields, self._chat.template
 
     @property

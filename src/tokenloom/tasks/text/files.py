@@ -9,7 +9,7 @@ import msgspec
 
 from tokenloom.core import limits
 from tokenloom.core.errors import BadRecord
-from tokenloom.reading.chunk import Chunk, Entry, Header, cut_lines, too_large
+from tokenloom.reading.chunk import Chunk, Entry, Header, LineCuts, too_large
 from tokenloom.reading.containers import InputFile
 from tokenloom.reading.containers.json_files import is_json
 from tokenloom.reading.failures import Damaged
@@ -36,7 +36,7 @@ def cut_text(file: InputFile) -> Iterator[Chunk]:
     options: Any = file.options
     file.format = f"text, one document a {(unit := options['text_unit'])}"
     if unit == "line":
-        return cut_lines(file.name, "lines", file.reader, file.size, header=Header(("text",), None))
+        return LineCuts(file.name, "lines", file.reader, file.size, header=Header(("text",), None))
     return file.gathered((_paragraphs if unit == "paragraph" else _whole_file)(file.reader))
 
 

@@ -42,7 +42,7 @@ class _WithSides(BesideTokens):
         count, last, seen = 0, None, set[int]()
         for number, example in batch.examples:
             shard, row = stores[number].locate(example)
-            record = number, id(shard), shard.lines[row]
+            record = number, stores[number].record_key(example)
             # In a mixture, a record may follow itself.
             if record != last or example in seen:
                 count, last, seen = count + 1, record, set()

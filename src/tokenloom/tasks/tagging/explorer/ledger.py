@@ -50,5 +50,5 @@ class Ledger:
             query = "select file from examples group by file order by min(example)"
             names, beside = sql(self.run, query)["file"].to_pylist(), self.run.path
         else:
-            names, beside = [each.source for each in self.store.manifest.shards], self.store.path
+            names, beside = self.store.manifest.sources, self.store.path
         return {name: find_source(beside, name) or name for name in dict.fromkeys(names)}

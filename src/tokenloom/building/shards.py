@@ -1,0 +1,76 @@
+"""Making one shard, or finding that an earlier build has."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_128_hexdigest
+
+from tokenloom.building.job import Encoded, Job, encode_chunks
+from tokenloom.building.places import CHUNK
+from tokenloom.building.workers import Shared
+from tokenloom.core.arrays import Array
+from tokenloom.reading.chunk import Chunk
+from tokenloom.store.files import checksum
+from tokenloom.store.folders import Folder
+from tokenloom.store.leftovers import Leftovers
+from tokenloom.store.manifest import Receipt, Shard, receipt_file, shard_file
+from tokenloom.store.shard import encode_shard, index_size, index_start
+
+
+@dataclass(frozen=True)
+class SharedLeftovers:
+    """Travels in their place, since there may be millions. Each process fetches them once."""
+
+    ticket: str
+    fetch: Shared = field(compare=False)
+
+
+@lru_cache(1)
+def _fetched(shared: SharedLeftovers) -> Leftovers:
+    return msgspec.json.decode(shared.fetch()["leftovers"], type=Leftovers)
+
+
+def build_shard(
+    job: Job, folder: Folder, leftovers: SharedLeftovers, chunks: list[Chunk], number: int
+) -> Receipt:
+    key = xxh3_128_hexdigest(b"".join([chunk.digest(job.identity) for chunk in chunks]))
+    if receipt := _fetched(leftovers).finished(folder, number, key):
+        return receipt
+    encoder = job.encoder()
+    encoded = encode_chunks(job, encoder, chunks).fitted(encoder)
+    examples = encoded.examples
+    places = encoded.records.lines[examples.records]
+    shard = _entry(key, encoded, places // CHUNK)
+    if shard.examples:
+        hashes = encoded.records.hashes[examples.records]
+        buffer, content = encode_shard(
+            examples,
+            encoded.targets,
+            hashes,
+            places % CHUNK,
+            job.vocabulary_size,
+            encoder.digests(examples, hashes),
+        )
+        data = memoryview(buffer).cast("B")
+        folder.write(shard_file(number, key), data)
+        start = index_start(data)
+        index = start, checksum(data[start : start + index_size(shard.examples)])
+        shard = msgspec.structs.replace(
+            shard, bytes=len(data), checksum=checksum(data), content=content, index=index
+        )
+    receipt = encoded.receipt(encoder, shard)
+    folder.write(receipt_file(key), msgspec.json.encode(receipt))
+    return receipt
+
+
+def _entry(key: str, encoded: Encoded, chunks: Array) -> Shard:
+    """`chunks` has the number of each example's."""
+    files = encoded.files
+    if len(files) == 1:
+        return Shard(key, files[0], len(chunks))
+    counts = np.bincount(chunks, minlength=len(files)).tolist()
+    return Shard(key, files[0], len(chunks), shared_by=list(zip(files, counts, strict=True)))
