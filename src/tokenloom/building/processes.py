@@ -53,12 +53,12 @@ class _Pool(Workers):
     def start(self) -> None:
         if not self._pool:
             self._forked = _can_fork()
-            fork = {"context": multiprocessing.get_context("fork")} if self._forked else None
             self._pool = loky.ProcessPoolExecutor(
                 self._size,
+                context=multiprocessing.get_context("fork") if self._forked else None,
                 initializer=_prepare,
                 initargs=(os.getpid(),),
-                **fork or {"env": ONE_THREAD},
+                env=None if self._forked else ONE_THREAD,
             )
             self._pool.submit(int)
 

@@ -38,7 +38,8 @@ FIRST, SECOND = -1, -2
 
 
 class Engine(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def encode(self, texts: list[str]) -> Ragged: ...
 

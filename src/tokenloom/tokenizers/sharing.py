@@ -55,8 +55,8 @@ class SharingEncoder:
         """Each text's tail and cut; then the texts that are cut, and whose tail holds each cut."""
         tails, cuts = texts.copy(), [0] * len(texts)
         children, parents = [], []
-        followers = np.flatnonzero(np.diff(groups) == 0) + 1 if self._openers else np.empty(0)
-        for row in followers.tolist():
+        followers: list[int] = (np.flatnonzero(np.diff(groups) == 0) + 1).tolist()
+        for row in followers:
             text, before = texts[row], texts[row - 1]
             # Texts part at the earlier one's last reply, if not before. No span may be cut off.
             end = min(
