@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tokenloom.core.arrays import Ragged
-from tokenloom.core.trees import Tree, distinct_tokens, parted
+from tokenloom.core.trees import Tree, parted, shared_tokens
 from tokenloom.display.trees import outline
 
 
@@ -22,7 +22,7 @@ def beginnings(rows):
 def test_a_tree_has_one_token_for_each_distinct_beginning(seed):
     rows = sequences(seed)
     tree = Tree.of(Ragged.from_lists(rows))
-    assert len(tree.ids) == len(beginnings(rows)) == distinct_tokens(list(map(np.array, rows)))
+    assert len(tree.ids) == len(beginnings(rows))
     ancestors = {}
     for number, row in enumerate(rows):
         path = tree.paths[number].tolist()
@@ -59,3 +59,13 @@ def test_an_outline_spells_each_example_with_each_token_once(seed):
             assert len(spelled[member]) == stretch.start
             spelled[member] += stretch.example["input_ids"].tolist()
     assert (spelled, drawn) == (rows, len(beginnings(rows)))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_tokens_that_groups_share_are_counted_in_any_order(seed):
+    groups = [sequences(seed + 100 * n)[: 1 + (seed + n) % 6] for n in range(5)]
+    owners = np.repeat(np.arange(5), list(map(len, groups)))
+    saved = sum(sum(map(len, rows)) - len(beginnings(rows)) for rows in groups)
+    assert (
+        shared_tokens(Ragged.from_lists([row for rows in groups for row in rows]), owners) == saved
+    )

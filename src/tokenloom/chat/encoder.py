@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from tokenloom.core.errors import BadRecord, Finding, Level, plural, quote
 from tokenloom.core.examples import WEIGHTS, Examples, list_column
 from tokenloom.core.log import Log
 from tokenloom.core.schema import Field, Schema
-from tokenloom.core.trees import distinct_tokens
+from tokenloom.core.trees import shared_tokens
 from tokenloom.tokenizers.base import Tokenizer
 
 
@@ -99,10 +98,7 @@ class ChatEncoder(Encoder):
                 "conversation becomes several examples.",
                 int(examples.ids.lengths[~last].sum()),
             )
-            for first, stop in pairwise([0, *(np.flatnonzero(last) + 1).tolist()]):
-                if stop - first > 1:
-                    rows = [examples.ids[row] for row in range(first, stop)]
-                    log.counts["shared"] += sum(map(len, rows)) - distinct_tokens(rows)
+            log.counts["shared"] += shared_tokens(examples.ids, owners)
         if not self.options["prompts"]:
             return examples
         unanswered = np.array([records[i].messages[-1].role != "assistant" for i in owners], bool)

@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tokenloom.core.arrays import Array, Ragged, ranges
+from tokenloom.core.arrays import Array, Ragged, offsets_of, ranges
 
 
 def sorted_by_beginning(rows: Sequence[Array]) -> tuple[list[int], list[int]]:
@@ -102,5 +102,28 @@ def parted(
         yield members, size
 
 
-def distinct_tokens(rows: Sequence[Array]) -> int:
-    return sum(map(len, rows)) - sum(sorted_by_beginning(rows)[1])
+def shared_tokens(rows: Ragged, groups: Array) -> int:
+    """How many tokens are saved by making a tree of each run of rows with the same group."""
+    later = np.flatnonzero(groups[1:] == groups[:-1]) + 1
+    shared = np.zeros(len(rows), np.int64)
+    shared[later] = _shared_with_previous(rows, later)
+    # A row that leaves the one before it later than that one left its own can have met no other.
+    doubtful = later[(shared[later] <= shared[later - 1]) & np.isin(later - 1, later)]
+    runs = np.cumsum(np.diff(groups, prepend=groups[:1]) != 0)
+    for run in np.unique(runs[doubtful]):
+        start, stop = runs.searchsorted([run, run + 1])
+        shared[start:stop] = sorted_by_beginning([rows[row] for row in range(start, stop)])[1]
+    return int(shared.sum())
+
+
+def _shared_with_previous(rows: Ragged, chosen: Array) -> list[int]:
+    sizes = np.minimum(rows.lengths[chosen - 1], rows.lengths[chosen])
+    values, edges = rows.values, offsets_of(sizes).tolist()
+
+    def beginnings(starts: Array) -> Array:
+        spans = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+        return np.concatenate([values[:0], *(values[start:stop] for start, stop in spans)])
+
+    differ = (beginnings(rows.starts[chosen - 1]) != beginnings(rows.starts[chosen])).tobytes()
+    found = ((differ.find(1, start, stop), start, stop) for start, stop in pairwise(edges))
+    return [(stop if at < 0 else at) - start for at, start, stop in found]

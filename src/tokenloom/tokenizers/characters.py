@@ -23,13 +23,21 @@ def kinds_of(points: Array) -> Array:
     return kinds
 
 
-def with_unassigned(texts: list[str]) -> list[int]:
-    """Which texts have a character too new for this Python, and so perhaps for an engine."""
+def beyond_ascii(texts: list[str], bounds: Array) -> tuple[Array, Array]:
+    """The places and kinds of the characters outside ASCII. The texts start at `bounds`."""
     rows = [row for row, text in enumerate(texts) if not text.isascii()]
     points = code_points("".join([texts[row] for row in rows]))
-    found = np.flatnonzero(kinds_of(points) == UNASSIGNED)
-    owners = offsets_of([len(texts[row]) for row in rows]).searchsorted(found, "right") - 1
-    return [rows[owner] for owner in np.unique(owners)]
+    found, starts = np.flatnonzero(points > 127), offsets_of(np.diff(bounds)[rows])
+    owners = starts.searchsorted(found, "right") - 1
+    return found - starts[owners] + bounds[rows][owners], kinds_of(points[found])
+
+
+def with_unassigned(texts: list[str]) -> list[int]:
+    """Which texts have a character too new for this Python, and so perhaps for an engine."""
+    bounds = offsets_of(list(map(len, texts)))
+    places, kinds = beyond_ascii(texts, bounds)
+    rows: list[int] = (bounds.searchsorted(places[kinds == UNASSIGNED], "right") - 1).tolist()
+    return rows
 
 
 def _kind_of(character: str) -> int:

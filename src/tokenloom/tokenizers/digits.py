@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 
 from tokenloom.core.arrays import Array, offsets_of
-from tokenloom.tokenizers.characters import SPACE, WIDE_DIGIT, code_points, kinds_of
+from tokenloom.tokenizers.characters import SPACE, WIDE_DIGIT, beyond_ascii, kinds_of
 from tokenloom.tokenizers.definitions import Definition, has_flag, merges_of
 
 _ASCII_DIGIT = re.compile("[0-9]")
@@ -31,16 +31,15 @@ def can_cut(definition: Definition) -> bool:
 def cut(texts: list[str]) -> tuple[list[str], Array]:
     """The parts of all texts, and each text's first part."""
     bounds = offsets_of([len(text) for text in texts])
-    points = code_points("".join(texts))
-    beyond = np.flatnonzero(points > 127)
     # Most text is ASCII, where comparing bytes is much quicker than looking each character up.
-    letters = points.astype(np.uint8)
-    letters[beyond] = 0
+    plain = bytearray().join([text.encode("ascii", "replace") for text in texts])
+    letters, (beyond, kinds) = np.frombuffer(plain, np.uint8), beyond_ascii(texts, bounds)
+    letters[beyond[kinds == SPACE]] = ord(" ")
     blank = letters <= ord(" ")
     spaced = np.flatnonzero((letters[2:] - ord("0") < 10) & blank[1:-1] & blank[:-2]) + 2
     for back in (1, 2):
-        spaced = spaced[kinds_of(points[spaced - back]) == SPACE]
-    wide = beyond[kinds_of(points[beyond]) == WIDE_DIGIT]
+        spaced = spaced[kinds_of(letters[spaced - back]) == SPACE]
+    wide = beyond[kinds == WIDE_DIGIT]
 
     cuts = np.unique(np.concatenate([bounds, spaced, wide, wide + 1]))
     owners = np.searchsorted(bounds, cuts[:-1], "right") - 1

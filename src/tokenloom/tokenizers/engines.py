@@ -11,6 +11,11 @@ from tokenloom.tokenizers.fast import NoFastEngine
 _SMALL_VOCABULARY = 64_000
 
 
+def repaying_size(vocabulary_size: int, bytes_a_piece: int) -> int:
+    """`bytes_a_piece` repays the loading of one token. A small vocabulary is loaded at once."""
+    return vocabulary_size * bytes_a_piece if vocabulary_size > _SMALL_VOCABULARY else 0
+
+
 class Engines:
     """Encodes by the reference, until the text is enough to repay loading the fast engine.
 
@@ -21,13 +26,12 @@ class Engines:
         self,
         reference: Callable[[], Engine],
         load_fast: Callable[[], Engine],
-        vocabulary_size: int,
-        bytes_a_piece: int,
+        repaid_by: int,
     ) -> None:
-        """`bytes_a_piece` is the text that repays the loading of one token of the vocabulary."""
+        """`repaid_by` is the bytes of text from which the fast engine is worth loading."""
         self._reference, self._load_fast = reference, load_fast
         self._chosen: Engine | None = None
-        self._wanted = vocabulary_size * bytes_a_piece * (vocabulary_size > _SMALL_VOCABULARY)
+        self._wanted = repaid_by
         self.obstacle: str | None = None
         """Why there is no fast engine, once one has been asked for."""
 

@@ -16,7 +16,7 @@ from tokenloom.tokenizers.base import FIRST, SECOND, Engine, Tokenizer, pieces_o
 from tokenloom.tokenizers.byte_level import bytes_of, characters_started
 from tokenloom.tokenizers.configured import as_configured
 from tokenloom.tokenizers.definitions import has_flag, merges_of, parse, steps_of
-from tokenloom.tokenizers.engines import Engines
+from tokenloom.tokenizers.engines import Engines, repaying_size
 from tokenloom.tokenizers.fast import NoFastEngine, not_in_nfc
 from tokenloom.tokenizers.files import DEFINITION, TokenizerFiles
 from tokenloom.tokenizers.library import IS_FAST, LibraryEngine
@@ -28,7 +28,8 @@ _BYTES_A_PIECE = 2_000 if IS_FAST else 16
 
 
 class JsonTokenizer(Tokenizer):
-    def __init__(self, files: TokenizerFiles) -> None:
+    def __init__(self, files: TokenizerFiles, *, is_spare: bool = False) -> None:
+        """One that `is_spare` expects little text."""
         super().__init__(files)
         self._written = files.json(DEFINITION, parse)
         self._model: dict[str, Any] = self._written["model"]
@@ -37,9 +38,9 @@ class JsonTokenizer(Tokenizer):
         self._written["added_tokens"] = self._written.get("added_tokens") or []
         self._definition = as_configured(self._written, self.settings)
         self._added: list[dict[str, Any]] = self._definition["added_tokens"]
-        self._engines = Engines(
-            lambda: self.reference, self._load_fast, len(self._model["vocab"]), _BYTES_A_PIECE
-        )
+        size = len(self._model["vocab"])
+        repaid_by = size * _BYTES_A_PIECE if is_spare else repaying_size(size, _BYTES_A_PIECE)
+        self._engines = Engines(lambda: self.reference, self._load_fast, repaid_by)
 
     @cached_property
     def reference(self) -> LibraryEngine:
@@ -262,7 +263,7 @@ class JsonTokenizer(Tokenizer):
         unknown = {"unk_token": names.get(unk := self.named.get("unk_token", ""), unk)}
         files = {DEFINITION: renamed, "tokenizer_config.json": unknown if unk else {}}
         encoded = {name: msgspec.json.encode(content) for name, content in files.items()}
-        return JsonTokenizer(TokenizerFiles(self.name, encoded))
+        return JsonTokenizer(TokenizerFiles(self.name, encoded), is_spare=True)
 
 
 def _ids_in(piece: dict[str, Any], template: dict[str, Any]) -> list[tuple[int, int]]:

@@ -15,7 +15,7 @@ from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
 from tokenloom.core.extras import require
 from tokenloom.tokenizers.base import Engine, Tokenizer
-from tokenloom.tokenizers.engines import Engines
+from tokenloom.tokenizers.engines import Engines, repaying_size
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.mistral_engines import sentencepiece_engine, tekken_engine
 
@@ -51,9 +51,8 @@ class MistralTokenizer(Tokenizer):
         self._text = self._chat.instruct_tokenizer.tokenizer
         self.version = int(self._text.version.value.removeprefix("v"))
         self.reference = _Reference(f"mistral-common {package.__version__}", self._text)
-        self._engines = Engines(
-            lambda: self.reference, self._load_fast, self._text.n_words, _BYTES_A_PIECE
-        )
+        repaid_by = repaying_size(self._text.n_words, _BYTES_A_PIECE)
+        self._engines = Engines(lambda: self.reference, self._load_fast, repaid_by)
 
     def _load_fast(self) -> Engine:
         file = str(self.files.mistral)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.arrays import Array, Ragged, mask_of_spans
 from tokenloom.core.trees import shared_text
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.boundaries import Boundaries
@@ -58,13 +58,15 @@ class SharingEncoder:
         followers: list[int] = (np.flatnonzero(np.diff(groups) == 0) + 1).tolist()
         for row in followers:
             text, before = texts[row], texts[row - 1]
-            # Texts part at the earlier one's last reply, if not before. No span may be cut off.
-            end = min(
-                spans[row - 1][-2] if spans[row - 1] else len(before), *spans[row][:1], len(text)
-            )
-            cut, after = self._last_anchor(before, end)
-            if not text.startswith(before[:after]):
-                cut, _ = self._last_anchor(before, shared_text(before[:after], text))
+            end = min(len(before), len(text), *spans[row][:1])  # No span may be cut off.
+            # Most texts part within the earlier one's last reply, or just after it.
+            for limit in (end, *spans[row - 1][-2:-1], None):
+                within = shared_text(before[:end], text) if limit is None else min(limit, end)
+                cut = self._last_anchor(before, within)
+                if self._anchor_at(text, cut) and text.startswith(before[:cut]):
+                    break
+            else:
+                cut = 0
             if cut:
                 parent = row - 1
                 while cuts[parent] > cut:
@@ -74,25 +76,34 @@ class SharingEncoder:
                 parents.append(parent)
         return tails, cuts, children, parents
 
-    def _last_anchor(self, text: str, end: int) -> tuple[int, int]:
-        """The span of the last anchor before `end`, which is empty at 0 if there is none."""
-        last = 0, 0
+    def _last_anchor(self, text: str, end: int) -> int:
+        """Where the last anchor that ends by `end` starts, or 0."""
+        last = 0
         for opener in self._openers:
             at = end
-            while (at := text.rfind(opener, last[1], at)) >= 0:
-                if found := self._anchor_at(text, at, end):
-                    last = found.span()
+            while (at := text.rfind(opener, last, at)) >= 0:
+                if self._anchor_at(text, at, end):
+                    last = at
                     break
         return last
 
 
 def _with_beginnings(tails: Ragged, children: list[int], parents: list[int], own: Array) -> Ragged:
     """Each child begins with all that its parent has copied, and `own` of its parent's tail."""
-    rows: list[list[Array]] = [[tails[row]] for row in range(len(tails))]
+    values = tails.values
+    copies = list(zip(children, parents, own.tolist(), strict=True))
     copied = [0] * len(tails)
-    for child, parent, count in zip(children, parents, own.tolist(), strict=True):
-        *begun, tail = rows[parent]
-        rows[child][:0] = [*begun, tail[:count]]
+    for child, parent, count in copies:
         copied[child] = copied[parent] + count
-    values = np.concatenate([part for row in rows for part in row])
-    return Ragged(values, offsets_of(tails.lengths + copied))
+    whole = Ragged.from_lengths(
+        np.empty(len(values) + sum(copied), values.dtype), tails.lengths + copied
+    )
+    starts = whole.offsets.tolist()
+    is_own = mask_of_spans(
+        np.stack([whole.starts + copied, whole.offsets[1:]], 1).ravel(), starts[-1]
+    )
+    (out := whole.values)[is_own] = values
+    for child, parent, _ in copies:
+        to, source, size = starts[child], starts[parent], copied[child]
+        out[to : to + size] = out[source : source + size]
+    return whole

@@ -7,10 +7,11 @@ result holds (see `chat.templates.symbols`). Any other conversation takes the pl
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any
 
 from tokenloom.chat.messages import Message, ToolCall
@@ -28,13 +29,13 @@ _MOST_SHAPES = 4096
 
 @dataclass(frozen=True, slots=True)
 class _Pattern:
-    """One example's text as parts. The odd ones are `placeholders`.
+    """One example's text as parts, of which the odd ones are values. `pick` gives those.
 
-    Each of `cuts` is a reply's edge, as the placeholders and the literal characters before it.
+    Each of `cuts` is a reply's edge, as the values and the literal characters before it.
     """
 
     parts: list[str]
-    placeholders: list[int]
+    pick: Callable[[Values], Sequence[str]]
     cuts: list[tuple[int, int]]
 
     @classmethod
@@ -49,13 +50,14 @@ class _Pattern:
             # Value -1 is always empty, and keeps literals and placeholders in turn across an edge.
             placeholders += [*numbers, -1]
             cuts.append((len(placeholders), sum(map(len, parts))))
-        return cls(parts, placeholders, cuts[:-1])
+        return cls(parts, _picker(placeholders), cuts[:-1])
 
 
 @dataclass(frozen=True, slots=True)
 class _Skeleton:
     steps: list[Step]
     patterns: list[_Pattern]
+    printed: Callable[[Values], Sequence[str]]
     remarks: dict[Remark, int]
     replies: list[list[int]]
 
@@ -67,16 +69,14 @@ class _Skeleton:
         except Exception:  # The plain path will meet the same failure, and report it.
             return None
         values.append("")
+        if forbidden and forbidden("".join(self.printed(values))):
+            return None
         texts = []
         for pattern in self.patterns:
             parts = pattern.parts.copy()
-            parts[1::2] = filled = [values[placeholder] for placeholder in pattern.placeholders]
-            if forbidden and forbidden("".join(filled)):
-                return None
-            ends = list(accumulate(map(len, filled), initial=0))
-            texts.append(
-                ("".join(parts), [ends[placeholder] + fixed for placeholder, fixed in pattern.cuts])
-            )
+            parts[1::2] = filled = pattern.pick(values)
+            ends = [0, *accumulate(map(len, filled))]
+            texts.append(("".join(parts), [ends[count] + fixed for count, fixed in pattern.cuts]))
         return Labelled(texts, self.remarks, self.replies)
 
 
@@ -133,11 +133,17 @@ class Skeletons:
             texts, remarks, replies = label(
                 self._profile, tracing, self._options, stand_ins, opaque
             )
-            return _Skeleton(trace.steps, [_Pattern.of(*each) for each in texts], remarks, replies)
+            patterns = [_Pattern.of(*each) for each in texts]
+            printed = dict.fromkeys(n for text, _ in texts for n in split_placeholders(text)[1])
+            return _Skeleton(trace.steps, patterns, _picker([*printed, -1]), remarks, replies)
         except (Untraceable, BadRecord):
             return None
         finally:
             tracing.stop()
+
+
+def _picker(numbers: list[int]) -> Callable[[Values], Sequence[str]]:
+    return itemgetter(*numbers) if len(numbers) > 1 else lambda values: [values[numbers[0]]]
 
 
 def _take_apart(messages: list[Message], tools: Tools) -> tuple[Hashable, Values]:

@@ -17,6 +17,7 @@ from tokenloom.chat.templates import budget
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_ATTRIBUTES = frozenset(("first", "last", "index", "index0", "length", "previtem", "nextitem"))
+_TEXT_METHODS = frozenset(("startswith", "endswith", "split", "strip", "lstrip", "rstrip"))
 
 
 def tojson(
@@ -92,6 +93,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         if kind is LoopContext and attribute in _LOOP_ATTRIBUTES:
             return getattr(obj, attribute)
+        if kind is str and attribute in _TEXT_METHODS:
+            return getattr(obj, attribute)
+        is_variable = kind is Namespace and not attribute.startswith("_")
+        if is_variable and (value := getattr(obj, attribute, None)) is not None:
+            return value
         return super().getattr(obj, attribute)
 
 

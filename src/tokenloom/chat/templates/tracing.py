@@ -113,7 +113,7 @@ class _TracingSandbox(Sandbox):
 
     def apply(self, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         """Run one operation, recording it if it involves a stand-in."""
-        if self.trace is None or not is_symbolic([args, keywords]):
+        if self.trace is None or not is_symbolic([args, keywords] if keywords else args):
             return function(*args, **keywords)
         if keywords:
             if is_symbolic(keywords):
@@ -183,6 +183,8 @@ class _TracingSandbox(Sandbox):
         return super().getitem(obj, argument)
 
     def _compare(self, left: Any, kind: str, right: Any) -> Any:
+        if type(left) is type(right) is str and OPEN not in left and OPEN not in right:
+            return _COMPARISONS[kind](left, right)
         is_key = kind in ("in", "notin") and type(right) is dict and not is_symbolic(left)
         if is_key or left is None or right is None:
             return _COMPARISONS[kind](*({} if type(x) is Opaque else x for x in (left, right)))
