@@ -1,6 +1,6 @@
 # Two environments, since `tokenizers` is 1.x alone and 0.23 beside transformers.
 PYTHON ?= python3
-SHARED ?= ../shared
+DATA ?= build/data
 FULL := .venv/bin
 CORE := .venv-core/bin
 SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
@@ -38,9 +38,9 @@ lint: .venv/.ready
 	$(FULL)/mypy
 	$(FULL)/lint-imports --no-cache
 
-bench: .venv/.ready .venv-core/.ready programs
+bench: .venv/.ready .venv-bench/.ready programs
 	$(FULL)/python -m compileall -q src
-	$(FULL)/python -m bench --shared $(SHARED) --core $(CORE)/tokenloom $(SUITES)
+	$(FULL)/python -m bench --data $(DATA) --core .venv-bench/bin/tokenloom $(SUITES)
 
 programs:
 	sh tests/install-programs
@@ -54,4 +54,10 @@ programs:
 .venv-core/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-core
 	$(CORE)/pip install -q --no-compile -e '.[test]' 'tokenizers>=1'
+	touch $@
+
+# The core, with what Mistral's own tokenizers need.
+.venv-bench/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install -q -e '.[mistral]' 'tokenizers>=1'
 	touch $@

@@ -4,12 +4,15 @@ import argparse
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import tokenloom
 from bench import (
     chat,
+    engines,
     explorer,
+    files,
     loader,
     molecules,
     preference,
@@ -20,36 +23,47 @@ from bench import (
     training,
 )
 from bench.common import Bench
+from bench.public_data import MissingData
 
 SUITES = {
-    "chat": chat.chat,
-    "tools": chat.tools,
-    "text": text.text,
-    "scale": scale.scale,
-    "loader": loader.loader,
-    "training": training.training,
-    "preference": preference.preference,
-    "score": scoring.score,
-    "speech": speech.speech,
-    "molecules": molecules.molecules,
-    "explorer": explorer.explorer,
+    **{name: [partial(engines.templated, name)] for name in engines.TARGETS},
+    "mistral": [partial(engines.mistral, name) for name in ("mistral:tekken", "mistral:v3")],
+    "start": [engines.three_records],
+    "agents": [engines.agents],
+    "chat": [chat.chat],
+    "tools": [chat.tools],
+    "text": [text.text],
+    "files": [files.files],
+    "scale": [scale.scale],
+    "loader": [loader.loader],
+    "training": [training.agents, training.tools],
+    "preference": [preference.preparing, preference.training],
+    "score": [scoring.score],
+    "speech": [speech.speech],
+    "molecules": [molecules.molecules],
+    "explorer": [explorer.explorer],
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
-parser.add_argument("--shared", type=Path, required=True, help="holds chat-corpus and data/")
+parser.add_argument("--data", type=Path, required=True, help="the folder of public files")
 parser.add_argument("--core", type=Path, required=True, help="the core install's command")
 arguments = parser.parse_args()
-if not (arguments.shared / "chat-corpus").exists():
-    parser.error(f"{arguments.shared} has no chat-corpus. See docs/benchmarks.md.")
+if unknown := set(arguments.suites) - SUITES.keys():
+    parser.error(f"There is no suite {min(unknown)}. Choose from: {', '.join(SUITES)}.")
 
 warnings.simplefilter("ignore", tokenloom.TokenloomWarning)
 installs = {
     "core": arguments.core,
     "with transformers": Path(sys.executable).with_name("tokenloom"),
 }
+skipped = []
 with tempfile.TemporaryDirectory() as work:
-    bench = Bench(arguments.shared, Path(work), installs)
+    bench = Bench(arguments.data, Path(work), installs)
     for name in arguments.suites or SUITES:
-        SUITES[name](bench)
-print(bench.table())
+        for measure in SUITES[name]:
+            try:
+                measure(bench)
+            except MissingData as reason:
+                skipped.append(f"Some of the suite {name} was not measured: {reason}")
+print(bench.table(), *skipped, sep="\n\n")

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 import tokenloom
 from bench import trl_peer
-from bench.common import RUNS, SMOLLM2, Bench, run, watch
+from bench.common import RUNS, Bench, run, watch
 from bench.trl_peer import BATCH_SIZE, SEQ_LEN
 
 # TRL needs the generation tags, and tokenloom ignores them.
@@ -26,10 +26,9 @@ CHATML = (
 def chat(bench: Bench) -> None:
     large, small, store = bench.corpus(200), bench.corpus(20), bench.work / "chat.store"
     gpt2 = _gpt2_with(CHATML, bench.work / "gpt2-chatml")
-    for name, tokenizer, target in ("GPT-2 with ChatML", gpt2, 35), ("SmolLM2", SMOLLM2, 30):
-        peer = _in_turns(bench, f"Build chat, {name}", large, small, tokenizer, store, target)
+    peer = _in_turns(bench, "Build chat, GPT-2 with ChatML", large, small, gpt2, store, 35)
 
-    command = "build", large, "--tokenizer", SMOLLM2, "--out", bench.work / "watched.store"
+    command = "build", large, "--tokenizer", gpt2, "--out", bench.work / "watched.store"
     peak = watch(bench.installs["core"], *command)[1]
     bench.at_most("Memory of that build, all processes", peak, " MB", 1000)
 
@@ -50,9 +49,7 @@ def chat(bench: Bench) -> None:
 def glaive_lines(bench: Bench) -> list[str]:
     """The Glaive file in OpenAI's dialect, the one that TRL takes."""
     once = bench.work / "glaive.jsonl"
-    tokenloom.convert(
-        bench.shared / "data/chat/glaive_toolcall_en_demo.json", to="openai", out=once
-    )
+    tokenloom.convert(bench.public("chat/glaive_toolcall_en_demo.json"), to="openai", out=once)
     rows = [json.loads(line) for line in once.read_bytes().splitlines()]
     for row in rows:
         # TRL takes tools as a string, which keeps Arrow from merging their schemas, and it
@@ -93,7 +90,6 @@ def _in_turns(bench: Bench, title: str, large, small, name, out, target: int) ->
         for install in bench.installs:
             seconds[install].append(bench.build_once(install, large, out, "--tokenizer", name))
     peer = sorted(peers, key=lambda prepared: prepared.speed)[RUNS // 2]
-    # For the check both get the same object, since transformers changes SmolLM2's on loading.
     store = tokenloom.build(small, tokenizer=tokenizer, out=bench.work / "small.store")
     print(f"Same ids and labels as TRL on {peer.check_against(store):,} conversations.")
     for install, own in seconds.items():

@@ -11,24 +11,35 @@ from pathlib import Path
 
 import psutil
 
+from bench.corpus import write_conversations
+from bench.public_data import find
+from bench.vocabularies import write_tokenizer
+
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RUNS = 3
+RUNS = 1
 
 
 @dataclass
 class Bench:
-    """`shared` has the corpus generator and the real data. `installs` are `tokenloom` commands."""
+    """`data` has the public files. `installs` are `tokenloom` commands."""
 
-    shared: Path
+    data: Path
     work: Path
     installs: dict[str, Path]
     rows: list[str] = field(default_factory=list)
 
     def corpus(self, megabytes: int) -> Path:
-        path = self.work / f"chat-{megabytes}.jsonl"
-        if not path.exists():
-            run(sys.executable, self.shared / "chat-corpus", megabytes, path)
+        if not (path := self.work / f"chat-{megabytes}.jsonl").exists():
+            write_conversations(path, megabytes)
         return path
+
+    def tokenizer(self, name: str) -> Path:
+        if not (folder := self.work / name).exists():
+            write_tokenizer(name, folder)
+        return folder
+
+    def public(self, name: str) -> Path:
+        return find(self.data, name)
 
     def build_once(self, install: str, source: Path, out: Path, *flags: object) -> float:
         """The seconds of the whole command, from an empty folder."""

@@ -1,5 +1,6 @@
 """Conversations whose text does not repeat, from the source code of the installed packages."""
 
+import functools
 import itertools
 import re
 import site
@@ -13,7 +14,10 @@ _TEXT_FILES = re.compile(r".*\.(pyi?|md|rst|txt|h)")
 _LARGEST_FILE = 400_000  # Larger ones are generated tables.
 _SIZES = range(81, 4000)
 # A message that spells a template's marker would measure the handling of those.
-_MARKERS = re.compile(r"<\||</?s>|<unk>|think>|_turn>|\[/?(INST|TOOL|AVAILABLE)|\[control")
+_MARKERS = re.compile(
+    r"<\||</?s>|<unk>|think>|_turn>|\[/?(INST|TOOL|AVAILABLE)|\[control"
+    r"|<(filename|file_sep|repo_?name|gh_stars|empty_output)>|<(issue|jupyter)_"
+)
 _EXCHANGES = 1, 1, 2, 2, 3, 4
 
 
@@ -36,6 +40,7 @@ def _lines(paragraphs: list[str]) -> Iterator[bytes]:
         yield msgspec.json.encode({"messages": messages}) + b"\n"
 
 
+@functools.cache
 def _paragraphs() -> list[str]:
     files = (path for folder in site.getsitepackages() for path in Path(folder).rglob("*"))
     texts = (

@@ -19,7 +19,7 @@ SEEDS, PLANTED, TOP = range(5), 100, 200
 
 def explorer(bench: Bench) -> None:
     transformers.logging.set_verbosity_error()
-    sentences = list(tokenloom.read(bench.shared / "data/tagging/en_ewt-ud-dev.iob2"))
+    sentences = list(tokenloom.read(bench.public("tagging/en_ewt-ud-dev.iob2")))
     _speed(bench, sentences)
     model = _remembering(transformers.AutoModelForTokenClassification.from_pretrained(NER))
     for name, only_entities, target in ("any word", False, 95), ("entity words", True, 75):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 
 import tokenloom
@@ -20,7 +21,7 @@ print(time.perf_counter() - start)
 
 
 def loader(bench: Bench) -> None:
-    words = (bench.shared / "data/text/wiki_demo.txt").read_text("utf-8").split()
+    words = re.findall(r"\b[a-z]+\b", bench.corpus(20).read_text("utf-8"))
     rng = random.Random(0)
     starts = rng.choices(range(len(words) - 30), k=100_000)
     lines = "".join(" ".join(words[at : at + rng.randint(2, 30)]) + "\n" for at in starts).encode()

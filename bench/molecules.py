@@ -24,7 +24,7 @@ _TOKEN = re.compile(r"\[[^\]]+\]|Br?|Cl?|%\d\d|[NOSPFIbcnosp*\d().=#$:/\\~-]")
 
 
 def molecules(bench: Bench) -> None:
-    with (bench.shared / "data/molecules/aqsoldb_curated.csv").open(encoding="utf-8") as file:
+    with bench.public("molecules/aqsoldb_curated.csv").open(encoding="utf-8") as file:
         once = [(row["SMILES"].strip(), float(row["Solubility"])) for row in csv.DictReader(file)]
     smiles, values = zip(*itertools.islice(itertools.cycle(once), ROWS), strict=True)
     files = {kind: bench.work / f"molecules.{kind}" for kind in ("parquet", "csv", "smi")}
@@ -45,7 +45,7 @@ def molecules(bench: Bench) -> None:
     peak = watch(bench.installs["core"], *command, "--out", bench.work / "watched-molecules")[1]
     bench.at_most("Memory of that build, with a context column", peak, " MB", 1000)
 
-    source = bench.shared / "data/molecules/aqsoldb_curated.csv"
+    source = bench.public("molecules/aqsoldb_curated.csv")
     store = tokenloom.build(source, tokenizer="smiles", out=out, fragments="brics")
     joined = [store] * (ROWS // len(store))
     loader = tokenloom.Loader(joined, batch_size=BATCH_SIZE, transform=Fragments("brics"))

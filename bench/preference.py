@@ -2,7 +2,6 @@
 
 import json
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,21 +11,16 @@ import transformers
 import trl
 
 import tokenloom
-from bench.common import RUNS, SMOLLM2, Bench, run
+from bench.common import RUNS, SMOLLM2, Bench
 from bench.steps import FASTEST
 from bench.training import compare, fastest, timed
 
 _TRAINED = slice(0, None, 8)
 
 
-def preference(bench: Bench) -> None:
-    _preparing(bench)
-    _training(bench)
-
-
-def _training(bench: Bench) -> None:
+def training(bench: Bench) -> None:
     source = bench.work / "some-pairs.jsonl"
-    tokenloom.convert(bench.shared / "data/chat/dpo_en_demo.json", to="trl", out=source)
+    tokenloom.convert(bench.public("chat/dpo_en_demo.json"), to="trl", out=source)
     source.write_bytes(b"".join(source.read_bytes().splitlines(keepends=True)[_TRAINED]))
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM2)
     store = tokenloom.build(source, tokenizer=tokenizer, out=bench.work / "some-pairs")
@@ -45,7 +39,7 @@ def _training(bench: Bench) -> None:
     )
 
 
-def _preparing(bench: Bench) -> None:
+def preparing(bench: Bench) -> None:
     large, small = _pairs(bench, 200), _pairs(bench, 20)
     flags, store = ("--tokenizer", SMOLLM2), bench.work / "pairs.store"
     rounds = [
@@ -65,8 +59,7 @@ def _preparing(bench: Bench) -> None:
 
 def _pairs(bench: Bench, megabytes: int) -> Path:
     """Text that never repeats. Every fifth conversation is broken up for rejected answers."""
-    chats, path = bench.work / "fresh.jsonl", bench.work / f"pairs-{megabytes}.jsonl"
-    run(sys.executable, bench.shared / "fresh-corpus", megabytes, chats)
+    chats, path = bench.corpus(megabytes), bench.work / f"pairs-{megabytes}.jsonl"
     conversations = [json.loads(line)["messages"] for line in chats.read_bytes().splitlines()]
     spare = [turn["content"] for turns in conversations[::5] for turn in turns]
     del conversations[::5]

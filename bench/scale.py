@@ -1,12 +1,19 @@
 """How a build grows with its input, and what a rebuild costs."""
 
 import os
-import resource
 import shutil
 import statistics
 
 import tokenloom
-from bench.common import RUNS, SMOLLM2, Bench, run, watch
+from bench.common import RUNS, SMOLLM2, Bench, output_of, run, watch
+
+# The command, and then the processor time of its own process and of its workers.
+_COUNTING = """
+import atexit, os
+from tokenloom.cli import main
+atexit.register(lambda: print(sum(os.times()[:2]), sum(os.times()[2:4])))
+main()
+"""
 
 
 def scale(bench: Bench) -> None:
@@ -16,9 +23,11 @@ def scale(bench: Bench) -> None:
         command = bench.installs["core"], "build", bench.corpus(megabytes), *flags, "--out", out
         shutil.rmtree(out, ignore_errors=True)
         peaks[megabytes] = watch(*command)[1]
-        before = _processor_seconds()
         seconds[megabytes] = bench.build_once("core", bench.corpus(megabytes), out, *flags)
-    cost, store = (_processor_seconds() - before) / 2, tokenloom.open(out)
+    shutil.rmtree(out)
+    counted = output_of(command[0].with_name("python"), "-c", _COUNTING, *command[1:])
+    driver, workers = map(float, counted.split()[-2:])
+    store = tokenloom.open(out)
     again = statistics.median(run(*command) for _ in range(RUNS))
 
     for name, figures, unit, most in ("Time", seconds, "s", 11), ("Memory", peaks, "MB", 1.2):
@@ -44,10 +53,8 @@ def scale(bench: Bench) -> None:
     size = sum(shard.bytes for shard in store.manifest.shards) / 2e9
     made = f"{store.summary['tokens'] / 2e6:,.0f} M tokens, {len(store) / 2e6:.2f} M examples"
     print(f"A GB on {os.cpu_count()} cores gives {made}, and {size:.2f} GB of shards.")
-    bench.report("Processor time for a GB of chat", f"{cost:.0f} s", "", "", "", True)
+    bench.report(
+        "Processor time for a GB of chat", f"{(driver + workers) / 2:.0f} s", "", "", "", True
+    )
+    bench.at_most("… the driver's share of it", 100 * driver / (driver + workers), "%", 5)
     shutil.rmtree(out)
-
-
-def _processor_seconds() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime

@@ -34,7 +34,7 @@ def _ours(bench: Bench, source, tokenizer, model, name: str, **options) -> tuple
 
 
 def _tagging(bench: Bench) -> None:
-    path = bench.shared / "data/tagging/en_ewt-ud-dev.iob2"
+    path = bench.public("tagging/en_ewt-ud-dev.iob2")
     tokenizer = transformers.AutoTokenizer.from_pretrained(NER)
     model = transformers.AutoModelForTokenClassification.from_pretrained(NER)
     sentences, predicted = list(tokenloom.read(path)), []
@@ -56,7 +56,7 @@ def _tagging(bench: Bench) -> None:
 
 
 def _cloze(bench: Bench) -> None:
-    lines = (bench.shared / "data/cloze/winogrande_dev.jsonl").read_bytes().splitlines()
+    lines = bench.public("cloze/winogrande_dev.jsonl").read_bytes().splitlines()
     items, right = [json.loads(line) for line in lines[:CLOZE_ITEMS]], 0.0
     tokenizer = transformers.AutoTokenizer.from_pretrained(BERT)
     model = transformers.AutoModelForMaskedLM.from_pretrained(BERT)
@@ -91,7 +91,7 @@ def tiny_tagger():
 def _memory(bench: Bench) -> None:
     """With a tiny model, so that what grows with the store would show."""
     tiny_tagger().save_pretrained(bench.work / "tiny")
-    peaks, path = [], bench.shared / "data/tagging/en_ewt-ud-dev.iob2"
+    peaks, path = [], bench.public("tagging/en_ewt-ud-dev.iob2")
     for copies in (10, 100):
         (source := bench.work / "copies.iob2").write_bytes(path.read_bytes() * copies)
         store = tokenloom.build(source, tokenizer=BERT, out=bench.work / "copies.store")

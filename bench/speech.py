@@ -11,7 +11,7 @@ from bench.common import RUNS, SMOLLM2, Bench
 
 
 def speech(bench: Bench) -> None:
-    clips = sorted((bench.shared / "data/audio").resolve().glob("*.wav"))
+    clips = sorted(bench.public("audio").resolve().glob("*.wav"))
     rows = [{"audio_filepath": str(clip), "text": clip.name[0]} for clip in clips] * 100
     tokenloom.convert(rows, to="nemo-tar", out=(shards := bench.work / "shards"))
     options = {

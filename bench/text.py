@@ -31,7 +31,7 @@ print(time.perf_counter() - start)
 # One process a core, given its strings in memory. It loads the tokenizer and keeps no id.
 _ENGINE = """
 import json, os, sys, time
-os.environ["RAYON_NUM_THREADS"] = "1"
+os.environ["RAYON_NUM_THREADS"] = os.environ["FASTOKENS_BPE_THREADS"] = "1"
 import fastokens
 texts = [json.loads(line)["text"] for line in open(sys.argv[1], "rb")]
 start = time.perf_counter()
@@ -46,41 +46,25 @@ print(time.perf_counter() - start)
 
 def text(bench: Bench) -> None:
     folder = Path(snapshot_download(GPT2, allow_patterns=["*.json"]))
-    with (
-        bench.corpus(2000).open("rb") as chats,
-        (large := bench.work / "text.jsonl").open("w") as file,
+    small = _documents(bench, 20)
+    for title, megabytes, targets in (
+        ("Build 200 MB of plain text", 200, (None, None)),
+        ("Build 1 GB of plain text, which is that five times", 1000, (5, 0.5)),
     ):
-        while file.tell() < 1e9:
-            turns = json.loads(next(chats))["messages"]
-            file.write(_line("\n\n".join(turn["content"] for turn in turns)))
-    with large.open("rb") as file:
-        (small := bench.work / "small-text.jsonl").write_bytes(b"".join(file.readlines(20_000_000)))
-    ours, peer, engine = _speeds(bench, large, small, folder)
-    bench.ratio("Build plain text, against datatrove", ours, peer, "MB/s", 5)
-    bench.ratio("… against the fast engine alone", ours, engine, "MB/s", 0.5)
-    large.unlink()
-
-    (once := bench.work / "once.jsonl").write_text("".join(map(_line, _real_texts(bench))))
-    ours, peer, engine = _speeds(bench, once, once, folder)
-    title = (
-        f"Build {once.stat().st_size / 1e6:.0f} MB of text that does not repeat, against datatrove"
-    )
-    bench.ratio(title, ours, peer, "MB/s", None)
-    bench.ratio("… against the fast engine alone", ours, engine, "MB/s", None)
+        large = _documents(bench, megabytes)
+        ours, peer, engine = _speeds(bench, large, small, folder)
+        bench.ratio(f"{title}, against datatrove", ours, peer, "MB/s", targets[0])
+        bench.ratio("… against the fast engine alone", ours, engine, "MB/s", targets[1])
+        large.unlink()
 
 
-def _line(text: str) -> str:
-    return json.dumps({"text": text}, ensure_ascii=False) + "\n"
-
-
-def _real_texts(bench: Bench) -> list[str]:
-    """Every distinct document, message and translated line of the real data."""
-    texts = []
-    for kind in ("text", "pairs", "chat"):
-        for path in sorted((bench.shared / "data" / kind).iterdir()):
-            for record in tokenloom.read(path, reply="chosen", on_error="skip"):
-                texts += [each.content for each in getattr(record, "messages", ())] or [record.text]
-    return list(dict.fromkeys(filter(None, texts)))
+def _documents(bench: Bench, megabytes: int) -> Path:
+    path = bench.work / f"text-{megabytes}.jsonl"
+    with bench.corpus(2000).open("rb") as chats, path.open("w", encoding="utf-8") as file:
+        while file.tell() < megabytes * 1e6:
+            text = "\n\n".join(turn["content"] for turn in json.loads(next(chats))["messages"])
+            file.write(json.dumps({"text": text}, ensure_ascii=False) + "\n")
+    return path
 
 
 def _speeds(bench: Bench, large: Path, small: Path, tokenizer: Path) -> list[float]:

@@ -9,7 +9,7 @@ import trl
 
 import tokenloom
 from bench.chat import glaive_lines
-from bench.common import SMOLLM2, Bench, output_of, run
+from bench.common import SMOLLM2, Bench, output_of
 
 TEMPLATES = Path(trl.__file__).with_name("chat_templates")
 _CONVERSATIONS = slice(30, None, 60)
@@ -51,13 +51,8 @@ def compare(
     bench.report("… tokens computed", *counts, f"{ours['tokens'] / peer['tokens']:.2f}×", "", True)
 
 
-def training(bench: Bench) -> None:
-    _agents(bench)
-    _tools(bench)
-
-
-def _agents(bench: Bench) -> None:
-    records = json.loads((bench.shared / "data/agents/tau_airline.json").read_bytes())
+def agents(bench: Bench) -> None:
+    records = json.loads(bench.public("agents/tau_airline.json").read_bytes())
     options = {"tokenizer": SMOLLM2, "chat_template": TEMPLATES / "qwen3.jinja"}
 
     def build(name, chosen, **more):
@@ -90,9 +85,8 @@ def _agents(bench: Bench) -> None:
     )
 
 
-def _tools(bench: Bench) -> None:
-    run(sys.executable, bench.shared / "real-tokenizers", bench.work / "tokenizers")
-    tokenizer, template = bench.work / "tokenizers" / "qwen3", TEMPLATES / "qwen2_5.jinja"
+def tools(bench: Bench) -> None:
+    tokenizer, template = bench.tokenizer("qwen3"), TEMPLATES / "qwen2_5.jinja"
     source = bench.work / "glaive.jsonl"
     source.write_text("".join(glaive_lines(bench)[:_TOOL_CONVERSATIONS]), "utf-8")
     store = tokenloom.build(

@@ -121,6 +121,8 @@ class LineCuts:
 
 def count_lines(data: bytes) -> int:
     """The same as `data.count(b"\\n")`, several times as fast."""
+    if len(data) < 1 << 14:
+        return data.count(b"\n")
     letters, block = np.frombuffer(data, np.uint8), 1 << 17
     starts = range(0, len(letters), block)
     return int(sum(np.count_nonzero(letters[at : at + block] == ord("\n")) for at in starts))

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -46,7 +47,7 @@ class FileInput(WholeInput):
     is_packed: bool = False
     """Whether it has turned out to be compressed or binary, and so larger than its size."""
 
-    @property
+    @cached_property
     def can_reread(self) -> bool:
         return bool(self.location) or can_reread(self.name)
 

@@ -24,6 +24,7 @@ _MAGIC = {
     "xlsx": (b"PK\x03\x04",),
     "arrow": (b"ARROW1\0", b"\xff\xff\xff\xff"),
 }
+_ANY_MAGIC = tuple(mark for marks in _MAGIC.values() for mark in marks)
 _GENERIC_EXTENSIONS = ".txt", ".text"
 
 
@@ -67,13 +68,12 @@ class InputFile:
 
 
 def is_binary(head: bytes) -> bool:
-    return any(head.startswith(marks) for marks in _MAGIC.values())
+    return head.startswith(_ANY_MAGIC)
 
 
 def _binary(name: str, extensions: tuple[str, ...], cut: str, **more: Any) -> Container:
     def recognises(file: InputFile) -> bool:
-        marked = next((kind for kind, marks in _MAGIC.items() if file.head.startswith(marks)), None)
-        return (marked or file.named) == name
+        return file.head.startswith(_MAGIC[name]) if is_binary(file.head) else file.named == name
 
     return Container(name, extensions, recognises, Lazy(f"{__name__}.{cut}"), binary=True, **more)
 

@@ -19,7 +19,8 @@ _OPENING = re.compile(rb'(?<!\\)"%b"\s*:\s*(?=\[)' % _KEY.encode(), re.IGNORECAS
 
 
 def is_wrapped(file: InputFile) -> bool:
-    return is_json(file) and bool(_OPENING.search(file.head))
+    # Every JSON file is asked, and the pattern is far slower than a plain look for the key.
+    return _KEY.encode() in file.head.lower() and is_json(file) and bool(_OPENING.search(file.head))
 
 
 def cut_wrapped(file: InputFile) -> Iterator[Chunk]:

@@ -1,0 +1,163 @@
+"""Building chat with each kind of tokenizer, beside the peer and beside its engine alone."""
+
+import json
+import shutil
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+import tokenizers
+from huggingface_hub import snapshot_download
+from mistral_common.protocol.instruct.request import ChatCompletionRequest
+from mistral_common.protocol.instruct.validator import ValidationMode
+from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+from transformers import AutoTokenizer
+
+import tokenloom
+from bench import trl_peer
+from bench.common import RUNS, SMOLLM2, Bench, output_of
+from bench.vocabularies import MISTRAL
+
+TARGETS = {"SmolLM2": 50, "llama3": 45, "qwen3": 35, "o200k": 30, "tekken": 35, "sentencepiece": 15}
+_MISTRAL_FILES = {
+    "mistral:tekken": "tekken_240911.json",
+    "mistral:v3": "mistral_instruct_tokenizer_240323.model.v3",
+}
+_CHECKED = 4000
+
+# One process a core, given the engine loaded and the messages in memory. It keeps no id.
+_ENGINE = """
+import json, os, sys, time
+from tokenloom.building.workers import ONE_THREAD
+os.environ.update(ONE_THREAD)
+from tokenloom.tokenizers.loading import load_tokenizer
+records = map(json.loads, open(sys.argv[1], "rb"))
+texts = [turn["content"] for record in records for turn in record["messages"]]
+tokenizer = load_tokenizer(sys.argv[2])
+tokenizer.expect(os.path.getsize(sys.argv[1]))
+tokenizer.encode(texts[:1])
+start = time.perf_counter()
+child = os.fork()
+own = texts[bool(child) :: 2]
+for first in range(0, len(own), 1000):
+    tokenizer.encode(own[first : first + 1000])
+os.wait() if child else os._exit(0)
+print(time.perf_counter() - start)
+"""
+
+
+def templated(name: str, bench: Bench) -> None:
+    folder = _folder(bench, name)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    peer = partial(trl_peer.prepare, bench.corpus(20), tokenizer, bench.work)
+    flags = "--template-date", date.today()
+    store = _in_turns(bench, name, folder, flags, lambda: peer().speed, TARGETS[name])
+    _check(store, bench.corpus(200), _through_transformers(folder))
+
+
+def mistral(name: str, bench: Bench) -> None:
+    """The peer is a plain loop over mistral-common, on one core."""
+    own = MistralTokenizer.from_file(MISTRAL / _MISTRAL_FILES[name], ValidationMode.finetuning)
+
+    def encode(messages: list[dict]) -> list[int]:
+        return own.encode_chat_completion(ChatCompletionRequest.from_openai(messages)).tokens
+
+    def loop() -> float:
+        source, start = bench.corpus(20), time.perf_counter()
+        with source.open("rb") as lines:
+            for line in lines:
+                encode(json.loads(line)["messages"])
+        return _speed(source, time.perf_counter() - start)
+
+    _check(_in_turns(bench, name, name, (), loop, 8), bench.corpus(200), encode)
+
+
+def three_records(bench: Bench) -> None:
+    source, flags = bench.work / "three.jsonl", ("--tokenizer", bench.tokenizer("qwen3"))
+    with bench.corpus(20).open("rb") as lines:
+        source.write_bytes(b"".join(next(lines) for _ in range(3)))
+    for install in bench.installs:
+        runs = (bench.build_once(install, source, bench.work / "three", *flags) for _ in range(5))
+        bench.at_most(f"Build three records, qwen3, {install}", statistics.median(runs), " s", 2)
+
+
+def agents(bench: Bench) -> None:
+    records = json.loads(bench.public("agents/tau_airline.json").read_bytes())
+    for record in records:
+        for message in record["traj"]:
+            # TRL hands these to the template as they are.
+            message["content"] = message["content"] or ""
+            for call in message.get("tool_calls") or ():
+                call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    text = "".join(json.dumps({"messages": each["traj"]}) + "\n" for each in records).encode()
+    large, small = bench.work / "agents-100.jsonl", bench.work / "agents-20.jsonl"
+    large.write_bytes(text * round(100e6 / len(text)))
+    small.write_bytes(text * round(20e6 / len(text)))
+
+    folder, out = bench.tokenizer("qwen3"), bench.work / "agents.store"
+    tokenizer, speeds = AutoTokenizer.from_pretrained(folder), defaultdict(list)
+    for _ in range(RUNS):
+        speeds["peer"].append(trl_peer.prepare(small, tokenizer, bench.work).speed)
+        for install in bench.installs:
+            seconds = bench.build_once(install, large, out, "--tokenizer", folder)
+            speeds[install].append(_speed(large, seconds))
+    _check(tokenloom.open(out), large, _through_transformers(folder), count=100)
+    for install in bench.installs:
+        ours, peer = (statistics.median(speeds[each]) for each in (install, "peer"))
+        bench.ratio(f"Build agent conversations, qwen3, {install}", ours, peer, "MB/s", 10)
+    shutil.rmtree(out)
+
+
+def _folder(bench: Bench, name: str) -> Path:
+    if name != "SmolLM2":
+        return bench.tokenizer(name)
+    return Path(snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.txt"]))
+
+
+def _in_turns(bench: Bench, name: str, tokenizer, flags, peer: Callable[[], float], target: int):
+    """All run in turns, so that they meet the machine in the same mood. Gives the last store."""
+    source, out = bench.corpus(200), bench.work / "engine.store"
+    peers, whole, alone, fingerprints = [], defaultdict(list), defaultdict(list), set()
+    for _ in range(RUNS):
+        peers.append(peer())
+        for install, command in bench.installs.items():
+            seconds = bench.build_once(install, source, out, "--tokenizer", tokenizer, *flags)
+            whole[install].append(seconds)
+            fingerprints.add(tokenloom.open(out).fingerprint)
+            python = command.with_name("python")
+            alone[install].append(float(output_of(python, "-c", _ENGINE, source, tokenizer)))
+    if len(fingerprints) > 1:
+        raise AssertionError(f"The installs' stores differ under {name}")
+    for install in bench.installs:
+        ours, engine = (_speed(source, statistics.median(each[install])) for each in (whole, alone))
+        bench.ratio(
+            f"Build chat, {name}, {install}", ours, statistics.median(peers), "MB/s", target
+        )
+        bench.ratio("… against its engine alone", ours, engine, "MB/s", None)
+    return tokenloom.open(out)
+
+
+def _through_transformers(folder: Path) -> Callable[[list[dict]], list[int]]:
+    """The ids are those of the file, since transformers changes SmolLM2's on loading."""
+    render = partial(AutoTokenizer.from_pretrained(folder).apply_chat_template, tokenize=False)
+    reference = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return lambda messages: reference.encode(render(messages), add_special_tokens=False).ids
+
+
+def _check(store, source: Path, encode, count: int = _CHECKED) -> None:
+    """Fail unless examples from all over the store are each a conversation up to some reply."""
+    lines = source.read_bytes().splitlines()
+    for number in range(0, len(store), len(store) // count):
+        example = store[number]
+        messages, ids = json.loads(lines[example["line"] - 1])["messages"], example["input_ids"]
+        ends = [end for end, each in enumerate(messages, 1) if each["role"] == "assistant"]
+        if ids.tolist() not in (encode(messages[:end]) for end in reversed(ends)):
+            raise AssertionError(f"The ids of line {example['line']} are not the reference's")
+
+
+def _speed(source: Path, seconds: float) -> float:
+    return source.stat().st_size / 1e6 / seconds
