@@ -16,7 +16,7 @@ from bench.public_data import find
 from bench.vocabularies import write_tokenizer
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RUNS = 1
+RUNS = 3
 
 
 @dataclass

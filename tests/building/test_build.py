@@ -96,13 +96,13 @@ def test_an_edited_file_tokenizer_or_template_is_rebuilt(build, tmp_path):
 def test_a_rebuild_redoes_only_what_changed_and_a_failed_one_keeps_the_store(
     build, tmp_path, monkeypatch
 ):
-    from tokenloom.building import job
+    from tokenloom.building import shards
 
     write_lines(tmp_path / "in" / "b.jsonl", conversations(5))
     out = build(tmp_path / "in").path
-    encoded, encode = [], job.encode_chunk
+    encoded, encode = [], shards.encode_chunks
     monkeypatch.setattr(
-        job, "encode_chunk", lambda *args: encoded.append(args[2].file) or encode(*args)
+        shards, "encode_chunks", lambda *args: encoded.append(args[2][0].file) or encode(*args)
     )
     added = write_lines(tmp_path / "in" / "a.jsonl", conversations(2, seed=1))
     assert (len(build(tmp_path / "in", out=out)), encoded) == (7, [str(added)])

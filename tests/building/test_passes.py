@@ -43,12 +43,12 @@ def test_a_file_that_changes_between_passes_is_named(
     files = [
         write_lines(tmp_path / f"{name}.txt", [f"{name}{n}" for n in range(10)]) for name in "abc"
     ]
-    mark = Passes._mark
+    run = Passes.run
 
-    def mark_and_change(*arguments):
-        mark(*arguments)
+    def run_and_change(*arguments, **keywords):
+        yield from run(*arguments, **keywords)
         write_lines(files[1], [f"x{n}" for n in range(lines)])
 
-    monkeypatch.setattr(Passes, "_mark", mark_and_change)
+    monkeypatch.setattr(Passes, "run", run_and_change)
     (error,) = refusal(files, shard_bytes=12, workers=1, on_error="skip", **options)
     assert (error.code, error.file) == ("changed-input", str(files[1]))

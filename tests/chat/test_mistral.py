@@ -1,10 +1,12 @@
 import json
+import random
 import re
 from importlib.resources import files
 
 import pytest
 
 from tests.support import assistant, call, chat, codes, marked, result, system, tokens, tool, user
+from tests.support.vocabularies import odd_text
 
 pytest.importorskip("mistral_common")
 
@@ -92,26 +94,25 @@ def test_text_and_replies_with_no_user_turn(build):
     assert marked(store)[0].endswith("[/INST]⟦b</s>⟧")
 
 
-@pytest.fixture
-def v13(tmp_path):
-    """Tekken's first ranks, with the special tokens and the rules of version 13."""
+def tekken(folder, version):
+    """Tekken's first ranks, with the special tokens and the rules of a later version."""
     from mistral_common.tokens.tokenizers.base import SpecialTokens
 
     stated = json.loads(files("mistral_common").joinpath("data/tekken_240718.json").read_bytes())
     names = dict.fromkeys(["<unk>", "<s>", "</s>", *(each.value for each in SpecialTokens)])
     special = [{"rank": n, "token_str": name, "is_control": True} for n, name in enumerate(names)]
-    config = stated["config"] | {"version": "v13", "default_vocab_size": 3000}
+    config = stated["config"] | {"version": version, "default_vocab_size": 3000}
     content = {"config": config, "vocab": stated["vocab"][:2000], "special_tokens": special}
-    (path := tmp_path / "tekken.json").write_text(json.dumps(content))
+    (path := folder / "tekken.json").write_text(json.dumps(content))
     return path
 
 
-def test_v13_encodes_calls_and_reasoning_as_mistral_common_does(build, v13):
+def test_v13_encodes_calls_and_reasoning_as_mistral_common_does(build, tmp_path):
     from mistral_common.protocol.instruct.request import ChatCompletionRequest
     from mistral_common.protocol.instruct.validator import ValidationMode
     from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
-    made = call("weather", "abcdefghi", city="Oslo")
+    v13, made = tekken(tmp_path, "v13"), call("weather", "abcdefghi", city="Oslo")
     messages = [
         user("Weather?"),
         assistant(None, tool_calls=[made], reasoning_content="Look."),
@@ -128,3 +129,53 @@ def test_v13_encodes_calls_and_reasoning_as_mistral_common_does(build, v13):
         '[THINK]Look.[/THINK][TOOL_CALLS]weather[ARGS]{"city": "Oslo"}</s>',
         "[THINK]Say it.[/THINK]Cold.</s>",
     ]
+
+
+def random_conversation(rng):
+    def text():
+        return odd_text(rng, ["[INST]", "word ", '{"a": [1]}', "12", "null"], 4) + rng.choice("a  ")
+
+    def maybe(chance, **keys):
+        return keys if rng.random() < chance else {}
+
+    messages = [system(text())] * (rng.random() < 0.4)
+    for _ in range(rng.randint(1, 3)):
+        messages += [user(text()) for _ in range(rng.choice([1] * 12 + [0, 2]))]
+        for _ in range(rng.choice([0, 0, 1, 2])):
+            ids = [f"c{rng.random()}" for _ in range(rng.randint(1, 2))]
+            calls = [call("weather", each, **maybe(0.8, city=text())) for each in ids]
+            more = maybe(0.2, content=text()) | maybe(0.2, reasoning_content=text())
+            messages += [assistant(tool_calls=calls) | more]
+            answers = (rng.choice([text(), '{"b":"é"}', "7", ""]) for _ in ids)
+            messages += [result(a, tool_call_id=each) for a, each in zip(answers, ids, strict=True)]
+        more = maybe(0.2, reasoning_content=text()) | maybe(0.2, weight=rng.choice([0, 0.5]))
+        messages += [assistant(text(), **more)]
+    kept = messages[: len(messages) - rng.choice([0, 0, 0, 1, 2])]
+    return chat(*kept, **maybe(0.6, tools=TOOLS[: rng.randint(1, 2)]))
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v7", "v11", "v13"])
+@pytest.mark.slow
+def test_the_fast_format_gives_what_mistral_common_does(build, tmp_path, monkeypatch, version):
+    from tokenloom.chat.mistral.encoder import MistralChatEncoder
+    from tokenloom.chat.mistral.reference import MistralReference
+
+    rng, asked, encode = random.Random(version), [], MistralReference._encode
+    monkeypatch.setattr(
+        MistralReference, "_encode", lambda *args, **more: asked.append(1) or encode(*args, **more)
+    )
+    tokenizer = tekken(tmp_path, version) if len(version) > 2 else f"mistral:{version}"
+    for options in ({}, {"history": "joined"}, {"prompts": True}):
+        records = [random_conversation(rng) for _ in range(150)]
+        outcomes, counts = [], []
+        for is_fast in (True, False):
+            with monkeypatch.context() as patch:
+                if not is_fast:
+                    patch.setattr(MistralChatEncoder, "_knows_format", False)
+                store = build(records, tokenizer=tokenizer, on_error="skip", **options)
+            outcomes.append((tokens(store), store.fingerprint, list(map(str, store.findings))))
+            counts.append(len(asked) - sum(counts))
+        assert outcomes[0] == outcomes[1]
+        assert len(store) > 20
+        assert counts[0] < counts[1] * (1 if version in ("v1", "v2") else 0.8)
+        asked.clear()

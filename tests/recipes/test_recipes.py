@@ -55,8 +55,8 @@ def test_an_edited_source_is_rebuilt(recipe, small, tmp_path):
 def test_ranks_that_start_together_build_once(recipe, small, tmp_path):
     path = recipe(f"tokenizer: {small}\nsources: [chats.jsonl]\nloader: {{batching: pad}}")
     script = (
-        "import sys, tokenloom, tokenloom.building.job as job; encode = job.encode_chunk;"
-        "job.encode_chunk = lambda *args: print('encoded') or encode(*args);"
+        "import sys, tokenloom, tokenloom.building.shards as shards; encode = shards.encode_chunks;"
+        "shards.encode_chunks = lambda *args: print('encoded') or encode(*args);"
         "loader = tokenloom.from_recipe(sys.argv[1], rank=int(sys.argv[2]), world_size=4);"
         "print(*(n for batch in loader for _, n in batch.examples))"
     )

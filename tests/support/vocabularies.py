@@ -116,3 +116,70 @@ ODD = [
 
 def odd_text(rng, extra=(), most=10):
     return "".join(rng.choices([*ODD, *extra], k=rng.randint(0, most)))
+
+
+def splitting(*patterns, first=()):
+    """A pre-tokenizer that splits by each pattern in turn, as a change to a definition."""
+    steps = [
+        {"type": "Split", "pattern": {"Regex": each}, "behavior": "Isolated", "invert": False}
+        for each in patterns
+    ]
+    steps = [*first, *steps, BYTE_LEVEL | {"use_regex": not patterns}]
+    return {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+
+
+def revealing(**more):
+    """Merges any two bytes of neighbouring characters, so its ids show where a text was split."""
+    plain, last, first = range(128), range(128, 192), range(192, 256)
+    sides = (plain, first), (last, plain), (last, first), (plain, plain)
+    pairs = [[BYTES[a], BYTES[b]] for left, right in sides for a in left for b in right]
+    content = definition(special=(), **more)
+    pieces = [*content["model"]["vocab"], *map("".join, pairs)]
+    content["model"] |= {"vocab": {p: n for n, p in enumerate(pieces)}, "merges": pairs}
+    return content
+
+
+_MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+SPACE_SCHEMES = {
+    "never": {"normalizer": _MARKING},
+    "regardless": {
+        "normalizer": {
+            "type": "Sequence",
+            "normalizers": [{"type": "Prepend", "prepend": "▁"}, _MARKING],
+        }
+    },
+    **{
+        scheme: {
+            "pre_tokenizer": {
+                "type": "Metaspace",
+                "replacement": "▁",
+                "prepend_scheme": scheme,
+                "split": False,
+            }
+        }
+        for scheme in ("first", "always")
+    },
+}
+
+
+def sentencepiece(scheme):
+    """Of Llama 2's kind: BPE on the whole text, with "▁" for a space, and bytes to fall back on."""
+    pairs = [("▁", "▁"), ("▁▁", "▁▁"), ("t", "h"), ("th", "e"), ("▁", "the"), ("▁", "a")]
+    pairs += [("中", "文"), ("▁", "Z"), ("o", "o"), ("\n", "\n"), (".", "▁"), ("'", "s")]
+    pieces = ["<pad>", "<s>", "</s>", "<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    pieces += dict.fromkeys(part for a, b in pairs for part in (a, b, a + b))
+    model = {"type": "BPE", "vocab": {p: n for n, p in enumerate(pieces)}, "merges": pairs}
+    model |= {"byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
+    special = [*enumerate(pieces[:4]), *enumerate(CHATML, len(pieces))]
+    return definition() | {
+        "added_tokens": [added(token, number) for number, token in special],
+        "pre_tokenizer": None,
+        "decoder": None,
+        "model": model,
+        **SPACE_SCHEMES[scheme],
+    }
+
+
+def every_character():
+    """Those of Unicode's planes that have any, assigned or not."""
+    return map(chr, [*range(0xD800), *range(0xE000, 0x33500), *range(0xE0000, 0xE0200)])

@@ -24,10 +24,11 @@ T5, BERT, XLMR = "google-t5/t5-small", "google-bert/bert-base-cased", "FacebookA
         (T5, "</s>"),
         (BERT, "[SEP]"),
         (XLMR, "</s>"),
+        *((scheme, "</s>") for scheme in vocabularies.SPACE_SCHEMES),
     ],
 )
 @pytest.mark.slow
-def test_a_token_is_labelled_if_it_overlaps_a_reply(name, stop):
+def test_a_token_is_labelled_if_it_overlaps_a_reply(name, stop, tmp_path):
     rng, texts, spans = random.Random(name), [], []
     for _ in range(1500):
         parts = []
@@ -36,13 +37,14 @@ def test_a_token_is_labelled_if_it_overlaps_a_reply(name, stop):
             parts += [vocabularies.odd_text(rng) + header, vocabularies.odd_text(rng) + stop]
         texts.append("".join(parts) + "\n")
         spans.append(list(itertools.accumulate(map(len, parts))))
-    tokenizer = load_tokenizer(name)
+    is_made = name in vocabularies.SPACE_SCHEMES
+    content = vocabularies.sentencepiece(name) if is_made else vocabularies.from_hub(name)
+    tokenizer = load_tokenizer(vocabularies.save(tmp_path, content) if is_made else name)
     ids = tokenizer.encode(texts)
     bounds = token_bounds(tokenizer, texts, ids, Ragged.from_lists(spans, np.int64))
     masks = Ragged(mask_within(bounds, len(ids.values)), ids.offsets)
 
-    content = vocabularies.from_hub(name) | {"post_processor": None}
-    reference, compared = vocabularies.reference(content), 0
+    reference, compared = vocabularies.reference(content | {"post_processor": None}), 0
     for row, (text, edges) in enumerate(zip(texts, spans, strict=True)):
         encoding = reference.encode(text)
         # The library's offsets drift after a character that it drops.

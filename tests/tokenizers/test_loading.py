@@ -1,4 +1,7 @@
+import base64
+import contextlib
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -7,6 +10,7 @@ from huggingface_hub import hf_hub_download
 
 import tokenloom
 from tests.support import GPT2, SMOLLM2, chat, tokens, vocabularies
+from tokenloom.tokenizers.loading import load_tokenizer
 
 HELLO = [([15496, 995, 50256], [-100, 995, 50256])]
 RECORDS = [{"text": "Hello world"}]
@@ -64,3 +68,19 @@ def test_a_file_that_is_no_tokenizer_is_a_usage_error(build, tmp_path, content):
     (tmp_path / "t.json").write_text(content)
     with pytest.raises(tokenloom.UsageError, match=r"t\.json"):
         build(RECORDS, tokenizer=tmp_path / "t.json")
+
+
+@pytest.mark.parametrize("name", ["tokenizer.model", "tiktoken.model"])
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_a_file_of_ranks_is_refused_with_the_way_to_convert_it(tmp_path, name, as_folder):
+    ranks = [bytes([byte]) for byte in range(256)] + [b"ab"]
+    lines = (f"{base64.b64encode(token).decode()} {rank}\n" for rank, token in enumerate(ranks))
+    (tmp_path / name).write_text("".join(lines))
+    with pytest.raises(tokenloom.UsageError, match="tiktoken ranks") as caught:
+        load_tokenizer(tmp_path if as_folder else tmp_path / name)
+    if as_folder or not find_spec("transformers"):
+        return
+    recipe = "\n".join(line.strip() for line in str(caught.value).splitlines() if line[:2] == "  ")
+    with contextlib.chdir(tmp_path):
+        exec(recipe, {"PATTERN": r"\S+|\s+", "TOKENS": ["<|end|>"]})
+    assert load_tokenizer(tmp_path).encode(["ab c<|end|>"])[0].tolist() == [256, 32, 99, 257]

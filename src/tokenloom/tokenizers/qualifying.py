@@ -136,7 +136,10 @@ def _doubts_of_split(steps: list[dict[str, Any]]) -> list[Doubt]:
             raise NoFastEngine(f"its pre-tokenizer is {kinds}{' with a prefix space' * prefixed}")
     # To the reference's regex engine, a long s is an s in another case.
     doubts = [spelling_any(["'ſ"])] if re.search(r"\(\?i:", "".join(patterns)) else []
-    return doubts if patterns in splits.PATTERNS.values() else [*doubts, with_unassigned]
+    if patterns in splits.PATTERNS.values():
+        return doubts
+    # fastokens runs any other through PCRE2, to which the Mongolian vowel separator is a space.
+    return [*doubts, with_unassigned, spelling_any(["\u180e"])]
 
 
 def _pattern_of(step: dict[str, Any]) -> str:
