@@ -147,6 +147,7 @@ def random_conversation(rng):
             more = maybe(0.2, content=text()) | maybe(0.2, reasoning_content=text())
             messages += [assistant(tool_calls=calls) | more]
             answers = (rng.choice([text(), '{"b":"é"}', "7", ""]) for _ in ids)
+            ids = ids[:: rng.choice([1, 1, -1])]
             messages += [result(a, tool_call_id=each) for a, each in zip(answers, ids, strict=True)]
         more = maybe(0.2, reasoning_content=text()) | maybe(0.2, weight=rng.choice([0, 0.5]))
         messages += [assistant(text(), **more)]

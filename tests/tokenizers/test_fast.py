@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import GPT2, SMOLLM2, chat, codes, vocabularies
 from tests.support.vocabularies import SPACE_SCHEMES, added, revealing, splitting
+from tokenloom import UsageError
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.library import IS_FAST
 from tokenloom.tokenizers.loading import load_tokenizer
@@ -81,6 +82,21 @@ def test_spaces_are_marked_as_the_reference_does(scheme):
     assert mismatches(vocabularies.sentencepiece(scheme), odd_texts(3000))[:9] == []
 
 
+def test_a_character_may_stand_in_for_its_byte():
+    content = vocabularies.sentencepiece("never")
+    pieces = content["model"]["vocab"]
+    pieces["\t"] = pieces.pop("<0x09>")
+    assert mismatches(content, odd_texts(3000))[:9] == []
+
+
+@pytest.mark.parametrize("merges", [None, [1]])
+def test_damaged_merges_are_an_error_that_names_the_tokenizer(merges):
+    content = vocabularies.definition()
+    content["model"]["merges"] = merges
+    with pytest.raises(UsageError, match="cannot load the tokenizer it"):
+        load(content)
+
+
 @pytest.mark.slow
 def test_every_character_falls_back_on_bytes_as_in_the_reference():
     texts = [f"{c} the{c}  {c}" for c in vocabularies.every_character()]
@@ -102,6 +118,7 @@ def test_added_tokens_take_the_spaces_that_they_do_in_the_reference(flags, kind)
         ({"normalizer": {"type": "Lowercase"}}, "its normalizer is Lowercase"),
         ({"pre_tokenizer": vocabularies.BYTE_LEVEL | {"add_prefix_space": True}}, "prefix space"),
         ({"added_tokens": [added("<s>", 1, single_word=True)]}, "single_word"),
+        ({"added_tokens": [added("<s>", 1, rstrip=True), added("\n\n", 259)]}, "take spaces"),
     ],
 )
 def test_any_other_kind_runs_on_the_reference_and_says_why(change, reason):
@@ -135,7 +152,7 @@ def test_a_large_vocabulary_is_loaded_into_the_fast_engine_only_for_enough_text(
     )
     tokenizer.expect(5000)
     assert (tokenizer.encode(["a"])[0].tolist(), tokenizer.engine_name[:5]) == ([100], "token")
-    tokenizer = load(content)
+    tokenizer.expect(1e9)
     assert (tokenizer.encode(["a"])[0].tolist(), tokenizer.engine_name[:5]) == ([100], "fasto")
 
 

@@ -101,7 +101,7 @@ class TemplatedChatEncoder(ChatEncoder):
 
     def expect(self, size: float) -> None:
         super().expect(size)
-        self.tokenizer.widest  # noqa: B018
+        self.tokenizer.widest  # noqa: B018  Worked out once, for forked workers to inherit.
 
     def slowness(self) -> list[str]:
         untraced = (

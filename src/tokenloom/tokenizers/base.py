@@ -134,7 +134,7 @@ class Tokenizer(ABC):
         """Which texts their tokens may not spell out, apart from characters put in or left out."""
         return range(len(texts))
 
-    def insertions(self, texts: list[str]) -> list[list[int]] | None:
+    def added_spaces(self, texts: list[str]) -> list[list[int]] | None:
         """For each text, the places where a space is put in. None if none ever is."""
         return None
 

@@ -26,10 +26,10 @@ class Boundaries:
         np.cumsum(tokenizer.widths.take(ids.values, mode="wrap"), out=edges[1:], dtype=edges.dtype)
 
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-        inserted = Ragged.from_lists(tokenizer.insertions(texts) or [()] * len(texts), np.int64)
+        inserted = Ragged.from_lists(tokenizer.added_spaces(texts) or [()] * len(texts), np.int64)
         self._spelled = np.diff(edges[ids.offsets]) == lengths + inserted.lengths
         self._spelled[list(tokenizer.rewritten(texts))] = False
-        # Every text's insertions on one scale, so that they can be searched together.
+        # Every text's added spaces on one scale, so that they can be searched together.
         self._origins, self._inserted_before = offsets_of(lengths + 1), inserted.offsets
         self._inserted = inserted.values + np.repeat(self._origins[:-1], inserted.lengths)
 

@@ -30,27 +30,27 @@ class Engines:
     ) -> None:
         """`repaid_by` is the bytes of text from which the fast engine is worth loading."""
         self._reference, self._load_fast = reference, load_fast
-        self._chosen: Engine | None = None
-        self._wanted = repaid_by
+        self._fast: Engine | None = None
+        self._repaid_by = repaid_by
+        self._size, self._is_counting = 0.0, True
         self.obstacle: str | None = None
         """Why there is no fast engine, once one has been asked for."""
 
     @property
     def current(self) -> Engine:
-        if self._chosen is None and self._wanted <= 0:
+        if not (self._fast or self.obstacle) and self._size >= self._repaid_by:
             try:
-                self._chosen = self._load_fast()
+                self._fast = self._load_fast()
             except NoFastEngine as reason:
-                self._chosen, self.obstacle = self._reference(), str(reason)
-        return self._chosen or self._reference()
+                self.obstacle = str(reason)
+        return self._fast or self._reference()
 
     def expect(self, size: float) -> None:
-        """Settle the choice for `size` bytes of text, and load that engine."""
-        if self._chosen is None:
-            self._wanted = 0 if size >= self._wanted else self._wanted
-            self._chosen = self.current
+        """Load the engine for `size` bytes of text, and keep to it until more is expected."""
+        self._size, self._is_counting = size, False
+        self.current  # noqa: B018
 
     def encode(self, texts: list[str]) -> Ragged:
-        if self._chosen is None:
-            self._wanted -= sum(map(len, texts))
+        if self._is_counting and not self._fast:
+            self._size += sum(map(len, texts))
         return self.current.encode(texts)

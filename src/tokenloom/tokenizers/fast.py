@@ -34,7 +34,8 @@ def not_in_nfc(texts: list[str]) -> list[int]:
 
 @dataclass
 class FastEngine:
-    """
+    """fastokens, and what is done around it to give the reference's ids.
+
     Attributes:
         tokenizer: fastokens' own.
         reference: Loads the engine that is always right.

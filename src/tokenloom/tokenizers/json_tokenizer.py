@@ -22,7 +22,7 @@ from tokenloom.tokenizers.files import DEFINITION, TokenizerFiles
 from tokenloom.tokenizers.library import IS_FAST, LibraryEngine
 from tokenloom.tokenizers.patterns import any_of
 from tokenloom.tokenizers.qualifying import fast_plan
-from tokenloom.tokenizers.spaces import Spaces, scheme_of
+from tokenloom.tokenizers.spaces import Spaces, scheme_of, spells_every_byte
 
 _BYTES_A_PIECE = 2_000 if IS_FAST else 16
 
@@ -58,7 +58,10 @@ class JsonTokenizer(Tokenizer):
     def _load_fast(self) -> Engine:
         if not self._ids_are_as_written:
             raise NoFastEngine("its added tokens are not numbered in order after its vocabulary")
-        return fast_plan(self._definition).load(lambda: self.reference)
+        try:
+            return fast_plan(self._definition).load(lambda: self.reference)
+        except msgspec.ValidationError:  # The reference will say what is wrong with them.
+            raise NoFastEngine("its merges are damaged") from None
 
     @property
     def engine(self) -> Engine:
@@ -174,7 +177,8 @@ class JsonTokenizer(Tokenizer):
 
     @cached_property
     def _spaces(self) -> Spaces | None:
-        scheme = self._model.get("byte_fallback") and scheme_of(self._definition)
+        is_spelled = self._model.get("byte_fallback") and spells_every_byte(self._model_vocabulary)
+        scheme = is_spelled and scheme_of(self._definition)
         return Spaces(scheme, self.added_pattern) if scheme else None
 
     def rewritten(self, texts: list[str]) -> Sequence[int]:
@@ -184,9 +188,9 @@ class JsonTokenizer(Tokenizer):
             return not_in_nfc(texts)
         return range(len(texts))
 
-    def insertions(self, texts: list[str]) -> list[list[int]] | None:
+    def added_spaces(self, texts: list[str]) -> list[list[int]] | None:
         if self._spaces and self._spaces.scheme != "never":
-            return list(map(self._spaces.insertions, texts))
+            return list(map(self._spaces.places, texts))
         return None
 
     @cached_property

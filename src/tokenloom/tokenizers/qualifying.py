@@ -24,8 +24,6 @@ from tokenloom.tokenizers.fast import Doubt, FastEngine, NoFastEngine, not_in_nf
 from tokenloom.tokenizers.library import IS_FAST
 from tokenloom.tokenizers.patterns import any_of
 
-_BYTE_PIECES = {f"<0x{byte:02X}>" for byte in range(256)}
-
 
 @dataclass
 class FastPlan:
@@ -69,6 +67,9 @@ def fast_plan(definition: Definition) -> FastPlan:
         raise NoFastEngine("it is written in the form of tokenizers 1.x")
     if has_flag(definition, "single_word"):
         raise NoFastEngine("an added token is marked single_word")
+    contents = [token["content"] for token in definition["added_tokens"]]
+    if has_flag(definition, "lstrip", "rstrip") and any(each != each.strip() for each in contents):
+        raise NoFastEngine("some added tokens take spaces that others are made of")
     return _with_byte_fallback(definition) if model.get("byte_fallback") else _of_bytes(definition)
 
 
@@ -77,8 +78,10 @@ def _with_byte_fallback(definition: Definition) -> FastPlan:
         raise NoFastEngine("it does more to a text than marking its spaces")
     added = {token["content"] for token in definition["added_tokens"]}
     pieces = definition["model"]["vocab"].keys()
-    if {piece for piece in pieces if "<0x" in piece} != _BYTE_PIECES:
-        raise NoFastEngine("it does not have exactly one token for each byte")
+    if not spaces.spells_every_byte(pieces):
+        raise NoFastEngine("it does not have a token for each byte")
+    if {piece for piece in pieces if "<0x" in piece} - spaces.BYTE_PIECES.keys():
+        raise NoFastEngine("it merges tokens that stand for bytes")
     plan = FastPlan(definition | {"normalizer": spaces.REPLACING, "pre_tokenizer": None})
     if scheme != "never":
         plan.prepare = spaces.Spaces(scheme, any_of(added)).insert

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from tokenloom.tokenizers.definitions import Definition, has_flag, steps_of
 MARK = "▁"
 REPLACING = {"type": "Replace", "pattern": {"String": " "}, "content": MARK}
 PREPENDING = {"type": "Prepend", "prepend": MARK}
+BYTE_PIECES = {f"<0x{byte:02X}>": byte for byte in range(256)}
 Scheme = Literal["never", "first", "always", "regardless"]
 
 
@@ -25,7 +27,7 @@ class Spaces:
     scheme: Scheme
     added: re.Pattern[str]
 
-    def insertions(self, text: str) -> list[int]:
+    def places(self, text: str) -> list[int]:
         if self.scheme == "never":
             return []
         if self.scheme == "first":
@@ -39,9 +41,17 @@ class Spaces:
         return [start for start in starts if text[start] not in (" ", MARK)]
 
     def insert(self, text: str) -> str:
-        if not (places := self.insertions(text)):
+        if not (places := self.places(text)):
             return text
         return " ".join([text[start:stop] for start, stop in pairwise([0, *places, len(text)])])
+
+
+def spells_every_byte(pieces: Container[str]) -> bool:
+    """Whether no text is unknown. Gemma 2 has a tab in place of that byte's token."""
+    return all(
+        piece in pieces or (byte < 128 and chr(byte) in pieces)
+        for piece, byte in BYTE_PIECES.items()
+    )
 
 
 def scheme_of(definition: Definition) -> Scheme | None:

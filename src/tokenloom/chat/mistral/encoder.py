@@ -34,10 +34,15 @@ _SYSTEM, _QUESTION, _ANSWER = (
 )
 _CALL = Message("assistant", tool_calls=(ToolCall("f", {"x": "é"}, "abcdefghi"),))
 _RESULT = Message("tool", '{"y":1}', tool_call_id="abcdefghi", name="f")
+_CALLS = replace(_CALL, tool_calls=(ToolCall("f", {}, "123456789"), *_CALL.tool_calls))
+_OTHER_RESULT = replace(_RESULT, content="z", tool_call_id="123456789")
 _TRIALS: list[tuple[list[Message], list[Any]]] = [
     ([_SYSTEM, _QUESTION, _ANSWER, _QUESTION, _ANSWER], []),
     ([_SYSTEM, _QUESTION, _CALL, _RESULT, _ANSWER, _QUESTION, _CALL], _TOOLS),
+    ([_QUESTION, _CALLS, _OTHER_RESULT, _RESULT, _ANSWER], _TOOLS),
+    ([_QUESTION, _CALLS, _RESULT, _OTHER_RESULT, _ANSWER], _TOOLS),
 ]
+_REASONED = [_QUESTION, replace(_ANSWER, reasoning=" R "), _QUESTION, _ANSWER]
 
 
 class MistralChatEncoder(ChatEncoder):
@@ -58,7 +63,7 @@ class MistralChatEncoder(ChatEncoder):
     @cached_property
     def _knows_format(self) -> bool:
         """A later mistral-common, or a later tokenizer, may have another."""
-        for trial in _TRIALS:
+        for trial in [*_TRIALS, (_REASONED, [])] if self.tokenizer.holds_reasoning else _TRIALS:
             try:
                 ours = self._examples(self._format.lay_out(*trial), [], weighs=False)
                 theirs = self._examples(self._reference.lay_out(*trial), [], weighs=False)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from tokenloom.chat.messages import Message, ToolCall
@@ -20,6 +21,13 @@ Span: TypeAlias = tuple[int, int, float]
 """A reply's start and stop among the parts, and its weight."""
 Layout: TypeAlias = list[tuple[Parts, list[Span]]]
 """A conversation's examples."""
+
+# The first version with each trait.
+_INST_TOKENS = 2
+_PAST_CALLS = 3
+_SYSTEM_TOKENS = _TEXT_WITH_CALLS = _PLAIN_RESULTS = 7
+_CALL_TOKENS = _SORTED_RESULTS = 11
+_TOOLS_FIRST = NO_CALL_IDS = 13
 
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -39,46 +47,59 @@ class MistralFormat:
         system = ""
         if messages[0].role in ("system", "developer"):
             system, messages = _said(messages[0]), messages[1:]
-        if not messages or messages[0].role != "user":
-            raise Unusual
-        if system and self._version >= 7:
+        self._require_usual_order(messages)
+        if system and self._version >= _SYSTEM_TOKENS:
             history, system = history + self._between("SYSTEM_PROMPT", system), ""
         offered = self._between("AVAILABLE_TOOLS", _listed(tools)) if tools else []
 
         # The system prompt and the tools go with the last question, or in some versions the first.
+        # So `current` is the conversation if it ends in this turn, and `history` if it goes on.
         examples: Layout = []
-        current, role = history, ""
-        replies: list[Span] = []
-        in_history: list[Span] = []
+        current = history
+        current_spans: list[Span] = []
+        history_spans: list[Span] = []
         for number, message in enumerate(messages):
-            if message.role == role != "tool":
-                raise Unusual
-            if (role := message.role) == "user":
+            if message.role == "user":
                 asked = self._question(_said(message))
                 prefaced = self._question(f"{system}\n\n{message.content}") if system else asked
-                current = history + offered + prefaced
-                if self._version == 1 or self._version >= 13:
+                current, current_spans = history + offered + prefaced, history_spans
+                if not _INST_TOKENS <= self._version < _TOOLS_FIRST:
                     asked, system, offered = offered + prefaced, "", []
-                history, replies = history + asked, in_history
+                history = history + asked
                 continue
-            if role == "tool":
+            if message.role == "tool":
                 said = self._result(message)
-            elif role == "assistant":
+            else:
                 said = self._reply(message, past=True)
                 made = self._reply(message, past=False) if message.tool_calls else said
                 if not self._joined:
                     extend(examples, current + made, _span(current, made, message))
                 elif number == len(messages) - 1:
-                    return [(current + made, replies + _span(current, made, message))]
+                    return [(current + made, current_spans + _span(current, made, message))]
                 else:
-                    replies = replies + _span(current, said, message)
-                    in_history = in_history + _span(history, said, message)
-            else:
-                raise Unusual
+                    current_spans = current_spans + _span(current, said, message)
+                    history_spans = history_spans + _span(history, said, message)
             history, current = history + said, current + said
-        if role != "assistant":
+        if messages[-1].role != "assistant":
             extend(examples, current, [])
-        return [(current, replies)] if self._joined else examples
+        return [(current, current_spans)] if self._joined else examples
+
+    def _require_usual_order(self, messages: list[Message]) -> None:
+        """mistral-common joins neighbours of one role, and may sort results as their calls are."""
+        if not messages or messages[0].role != "user":
+            raise Unusual
+        awaited: list[str] = []
+        for before, message in pairwise(messages):
+            if message.role == "tool":
+                is_next = awaited and awaited.pop(0) == message.tool_call_id
+                if not is_next and self._version >= _SORTED_RESULTS:
+                    raise Unusual
+            elif message.role == before.role or message.role not in ("user", "assistant"):
+                raise Unusual
+            elif message.tool_calls:
+                awaited += [call.id for call in message.tool_calls]
+                if len(set(awaited)) < len(awaited):
+                    raise Unusual
 
     def _token(self, name: str) -> int:
         if (number := self._special.get(name)) is None:
@@ -89,25 +110,28 @@ class MistralFormat:
         return [self._token(f"[{name}]"), *parts, self._token(f"[/{name}]")]
 
     def _question(self, text: str) -> Parts:
-        return self._between("INST", text) if self._version > 1 else [f"[INST] {text} [/INST]"]
+        if self._version < _INST_TOKENS:
+            return [f"[INST] {text} [/INST]"]
+        return self._between("INST", text)
 
     def _reply(self, message: Message, *, past: bool) -> Parts:
         text, calls = message.content, message.tool_calls
         if not (calls or message.reasoning):
-            return [_said(message).rstrip(" ") if self._version > 1 else _said(message), self._eos]
-        if self._version < 3 or (text and self._version < 7):
+            said = _said(message)
+            return [said if self._version < _INST_TOKENS else said.rstrip(" "), self._eos]
+        if self._version < (_TEXT_WITH_CALLS if text else _PAST_CALLS):
             raise Unusual
         parts: Parts = [text.rstrip(" ")]
         if message.reasoning:
             parts = [*self._between("THINK", message.reasoning), text]
         if calls:
             # A model cannot predict an id, so the call that it is making has none.
-            parts += self._calls(calls, with_ids=past and self._version < 13)
+            parts += self._calls(calls, with_ids=past and self._version < NO_CALL_IDS)
         return [*parts, self._eos]
 
     def _calls(self, calls: Sequence[ToolCall], *, with_ids: bool) -> Parts:
         opening = self._token("[TOOL_CALLS]")
-        if self._version < 11:
+        if self._version < _CALL_TOKENS:
             listed = [
                 {"name": call.name, "arguments": call.arguments}
                 | ({"id": call.id} if with_ids else {})
@@ -123,11 +147,11 @@ class MistralFormat:
 
     def _result(self, message: Message) -> Parts:
         text, call = message.content, message.tool_call_id
-        if self._version < 3 or not call:
+        if self._version < _PAST_CALLS or not call:
             raise Unusual
-        if self._version >= 13:
+        if self._version >= NO_CALL_IDS:
             return self._between("TOOL_RESULTS", text)
-        if self._version >= 7:
+        if self._version >= _PLAIN_RESULTS:
             return self._between("TOOL_RESULTS", call, self._token("[TOOL_CONTENT]"), text)
         try:
             written = _as_json({"content": _parsed(text or "{}"), "call_id": call})

@@ -5,13 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from tokenloom.chat.messages import Message
-from tokenloom.chat.mistral.format import Layout, Parts, extend
+from tokenloom.chat.mistral.format import NO_CALL_IDS, Layout, Parts, extend
 from tokenloom.chat.writing import openai_message
 from tokenloom.core.errors import BadRecord
 from tokenloom.tokenizers.mistral import MistralTokenizer
-
-# From this version on a call's id is required, and is never among the tokens.
-_FIRST_WITHOUT_IDS = 13
 
 
 class MistralReference:
@@ -75,7 +72,7 @@ class MistralReference:
             turn["role"] = "system" if turn["role"] == "developer" else turn["role"]
             if turn["role"] != "tool":
                 turn.pop("name", None)
-        if not past and self._tokenizer.version < _FIRST_WITHOUT_IDS:
+        if not past and self._tokenizer.version < NO_CALL_IDS:
             # A model cannot predict an id, so the call that it is making has none.
             for call in turns[-1].get("tool_calls", ()):
                 call["id"] = "null"
