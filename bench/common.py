@@ -42,10 +42,10 @@ class Bench:
         return find(self.data, name)
 
     def build_once(self, install: str, source: Path, out: Path, *flags: object) -> float:
-        """The seconds of the whole command, from an empty folder."""
+        """The seconds of the whole command, from an empty folder. The peers have two processes."""
         shutil.rmtree(out, ignore_errors=True)
         os.sync()  # Or the disk would still be busy with the input, or with the last run.
-        return run(self.installs[install], "build", source, "--out", out, *flags)
+        return run(self.installs[install], "build", source, "--out", out, "--workers", 2, *flags)
 
     def report(self, name: str, ours: str, peer: str, result: str, target: str, met: bool) -> None:
         verdict = target if met else f"{target}: **missed**"

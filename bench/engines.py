@@ -1,15 +1,18 @@
-"""Building chat with each kind of tokenizer, beside the peer and beside its engine alone."""
+"""Building chat with each kind of tokenizer, beside the peer and beside tokenizing alone."""
 
 import json
 import shutil
 import statistics
 import time
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import date
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
 import tokenizers
 from huggingface_hub import snapshot_download
 from mistral_common.protocol.instruct.request import ChatCompletionRequest
@@ -27,9 +30,9 @@ _MISTRAL_FILES = {
     "mistral:tekken": "tekken_240911.json",
     "mistral:v3": "mistral_instruct_tokenizer_240323.model.v3",
 }
-_CHECKED = 4000
+_CHECKED = 2000
 
-# One process a core, given the engine loaded and the messages in memory. It keeps no id.
+# Two processes, given the engine loaded and the messages in memory. It keeps no id.
 _ENGINE = """
 import json, os, sys, time
 from tokenloom.building.workers import ONE_THREAD
@@ -137,7 +140,7 @@ def _in_turns(bench: Bench, name: str, tokenizer, flags, peer: Callable[[], floa
         bench.ratio(
             f"Build chat, {name}, {install}", ours, statistics.median(peers), "MB/s", target
         )
-        bench.ratio("… against its engine alone", ours, engine, "MB/s", None)
+        bench.ratio("… against tokenizing alone", ours, engine, "MB/s", None)
     return tokenloom.open(out)
 
 
@@ -149,14 +152,26 @@ def _through_transformers(folder: Path) -> Callable[[list[dict]], list[int]]:
 
 
 def _check(store, source: Path, encode, count: int = _CHECKED) -> None:
-    """Fail unless examples from all over the store are each a conversation up to some reply."""
+    """Fail unless every line is there, and lines from all over have the reference's examples.
+
+    Those are conversations up to some reply. Among them, each reply has one run of labels.
+    """
     lines = source.read_bytes().splitlines()
-    for number in range(0, len(store), len(store) // count):
-        example = store[number]
-        messages, ids = json.loads(lines[example["line"] - 1])["messages"], example["input_ids"]
+    report = store.report
+    if (kept := report["records"] - report["rejected"] - report["filtered"]) != len(lines):
+        raise AssertionError(f"{kept:,} of {len(lines):,} records were kept")
+    for line in range(1, len(lines) + 1, len(lines) // count):
+        messages = json.loads(lines[line - 1])["messages"]
         ends = [end for end, each in enumerate(messages, 1) if each["role"] == "assistant"]
-        if ids.tolist() not in (encode(messages[:end]) for end in reversed(ends)):
-            raise AssertionError(f"The ids of line {example['line']} are not the reference's")
+        wanted, runs = [encode(messages[:end]) for end in ends], 0
+        number = bisect_left(store, line, key=itemgetter("line"))
+        while number < len(store) and (example := store[number])["line"] == line:
+            if example["input_ids"].tolist() not in wanted:
+                raise AssertionError(f"The ids of line {line} are not the reference's")
+            runs += np.count_nonzero(np.diff((example["labels"] != -100).astype(int)) == 1)
+            number += 1
+        if runs != len(ends):
+            raise AssertionError(f"Line {line} has {len(ends)} replies, and {runs} runs of labels")
 
 
 def _speed(source: Path, seconds: float) -> float:
