@@ -1,9 +1,11 @@
 """Workers that read their own splits, against one process that reads from the start."""
 
 import gzip
+import http.server
 import json
 import os
 import random
+import threading
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +18,7 @@ from tokenloom.building import executors
 from tokenloom.building.workers import Workers
 from tokenloom.objectives import OwnLoss
 from tokenloom.reading.raw import Location
-from tokenloom.reading.splits import Held
+from tokenloom.reading.splits import Held, Lines
 
 
 class Watched(Workers):
@@ -90,6 +92,51 @@ def test_an_encoding_that_shows_late_is_still_found(both_ways, tmp_path, encodin
     store, driver_read = both_ways(path, shard_bytes=30_000)
     assert (len(store), driver_read) == (len(lines), encoding != "utf-8")
     assert store.tokenizer.decode(store[len(store) - 1]["input_ids"][:-1]) == lines[-1]
+
+
+@pytest.mark.parametrize("ascii_bytes", [1_010_000, 2_400_000, 3_001_000])
+def test_a_guess_just_past_the_end_of_a_shard_is_still_reported(both_ways, tmp_path, ascii_bytes):
+    lines = ["a" * 999] * (ascii_bytes // 1000) + ["Le café est déjà très chaud"] * 9
+    (path := tmp_path / "a.txt").write_text("\n".join(lines), "cp1252")
+    store, _ = both_ways(path, shard_bytes=500_000)
+    assert [finding.code for finding in store.findings] == ["guessed-encoding"]
+
+
+def test_lines_added_after_a_file_was_measured_are_left_for_the_next_build(
+    build, tmp_path, monkeypatch
+):
+    path = write_lines(tmp_path / "a.jsonl", [{"text": "some words"}] * 100)
+    measure = Lines.measure
+
+    def then_grow(split, options):
+        found = measure(split, options)
+        if found.start + found.length == split.location.size:
+            path.write_text(path.read_text() + '{"text": "more"}\n')
+        return found
+
+    monkeypatch.setattr(Lines, "measure", then_grow)
+    monkeypatch.setattr(executors, "_executor", lambda *_: Watched())
+    assert (len(build(path, shard_bytes=1000)), len(path.read_text().splitlines())) == (100, 101)
+
+
+def test_urls_of_unknown_size_do_not_pass_for_small_files(build):
+    pytest.importorskip("aiohttp")
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b'{"text": "some words"}\n' * 100)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        urls = [f"http://127.0.0.1:{server.server_port}/{n}.jsonl" for n in range(17)]
+        store = build(urls, shard_bytes=1150, workers=1)
+        server.shutdown()
+    assert [shard.examples for shard in store.manifest.shards] == [50] * 34
 
 
 def test_row_groups_are_read_by_workers(both_ways, tmp_path):
@@ -174,6 +221,20 @@ def test_records_on_the_same_line_of_small_files_stay_apart(build, tmp_path):
     batches = tokenloom.Loader(store, 40, objective=OwnLoss(), overflow="error")
     pairs = sorted(sorted(n for _, n in batch.examples) for batch in batches)
     assert pairs == [[n, n + 1] for n in range(0, 60, 2)]
+
+
+@pytest.mark.slow
+def test_shared_shards_of_an_outside_task_are_not_taken_for_a_built_in_ones(many, small, tmp_path):
+    script = """
+import sys, tokenloom
+tokenloom.register_task("preference", lambda *_: {"input_ids": [5, 6, 7], "labels": [5, 6, 7]})
+parse = lambda _: tokenloom.Document("a")
+tokenloom.register_dialect("mine", task="preference", matches=lambda _: True, parse=parse)
+tokenloom.build(sys.argv[1], tokenizer=sys.argv[2], out=sys.argv[3], task="preference")
+"""
+    python("-c", script, many, small, tmp_path / "out")
+    batch = next(iter(tokenloom.Loader(tmp_path / "out", 6)))
+    assert batch["input_ids"].tolist() == [[5, 6, 7]]
 
 
 def test_a_check_names_the_small_file_that_a_record_repeats(many, small):

@@ -69,28 +69,30 @@ def carry_out(work: ShardWork[T], assignment: Assignment) -> list[tuple[list[Sig
         return None
     results = []
     for place, chunks in assignment.counted(assignment.split.shards(assignment.options)):
+        expected = None if assignment.expected is None else assignment.expected[place]
         signatures = []
-        if assignment.signs or assignment.expected is not None:
+        if assignment.signs or expected is not None:
             signatures = [Signature(chunk.file, chunk.digest()) for chunk in chunks]
-        if assignment.expected is not None:
-            _compare(chunks, signatures, assignment.expected[place])
+        _compare(chunks, signatures, expected)  # First its own bytes.
         if (decoder := assignment.resolver) and (resolve := decoder.spec.resolve):
             chunks = [decoder.resolve(chunk, resolve) for chunk in chunks]
             pairs = zip(signatures, chunks, strict=False)
             signatures = [own._replace(answers=chunk.digest()) for own, chunk in pairs]
-        if assignment.expected is not None:
-            _compare(chunks, signatures, assignment.expected[place])
+            _compare(chunks, signatures, expected)  # Then the files that its records name.
+        if expected is not None:
             marked = zip(chunks, assignment.marks[place], strict=True)
             chunks = [dataclasses.replace(chunk, **marks) for chunk, marks in marked]
         results.append((signatures, work(chunks, assignment.first + place)))
     return results
 
 
-def _compare(chunks: list[Chunk], found: list[Signature], expected: list[Signature]) -> None:
+def _compare(chunks: list[Chunk], found: list[Signature], expected: list[Signature] | None) -> None:
+    if expected is None:
+        return
     for chunk, now, before in zip_longest(chunks, found, expected):
         if now is None:
             raise changed_input(before.file)
-        is_same = before and before[:2] == now[:2]
+        is_same = before and (before.file, before.digest) == (now.file, now.digest)
         if not is_same or (now.answers and before.answers not in (None, now.answers)):
             chunk.raise_failure()
             # Either this file has gained a chunk, or the expected one has lost or changed one.

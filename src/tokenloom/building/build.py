@@ -79,7 +79,8 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
         f"{home}/{name}": checksum(data) for name, data in sorted(pipeline.kept.files.items())
     }
     fields = pipeline.totals.fields
-    is_known = stream.task in format_1.TASKS or stream.task in registry.outside_tasks
+    is_outside = stream.task in registry.outside_tasks
+    is_known = stream.task in format_1.TASKS or is_outside
     is_plain = is_known and format_1.can_hold(stream.task, encoder.objective, fields)
     is_plain &= not any(shard.shared_by for shard in shards)
     return Manifest(
@@ -87,6 +88,7 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
         fields=fields,
         template=encoder.template,
         task=stream.task,
+        is_outside=True if is_outside and not is_plain else msgspec.UNSET,
         detected=stream.detected,
         objective=encoder.objective,
         label_names=encoder.label_names,

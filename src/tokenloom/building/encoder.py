@@ -90,7 +90,8 @@ class Encoder(ABC):
     def encode(self, records: Any, log: Log) -> Examples:
         """The records' examples, in order, with a column for each field.
 
-        A record that gives none is rejected in `log`.
+        A record that gives none is rejected in `log`. For a built-in task, `record.line` also says
+        which of a shard's files it is in, so give it to the log, and keep it out of messages.
         """
 
     def expect(self, size: float) -> None:

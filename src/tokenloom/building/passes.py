@@ -83,7 +83,8 @@ class Passes:
         firsts = offsets_of([len(own) for own in known or ()]).tolist()
         number = 0
         for split in self._splits():
-            numbers = range(number, number := number + split.count)
+            numbers = range(number, number + split.count)
+            number = numbers.stop
             expected, marks = None, []
             if known is not None:
                 expected = [known[n] if n < len(known) else [] for n in numbers]

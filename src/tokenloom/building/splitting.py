@@ -11,10 +11,11 @@ Workers measure each split first, since a shard must know its number and its fir
 from __future__ import annotations
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -22,19 +23,19 @@ from xxhash import xxh3_64_intdigest
 from tokenloom.building.workers import Workers, done
 from tokenloom.core import registry
 from tokenloom.core.options import Options
-from tokenloom.reading.encodings import keeps_utf8
+from tokenloom.reading.encodings import READ_AHEAD, keeps_utf8
 from tokenloom.reading.failures import Unreadable
 from tokenloom.reading.lookahead import Lookahead
 from tokenloom.reading.raw import Location, open_raw
 from tokenloom.reading.sources import FileInput, Input, LineLayout
-from tokenloom.reading.splits import Files, Held, Lines, Split
+from tokenloom.reading.splits import Files, Held, Lines, Measured, Split
 from tokenloom.reading.streams import buffered
 
 FEW_FILES = 16
 """Up to this many small files have a shard each, which keeps their store in format 1."""
 _SMALL = 1 / 8  # Of a shard.
 _LEAST_WEIGHT = 2048
-# A web server may not serve ranges, and its address may be good only once.
+# A web server may not state sizes or serve ranges, and its address may be good only once.
 _DRIVER_ONLY = "http://", "https://"
 
 
@@ -46,6 +47,10 @@ class _Proposed:
     split: Files | Lines | None
     is_guessed: bool = False
     """Whether its file's encoding rests on the first text that is not ASCII."""
+
+
+class _Doubt(Exception):
+    """From here on, a worker might not give the chunks that the driver would."""
 
 
 class Splitter:
@@ -62,7 +67,7 @@ class Splitter:
 
     def splits(self) -> Iterator[Split]:
         def measure(each: _Proposed) -> Future[Any]:
-            if self.delegates and each.split and not each.split.name.startswith(_DRIVER_ONLY):
+            if self.delegates and each.split:
                 return self._workers.call(_measure, each.split, self._options)
             return done(None)
 
@@ -72,32 +77,20 @@ class Splitter:
 
     def _settle(self, number: int, own: Iterator[tuple[_Proposed, Any]]) -> Iterator[Split]:
         """At any doubt the driver reads the input, and gives whatever has not been given."""
-        line, given, is_settled = 1, 0, False
-        for proposed, result in own:
-            split: Any = proposed.split
-            if result is None and isinstance(split, Files) and split.shared:
-                yield from self.held(split)
-                return
-            if result is None:
-                break
-            if isinstance(split, Files):
-                split = dataclasses.replace(split, count=result)
-            elif result.lines < 0:
-                continue
-            else:
-                decides = proposed.is_guessed and not is_settled and result.beyond_ascii is not None
-                if decides and not _keeps_utf8(split.location, result.beyond_ascii):
-                    break
-                is_settled |= decides
-                found = {"start": result.start, "first_line": line, "checksum": result.checksum}
-                split, line = dataclasses.replace(split, **found), line + result.lines
-            given += split.count
-            self._reading.forget(number)
-            if split.count:
-                yield split
-        else:
+        proposed, result = first = next(own)
+        if result is None and isinstance(proposed.split, Files) and proposed.split.shared:
+            yield from self.held(proposed.split)
             return
-        yield from self._read_here(number, given)
+        own, given = chain([first], own), 0
+        is_of_lines = isinstance(proposed.split, Lines)
+        try:
+            for split in _numbered(own, proposed.is_guessed) if is_of_lines else _counted(own):
+                given += split.count
+                self._reading.forget(number)
+                if split.count:
+                    yield split
+        except _Doubt:
+            yield from self._read_here(number, given)
 
     def held(self, split: Split) -> Iterator[Held]:
         """A split's shards, read by this process."""
@@ -145,7 +138,7 @@ class Splitter:
 
     def _divided(self, number: int) -> list[_Proposed] | None:
         source = self._inputs[number]
-        if not (self.delegates and _is_plain_file(source)) or source.name.startswith(_DRIVER_ONLY):
+        if not (self.delegates and _is_plain_file(source)):
             return None
         assert isinstance(source, FileInput)
         location, layout = Location.of(source.name, source.size), None
@@ -168,8 +161,40 @@ class Splitter:
         return None
 
 
+def _counted(measured: Iterator[tuple[_Proposed, int | None]]) -> Iterator[Files]:
+    for proposed, count in measured:
+        if count is None or not isinstance(proposed.split, Files):
+            raise _Doubt
+        yield dataclasses.replace(proposed.split, count=count)
+
+
+def _numbered(
+    measured: Iterator[tuple[_Proposed, Measured | None]], is_guessed: bool
+) -> Iterator[Lines]:
+    """While the encoding is open, a split waits until the text just after it is seen to be ASCII.
+
+    Otherwise it could be the one on which a reader from the start reports its guess.
+    """
+    line, waiting = 1, deque[Lines]()
+    for proposed, found in measured:
+        if found is None or not isinstance(split := proposed.split, Lines):
+            raise _Doubt
+        if not found.length:
+            continue
+        if is_guessed and found.beyond_ascii is not None:
+            if not _keeps_utf8(split.location, found.beyond_ascii):
+                raise _Doubt
+            is_guessed = False
+        waiting.append(split.as_measured(found, line))
+        line += found.lines
+        while waiting and (not is_guessed or waiting[0].end + READ_AHEAD <= waiting[-1].end):
+            yield waiting.popleft()
+    yield from waiting
+
+
 def _is_plain_file(source: Input) -> bool:
-    return type(source) is FileInput and not source.companion and source.can_reread
+    is_file = type(source) is FileInput and not source.companion and source.can_reread
+    return is_file and not source.name.startswith(_DRIVER_ONLY)
 
 
 def _measure(split: Files | Lines, options: Options) -> Any:

@@ -22,6 +22,8 @@ _MARKS = {
 }
 _ANOTHER_SCRIPT = re.compile(rb"[\xa1-\xff]{4}")
 _BLOCK = 1 << 16
+READ_AHEAD = 32 * _BLOCK
+"""`as_utf8` may make its guess up to this many bytes before they are read."""
 
 
 def as_utf8(

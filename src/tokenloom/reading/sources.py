@@ -61,10 +61,11 @@ class FileInput(WholeInput):
                 from tokenloom.reading.containers.tables import part_sizes
 
                 return part_sizes(file)
-            origin = utf8_origin(file.head, options["encoding"])
+            as_it_is = utf8_origin(file.head, options["encoding"])
             cuts = _container_for(file).cut(file)
-            if origin and isinstance(cuts, LineCuts) and cuts.line == 1:
-                return LineLayout(cuts.kind, cuts.header, *origin)
+            if as_it_is and isinstance(cuts, LineCuts) and cuts.line == 1:
+                origin, is_guessed = as_it_is
+                return LineLayout(cuts.kind, cuts.header, origin, is_guessed)
         return None
 
     def _read(self, options: Options) -> Iterator[Chunk]:

@@ -7,7 +7,7 @@ would give. So the result does not depend on who reads.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from xxhash import xxh3_128_digest
@@ -96,6 +96,7 @@ def _is_packed(location: Location) -> bool:
 
 class Measured(NamedTuple):
     start: int
+    length: int
     lines: int
     checksum: bytes
     beyond_ascii: int | None
@@ -106,7 +107,8 @@ class Measured(NamedTuple):
 class Lines:
     """The lines that start within `size` bytes from `start`, in text that begins at `origin`.
 
-    Once it is measured, `start` is that of a line, whose number is `first_line`.
+    Once it is measured, `start` is that of a line, whose number is `first_line`. Whatever is
+    added to the file after that is past its `end`.
     """
 
     location: Location
@@ -116,6 +118,7 @@ class Lines:
     start: int
     size: int
     first_line: int = 1
+    end: int = 0
     checksum: bytes = b""
     count = 1
 
@@ -133,23 +136,30 @@ class Lines:
         except Unreadable as failure:
             found = failure.finding(name, self.first_line)
             chunk = Chunk(name, "json", self.first_line, b"", failure=found)
+        if chunk and not chunk.failure:
+            chunk = replace(chunk, data=chunk.data[: self.end - self.start])
         if not chunk or not (chunk.failure or xxh3_128_digest(chunk.data) == self.checksum):
             raise changed_input(name)
         yield [chunk]
 
+    def as_measured(self, found: Measured, first_line: int) -> Lines:
+        start, end = found.start, found.start + found.length
+        return replace(self, start=start, end=end, first_line=first_line, checksum=found.checksum)
+
     def measure(self, options: Options) -> Measured | None:
-        """None if there is a failure. `lines` is -1 if no line starts here."""
+        """None if there is a failure. `length` is 0 if no line starts here."""
         try:
             start = self._first_line_start()
             if start is None or not (chunk := self._chunk_from(start, options)):
-                return Measured(self.start, -1, b"", None)
+                return Measured(self.start, 0, 0, b"", None)
         except Unreadable:
             return None
         if chunk.unreadable:  # A line that is left out may yet decide the encoding.
             return None
-        at = first_beyond_ascii(chunk.data)
+        data = chunk.data
+        at = first_beyond_ascii(data)
         beyond = None if at is None else start + at
-        return Measured(start, count_lines(chunk.data), xxh3_128_digest(chunk.data), beyond)
+        return Measured(start, len(data), count_lines(data), xxh3_128_digest(data), beyond)
 
     def _first_line_start(self) -> int | None:
         if self.start == self.origin:

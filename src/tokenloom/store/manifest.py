@@ -66,6 +66,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: str = FORMAT
     version: int
     task: str
+    is_outside: bool | msgspec.UnsetType = msgspec.UNSET
+    """Whether a program registered the task, which may have a built-in one's name."""
     detected: str
     fields: list[Field] | None = None
     """The schema. `read_manifest` fills it in where the store is too old to have one."""

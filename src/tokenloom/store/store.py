@@ -144,7 +144,9 @@ class Store:
 
     @property
     def spec(self) -> TaskSpec:
-        is_outside = self.manifest.version == 1 and self.task not in format_1.TASKS
+        is_outside = bool(self.manifest.is_outside)
+        if self.manifest.version == 1:
+            is_outside = self.task not in format_1.TASKS
         return registry.spec_of(self.task, outside=is_outside)
 
     @property
