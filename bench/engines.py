@@ -4,6 +4,7 @@ import json
 import shutil
 import statistics
 import time
+import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
@@ -122,26 +123,37 @@ def _folder(bench: Bench, name: str) -> Path:
 
 
 def _in_turns(bench: Bench, name: str, tokenizer, flags, peer: Callable[[], float], target: int):
-    """All run in turns, so that they meet the machine in the same mood. Gives the last store."""
-    source, out = bench.corpus(200), bench.work / "engine.store"
-    peers, whole, alone, fingerprints = [], defaultdict(list), defaultdict(list), set()
+    """All run in turns, so that they meet the machine in the same mood. Gives a store."""
+    source = bench.corpus(200)
+    outs = {install: bench.work / f"{install}.store" for install in bench.installs}
+    peers, whole, alone = [], defaultdict(list), defaultdict(list)
     for _ in range(RUNS):
         peers.append(peer())
         for install, command in bench.installs.items():
-            seconds = bench.build_once(install, source, out, "--tokenizer", tokenizer, *flags)
-            whole[install].append(seconds)
-            fingerprints.add(tokenloom.open(out).fingerprint)
+            arguments = source, outs[install], "--tokenizer", tokenizer, *flags
+            whole[install].append(bench.build_once(install, *arguments))
             python = command.with_name("python")
             alone[install].append(float(output_of(python, "-c", _ENGINE, source, tokenizer)))
-    if len(fingerprints) > 1:
-        raise AssertionError(f"The installs' stores differ under {name}")
+    core, full = map(tokenloom.open, outs.values())
+    _check_alike(core, full, source)
     for install in bench.installs:
         ours, engine = (_speed(source, statistics.median(each[install])) for each in (whole, alone))
         bench.ratio(
             f"Build chat, {name}, {install}", ours, statistics.median(peers), "MB/s", target
         )
         bench.ratio("… against tokenizing alone", ours, engine, "MB/s", None)
-    return tokenloom.open(out)
+    return full
+
+
+def _check_alike(core, full, source: Path) -> None:
+    """Only on text that NFC would change do the two versions of `tokenizers` differ themselves."""
+    if core.fingerprint == full.fingerprint:
+        return
+    lines = source.read_bytes().splitlines()
+    for one, other in zip(core, full, strict=True):
+        is_same = all(np.array_equal(one[key], other[key]) for key in ("input_ids", "labels"))
+        if not is_same and unicodedata.is_normalized("NFC", lines[one["line"] - 1].decode()):
+            raise AssertionError(f"The installs differ on line {one['line']}")
 
 
 def _through_transformers(folder: Path) -> Callable[[list[dict]], list[int]]:
