@@ -66,7 +66,7 @@ class Prepared:
         return len(fitting)
 
 
-def prepare(source: Path, tokenizer, work: Path) -> Prepared:
+def prepare(source: Path, tokenizer, work: Path, batch_size: int = BATCH_SIZE) -> Prepared:
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
     scratch = tempfile.mkdtemp(dir=work)
@@ -82,7 +82,7 @@ def prepare(source: Path, tokenizer, work: Path) -> Prepared:
         packing=True,
         max_length=SEQ_LEN,
         dataset_num_proc=2,
-        per_device_train_batch_size=BATCH_SIZE,
+        per_device_train_batch_size=batch_size,
         use_cpu=True,
         bf16=False,
         report_to=[],

@@ -79,3 +79,9 @@ def spaceless(templated):
     return templated(
         None, normalizer={"type": "Replace", "pattern": {"String": " "}, "content": ""}
     )
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Under `plan="blocks"`, a store of a few dozen examples then has several."""
+    monkeypatch.setattr("tokenloom.loader.blocks._EXAMPLES_A_BLOCK", 16)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import ROOT, SMOLLM2, python, real_data, torchrun, write_lines
 from tests.support.stores import conversations, tiny_model
+from tests.support.training import by_hand
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.slow
@@ -73,6 +74,30 @@ def test_the_trainer_example_resumes(build, model, tmp_path):
     assert run(*command, "--steps=2").count("'loss'") == 2
     output = run(*command, "--steps=3")
     assert (output.count("'loss'"), "eval_loss" in output) == (1, True)
+
+
+@pytest.mark.parametrize("script", ["accelerate_loop.py", "lightning_trainer.py"])
+def test_two_ranks_and_then_one_end_where_a_plain_loop_does(build, model, tmp_path, script):
+    store, is_lightning = build(conversations(30)), "lightning" in script
+    command = EXAMPLES / script, store.path, tmp_path / "saved", "--model", model
+    done = torchrun(2, *command, "--steps=2", "--accumulate=2", *["--devices=2"] * is_lightning)
+    assert done.returncode == 0, done.stderr
+    run(*command, "--steps=6", "--accumulate=4")
+    if is_lightning:
+        saved = torch.load(tmp_path / "saved")["state_dict"]
+        weights = {name.removeprefix("model."): value for name, value in saved.items()}
+    else:
+        weights = pytest.importorskip("safetensors.torch").load_file(
+            tmp_path / "saved/model.safetensors"
+        )
+    trained = store.split(0.2)[0] if is_lightning else store
+    torch.testing.assert_close(weights, by_hand(trained, 6, rate=0.02))
+
+
+def test_the_trl_example_resumes(build, model, tmp_path):
+    stores = (build(conversations(9, seed)).path for seed in range(2))
+    command = EXAMPLES / "trl_sft.py", *stores, tmp_path / "out", "--model", model
+    assert [run(*command, f"--steps={steps}").count("'loss'") for steps in (2, 3)] == [2, 1]
 
 
 def test_the_data_loader_example_resumes(build):

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tokenloom.integrations.export import export as export
     from tokenloom.loader.loader import Loader as Loader
     from tokenloom.recipes.loading import from_recipe as from_recipe
+    from tokenloom.recipes.planning import plan as plan
     from tokenloom.records.stream import read as read
     from tokenloom.scoring.run import Run as Run
     from tokenloom.scoring.run import open_run as open_run
@@ -73,6 +74,7 @@ _EXPORTS = {
     "integrations.export": ["export"],
     "loader.loader": ["Loader"],
     "recipes.loading": ["from_recipe"],
+    "recipes.planning": ["plan"],
     "records.stream": ["read"],
     "scoring.run": ["Run", "open_run"],
     "scoring.score": ["score"],

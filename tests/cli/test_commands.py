@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import tokenloom
 from tests.support import chat, marked, python, write_lines
-from tests.support.stores import conversations, documents
+from tests.support.stores import conversations, documents, segments
 from tokenloom.cli import app
 
 
@@ -146,6 +146,27 @@ def test_plan_takes_a_recipe_and_shows_an_overflow_that_the_loader_would_refuse(
     assert "All 3 steps" in done.stdout
     assert "1 example left out" in done.stdout
     assert "would do" in done.stderr
+
+
+def test_batch_shows_the_files_lines_and_text_of_one_ranks_step(build, tmp_path):
+    records = conversations(30)
+    chats = build(write_lines(tmp_path / "a.jsonl", records))
+    texts = build(write_lines(tmp_path / "b.jsonl", documents([300, 20])))
+    sizes = {"seq_len": 128, "batch_size": 2, "rank": 1, "world_size": 2}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in sizes.items()]
+    command = "batch", f"{chats.path}:1", f"{texts.path}:1", *flags, "--step", 9
+    with pytest.warns(tokenloom.TokenloomWarning):
+        *_, batch = itertools.islice(tokenloom.Loader({chats: 1, texts: 1}, **sizes), 10)
+    shown = json.loads(run(*command, "--json").stdout)["examples"]
+    assert [(each["file"], each["line"]) for each in shown] == [
+        (each["file"], each["line"]) for each in batch.info
+    ]
+    assert [each["text"] for each in shown] == [
+        chats.tokenizer.decode(ids) for ids, _ in segments(batch)
+    ]
+    reply = records[shown[0]["line"] - 1]["messages"][1]["content"]
+    assert f"a.jsonl:{shown[0]['line']} " in (text := run(*command).stdout)
+    assert f"⟦{reply}<|im_end|>⟧" in text
 
 
 def test_help_imports_nothing_heavy():

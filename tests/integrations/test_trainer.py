@@ -1,9 +1,8 @@
-import itertools
-
 import pytest
 
+from tests.support import chat
 from tests.support.stores import conversations, tiny_model
-from tests.support.training import use_attention
+from tests.support.training import by_hand, use_attention
 from tokenloom import Loader, TokenloomWarning, UsageError
 
 torch = pytest.importorskip("torch")
@@ -22,17 +21,6 @@ def trainer(folder, loader, evaluation=None, **more):
     settings |= {"gradient_accumulation_steps": loader.accumulate, "save_steps": 1, "use_cpu": True}
     arguments = transformers.TrainingArguments(folder, disable_tqdm=True, **settings | more)
     return LoaderTrainer(tiny_model(), arguments, train_dataset=loader, eval_dataset=evaluation)
-
-
-def by_hand(stores, steps):
-    """The weights after steps of four rows, with the model's own loss."""
-    model, loader = tiny_model(), Loader(stores, 128, 4, tensors="torch")
-    optimiser = torch.optim.SGD(model.parameters(), 0.1)
-    for batch in itertools.islice(itertools.chain.from_iterable(itertools.repeat(loader)), steps):
-        model(**batch).loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-    return model.state_dict()
 
 
 @pytest.mark.parametrize("mixed", [False, True])
@@ -129,3 +117,38 @@ def test_the_plain_trainer_is_told_which_to_use(build, tmp_path):
     loader = Loader(build(conversations(4)), 128, tensors="torch")
     with pytest.raises(UsageError, match="LoaderTrainer"):
         transformers.Trainer(tiny_model(), arguments, train_dataset=loader).train()
+
+
+@pytest.mark.slow
+def test_a_model_with_a_new_template_and_stop_token_stops_under_plain_transformers(build, tmp_path):
+    template = (
+        "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+    )
+    record, markers = chat("Colour?", "Teal."), ["<|user|>", "<|assistant|>", "<|end|>"]
+    chats = build([record], chat_template=template, add_tokens=markers)
+    loader = Loader({build([{"text": "k"}], add_tokens=markers): 1, chats: 4}, 32)
+    settings = {"optim": "adamw_torch", "learning_rate": 0.01, "save_strategy": "no"}
+    run = trainer(tmp_path, loader, max_steps=40, **settings)
+    run.model.resize_token_embeddings(len(chats.tokenizer.pieces))
+    run.train()
+    run.save_model(tmp_path / "trained")
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "trained")
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "trained")
+    prompt = tokenizer.apply_chat_template(
+        record["messages"][:1], add_generation_prompt=True, return_tensors="pt"
+    )
+    (output,) = model.generate(**prompt, max_new_tokens=30)
+    assert output.tolist() == chats[0]["input_ids"].tolist()
+    assert tokenizer.decode(output) == "<|user|>Colour?<|end|><|assistant|>Teal.<|end|>"
+
+
+def test_a_dict_of_evaluation_loaders_gives_a_loss_for_each(build, tmp_path):
+    stores = {"a": build(conversations(6)), "b": build(conversations(4, seed=1))}
+    loaders = {name: Loader(store, 128) for name, store in stores.items()}
+    run = trainer(tmp_path, loaders["a"], loaders)
+    metrics = run.evaluate()
+    for name, store in stores.items():
+        (everything,) = Loader(store, batching="pad", batch_size=6, tensors="torch")
+        assert metrics[f"eval_{name}_loss"] == pytest.approx(run.model(**everything).loss.item())

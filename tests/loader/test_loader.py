@@ -12,6 +12,7 @@ import pytest
 
 import tokenloom
 from tests.support import chat, python, tokens
+from tests.support.loading import SIZES, forever, ranks, rows, take
 from tests.support.stores import conversations, documents, segments
 from tokenloom import Loader
 from tokenloom.loader.pieces import PieceReader
@@ -23,46 +24,25 @@ KINDS = {
     "pack in windows": {"seq_len": 128, "shuffle_window": 16},
     "pad in windows": {"batching": "pad", "shuffle_window": 16},
     "bucket in windows": {"max_tokens": 256, "max_examples": 3, "shuffle_window": 16},
+    "pack by blocks": {"seq_len": 128, "plan": "blocks"},
+    "pad by blocks": {"batching": "pad", "plan": "blocks"},
+    "bucket by blocks, in windows": {"max_tokens": 256, "plan": "blocks", "shuffle_window": 8},
 }
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
-SIZES = [(1, 1, 1), (3, 1, 1), (1, 4, 1), (2, 3, 2)]
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
 
 
 @pytest.fixture(scope="module")
 def chats(tmp_path_factory, small):
-    return tokenloom.build(conversations(61), tokenizer=small, out=tmp_path_factory.mktemp("chats"))
+    out = tmp_path_factory.mktemp("chats")
+    return tokenloom.build(conversations(61), tokenizer=small, out=out, shard_bytes=600)
 
 
 @pytest.fixture(scope="module")
 def texts(tmp_path_factory, small):
     records = documents(random.Random(0).choices(range(2, 100), k=23))
     return tokenloom.build(records, tokenizer=small, out=tmp_path_factory.mktemp("texts"))
-
-
-def ranks(stores, options, sizes):
-    batch_size, world_size, accumulate = sizes
-    batch_size = 1 if "max_tokens" in options else batch_size
-    sized = {"batch_size": batch_size, "world_size": world_size, "accumulate": accumulate}
-    return [Loader(stores, **options, **sized, rank=rank) for rank in range(world_size)]
-
-
-def rows(batch, options):
-    """The batch's rows as ids, without filler. Under "bucket" the whole batch counts as one."""
-    found = [tuple(np.trim_zeros(row, "b").tolist()) for row in batch["input_ids"] if row.any()]
-    return [tuple(found)] if "max_tokens" in options and found else found
-
-
-def forever(loader):
-    while True:
-        yield from loader
-
-
-def take(loaders, options, count):
-    """At least `count` rows of the global sequence."""
-    found, steps = [], zip(*map(forever, loaders), strict=True)
-    while len(found) < count:
-        found += [row for batch in next(steps) for row in rows(batch, options)]
-    return found
 
 
 @every_kind
@@ -341,7 +321,8 @@ def test_auto_refuses_to_lose_over_a_twentieth_and_error_to_lose_any(build):
         tokenloom.DataError, match=f"seq_len={len(store[-1]['input_ids'])} would do"
     ):
         Loader(store, 48, overflow="error")
-    with pytest.raises(tokenloom.DataError, match="seq_len=48 would do"):
+    both = f"seq_len=48 would do for 95% of the labels, and seq_len={store.lengths.max()} for all"
+    with pytest.raises(tokenloom.DataError, match=both):
         Loader(store, 30)
 
 

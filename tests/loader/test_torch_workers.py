@@ -74,3 +74,36 @@ def test_a_stateful_data_loader_resumes_at_every_step(make, workers):
         assert rest[: len(plain)] == expected[done:][: len(plain)]
         if done > len(plain) + 1:
             break
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_workers": 3},
+        {"num_workers": 2, "persistent_workers": True},
+        {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"},
+    ],
+)
+@pytest.mark.slow
+def test_a_mixture_goes_on_from_the_last_batch_that_the_loop_was_given(build, options):
+    stores = {build(conversations(25)): 2, build(conversations(9, seed=1)): 1}
+    plain, mixed = (
+        Loader(stores, 128, accumulate=2, weight_by="labels", tensors="torch") for _ in range(2)
+    )
+    wrapped = data.DataLoader(mixed, batch_size=None, **options)
+    for count in (5, 1, 8, 3):
+        assert told(list(itertools.islice(wrapped, count))) == told(itertools.islice(plain, count))
+
+
+@pytest.mark.slow
+def test_a_mixture_that_was_resumed_goes_on_in_a_second_pass(build):
+    stores = {build(conversations(25)): 2, build(conversations(9, seed=1)): 1}
+    plain = Loader(stores, 128, tensors="torch")
+    running, resumed = (
+        stateful.StatefulDataLoader(Loader(stores, 128), batch_size=None, num_workers=2)
+        for _ in range(2)
+    )
+    assert told(itertools.islice(running, 3)) == told(itertools.islice(plain, 3))
+    resumed.load_state_dict(running.state_dict())
+    for count in (4, 3):
+        assert told(itertools.islice(resumed, count)) == told(itertools.islice(plain, count))

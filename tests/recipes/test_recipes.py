@@ -1,3 +1,4 @@
+import collections
 import itertools
 import subprocess
 import sys
@@ -43,6 +44,79 @@ def test_a_recipe_gives_the_loader_that_the_same_calls_would(recipe, build, smal
     assert first(tokenloom.from_recipe(path, split="eval", batch_size=3), 99) == first(
         evaluation, 99
     )
+
+
+PHASED = """
+    tokenizer: {}
+    sources: [{{path: chats.jsonl, weight: 3}}, {{path: web, name: pages}}]
+    validation: 0.3
+    steps: 10
+    loader:
+      seq_len: 128
+      batch_size: 2
+      weight_by: tokens
+      drop_last: true
+      phases: [{{at: 0.8, weights: {{chats: 0, pages: 1}}}}]
+"""
+
+
+def test_a_phase_starts_at_a_share_of_the_steps_and_names_its_sources(recipe, small):
+    loader = tokenloom.from_recipe(recipe(PHASED.format(small)), accumulate=2)
+    sources = [{each["source"] for each in b.info} for b in itertools.islice(loader, 20)]
+    assert "chats" in sources[15]
+    assert sources[16:] == [{"pages"}] * 4
+    for old, new, message in (
+        ("steps: 10", "", "needs the length of the run"),
+        ("at: 0.8", "at: 80", "share of the run"),
+        ("pages: 1", "page: 1", "Did you mean 'pages'"),
+        ("weight: 3", "weight: 3, name: pages", "Two sources are named 'pages'"),
+    ):
+        with pytest.raises(tokenloom.UsageError, match=message):
+            tokenloom.from_recipe(recipe(PHASED.format(small).replace(old, new)))
+
+
+def test_evaluation_can_give_a_loader_for_each_source(recipe, build, small, tmp_path):
+    loaders = tokenloom.from_recipe(recipe(PHASED.format(small)), "eval", by_source=True)
+    assert list(loaders) == ["chats", "pages"]
+    for loader, source in zip(loaders.values(), ["chats.jsonl", "web"], strict=True):
+        held_out = build(tmp_path / source).split(0.3)[1]
+        assert first(loader, 99) == first(tokenloom.Loader(held_out, 128, 2, shuffle=False), 99)
+
+
+def test_plan_gives_what_each_phase_then_serves(recipe, small):
+    path = recipe(PHASED.format(small))
+    plan = tokenloom.plan(path, world_size=3)
+    ranks = [tokenloom.from_recipe(path, rank=rank, world_size=3) for rank in range(3)]
+    tokens = collections.Counter()
+    for step, batches in enumerate(itertools.islice(zip(*ranks, strict=True), 10)):
+        for batch in batches:
+            for info, (_, _, length) in zip(batch.info, batch.places, strict=True):
+                tokens[8 * (step >= 8), info["source"]] += length
+    assert tokens == collections.Counter(
+        {
+            (phase["from_step"], source["name"]): source["tokens"]
+            for phase in plan["phases"]
+            for source in phase["sources"]
+        }
+    )
+    assert plan["phases"][0]["sources"][0]["share"] == pytest.approx(0.75, abs=0.02)
+    assert tokenloom.plan(path, 5)["findings"][-1]["code"] == "unreached-phase"
+
+
+@pytest.mark.parametrize("weight_by", ["rows", "labels"])
+def test_plan_by_default_runs_until_every_source_has_been_seen(build, weight_by):
+    stores = {build(conversations(90)): 1, build(documents([30] * 50)): 1}
+    phases = [{"from_row": 20, "weights": [1, 4]}]
+    plan = tokenloom.plan(stores, seq_len=128, weight_by=weight_by, phases=phases)
+    assert 1 <= min(source["epochs"] for source in plan["sources"]) < 1.05
+
+
+def test_plan_leaves_out_what_drop_last_does(build):
+    loader = tokenloom.Loader(build(conversations(23)), None, 5, "pad", drop_last=True)
+    batches = [*loader, *loader, next(iter(loader))]
+    plan = tokenloom.plan(loader, 9)
+    assert (plan["rows"], plan["dropped_rows"]) == (45, 3)
+    assert plan["labels"] == sum(batch.targets for batch in batches)
 
 
 def test_an_edited_source_is_rebuilt(recipe, small, tmp_path):

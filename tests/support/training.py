@@ -1,6 +1,11 @@
 """Plain twins of what training does: one example at a time, and flash attention in plain torch."""
 
+import itertools
+
 import pytest
+
+from tests.support.stores import tiny_model
+from tokenloom import Loader
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -15,6 +20,17 @@ def loss_alone(model, examples):
         output = model(input_ids=ids, attention_mask=torch.ones_like(ids), labels=labels)
         total, count = total + output.loss * own, count + own
     return total / count
+
+
+def by_hand(stores, steps, rate=0.1):
+    """The weights after steps of four rows, with the model's own loss."""
+    model, loader = tiny_model(), Loader(stores, 128, 4, tensors="torch")
+    optimiser = torch.optim.SGD(model.parameters(), rate)
+    for batch in itertools.islice(itertools.chain.from_iterable(itertools.repeat(loader)), steps):
+        model(**batch).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    return model.state_dict()
 
 
 def gradient(model):

@@ -78,6 +78,8 @@ def open_pipeline(
         passes.survey(spec)
         decoder = passes.decoder
         loaded = spec.learn(passes, tokenizer) if spec.learn else load_tokenizer(tokenizer)
+        if options["add_tokens"]:
+            loaded = loaded.with_added(options["add_tokens"])
         encoder = spec.encoder(loaded, decoder.options)
         kept = TokenizerFiles(loaded.name, {**loaded.files.files, **encoder.assets})
         # A rebuild may have nothing to encode, so there a worker loads only what it needs.

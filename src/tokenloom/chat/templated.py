@@ -31,6 +31,7 @@ from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.boundaries import mask_within
 from tokenloom.tokenizers.escapes import Escapes
 from tokenloom.tokenizers.patterns import finder_of
+from tokenloom.tokenizers.saving import TEMPLATE_FILES, Prompting
 from tokenloom.tokenizers.sharing import SharingEncoder
 
 _MOST_VARIANTS = 32
@@ -93,11 +94,23 @@ class TemplatedChatEncoder(ChatEncoder):
 
     @property
     def assets(self) -> dict[str, bytes]:
-        files = {
-            "default": "chat_template.jinja",
-            "tool_use": "additional_chat_templates/tool_use.jinja",
+        return {TEMPLATE_FILES[name]: source.encode() for name, source in self._sources.items()}
+
+    def prompting(self) -> Prompting:
+        sources = {name: template.source for name, template in self._templates.items()}
+        variables = {
+            name: template.variables.get(name)
+            for template in self._templates.values()
+            for name in sorted(template.names_read)
         }
-        return {files[name]: source.encode() for name, source in self._sources.items()}
+        if not self.has_template and (bos := self._bos_text):
+            sources["default"] = f"{{{{ {bos!r} }}}}{sources['default']}"
+        stops = (stop for profile, _ in self._labellers for stop in profile.stop_ids())
+        return Prompting(sources, variables, list(dict.fromkeys(stops)))
+
+    @property
+    def _bos_text(self) -> str:
+        return "".join(self.tokenizer.pieces[number] for number in self.tokenizer.frame[0])
 
     def expect(self, size: float) -> None:
         super().expect(size)
@@ -185,10 +198,9 @@ class TemplatedChatEncoder(ChatEncoder):
 
     def _without_own_frame(self, messages: list[Message]) -> list[Message]:
         """With no template, BOS and EOS are added here, so those that the text spells are not."""
-        bos = "".join(self.tokenizer.pieces[number] for number in self.tokenizer.frame[0])
         eos = self._templates["default"].variables["eos_token"]
         messages = [
-            replace(messages[0], content=messages[0].content.removeprefix(bos)),
+            replace(messages[0], content=messages[0].content.removeprefix(self._bos_text)),
             *messages[1:],
         ]
         if messages[-1].role == "assistant":

@@ -11,6 +11,7 @@ import typer
 
 from tokenloom import __version__
 from tokenloom.cli import (
+    batch,
     build,
     check,
     convert,
@@ -37,6 +38,7 @@ _COMMANDS = (
     verify.verify,
     prune.prune,
     plan.plan,
+    batch.batch,
     score.score,
     explore.explore,
     convert.convert,

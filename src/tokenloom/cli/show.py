@@ -1,5 +1,3 @@
-import itertools
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,14 +8,8 @@ from tokenloom.cli.output import harmless, print_json, say
 from tokenloom.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
-    from tokenloom.display.tokens import Token
+    from tokenloom.cli.painting import Painter
     from tokenloom.store.store import Store
-
-# Neighbouring tokens take the two styles in turn, so that their boundaries show.
-_LABELLED = "black on #8fe3a0", "black on #c4f2cd"
-_CONTEXT = "dim", "dim underline"
 
 
 def show(
@@ -47,30 +39,25 @@ def show(
         print_json({"examples": [_describe(opened, number) for number in numbers]})
         return
 
-    from rich.console import Console
-
+    from tokenloom.cli.painting import Painter
     from tokenloom.display.cards import side_lines
     from tokenloom.display.tokens import tokens_of
 
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-    colour = console.color_system is not None and not console.no_color
-    legend = "green" if colour else "in ⟦ ⟧"
-    paint = _coloured if colour else _bracketed
+    painter = Painter()
     if tree or has_sides:
         for own in [numbers] if tree else dict.fromkeys(map(opened.beside, numbers)):
-            _draw_tree(opened, own, console, paint)
+            _draw_tree(opened, own, painter)
         return
     for number in numbers:
         tokens = tokens_of(opened, example := opened[number])
-        labelled = [token.labelled for token in tokens]
-        heading = (
+        labelled = sum(token.labelled for token in tokens)
+        painter.heading(
             f"Example {number:,} · {example['file']}:{example['line']} · "
-            f"{example['total_length']:,} tokens, {sum(labelled):,} labelled ({legend})"
+            f"{example['total_length']:,} tokens, {labelled:,} labelled ({painter.legend})"
         )
-        console.print(harmless(heading), style="bold")
-        console.print(paint(list(map(_text, tokens)), labelled))
+        painter.console.print(painter.painted(tokens))
         for line in side_lines(opened, example):
-            console.print(harmless(f"  {line}"))
+            painter.console.print(harmless(f"  {line}"))
     if _shares(opened) and not (first in records and first + 1 in records):
         say("Its record has other examples. --tree draws them together.")
 
@@ -79,7 +66,7 @@ def _shares(store: "Store") -> bool:
     return store.predicts_next_tokens and not store.schema.tells_equal_ids_apart
 
 
-def _draw_tree(store: "Store", numbers: range, console: Any, paint: Callable[..., Any]) -> None:
+def _draw_tree(store: "Store", numbers: range, painter: "Painter") -> None:
     from rich.padding import Padding
 
     from tokenloom.display.cards import name_of, side_lines
@@ -98,10 +85,10 @@ def _draw_tree(store: "Store", numbers: range, console: Any, paint: Callable[...
         f"{examples[0]['file']}:{examples[0]['line']} · "
         f"{distinct:,} tokens in place of {sum(each['total_length'] for each in examples):,}"
     )
-    console.print(harmless(heading), style="bold")
+    console = painter.console
+    painter.heading(heading)
     for each in stretches:
-        tokens = tokens_of(store, each.example)
-        text = paint(list(map(_text, tokens)), [token.labelled for token in tokens])
+        text = painter.painted(tokens_of(store, each.example))
         mark = "│   " * (each.indent - 1) + "├── " if each.indent else "● "
         console.print(mark + each.title(names), style="bold")
         console.print(
@@ -120,23 +107,3 @@ def _describe(store: "Store", index: int) -> dict[str, Any]:
     if store.schema.labels_stand_apart and not store.label_names:
         tokens += store.tokenizer.token_texts(example["labels"])
     return {"index": index, **example, "tokens": tokens}
-
-
-def _text(token: "Token") -> str:
-    """A token, followed by its tag unless that is O."""
-    text = token.text if token.tag in (None, "O") else f"{token.text}/{token.tag}"
-    return harmless(text).replace("\n", "↵\n").replace("\t", "⇥")
-
-
-def _coloured(texts: list[str], labelled: list[bool]) -> "Text":
-    from rich.text import Text
-
-    styles = ((_LABELLED if on else _CONTEXT)[number % 2] for number, on in enumerate(labelled))
-    return Text.assemble(*zip(texts, styles, strict=True))
-
-
-def _bracketed(texts: list[str], labelled: list[bool]) -> str:
-    runs = itertools.groupby(zip(texts, labelled, strict=True), key=lambda token: token[1])
-    return "".join(
-        ("⟦{}⟧" if on else "{}").format("".join(text for text, _ in run)) for on, run in runs
-    )

@@ -11,7 +11,7 @@ from __future__ import annotations
 import datetime
 import difflib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, TypedDict, get_args, get_origin, get_type_hints
@@ -53,6 +53,12 @@ class Option:
 
 Declared = Mapping[str, tuple[Any, Option]]
 """Each option's type and declaration, by its name."""
+
+
+def as_list(value: Any) -> list[str]:
+    """One path or name, or several."""
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return [str(each) for each in (value if is_several else [value])]
 
 
 def _known_encoding(name: Any) -> Any:
@@ -113,6 +119,10 @@ class Options(TypedDict, total=False):
         Annotated[int, Meta(ge=2)] | None,
         Option("Fit examples into this many tokens.", in_read="refuse"),
     ]
+    add_tokens: Annotated[
+        Sequence[Annotated[str, Meta(min_length=1)]] | None,
+        Option("A special token to add to the vocabulary. Repeat it for more.", tidy=as_list),
+    ]
     workers: Annotated[
         Count | None, Option("Worker processes. By default one a core, up to 16.", stage="run")
     ]
@@ -172,12 +182,6 @@ def _converted(name: str, value: Any, kind: Any, option: Option) -> Any:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         raise UsageError(f"{name} cannot be {quote(value)}: {error}.") from None
-
-
-def as_list(value: Any) -> list[str]:
-    """One path or name, or several."""
-    is_several = isinstance(value, Iterable) and not isinstance(value, str)
-    return [str(each) for each in (value if is_several else [value])]
 
 
 def check_names(given: Iterable[object], known: Iterable[str], kind: str) -> None:

@@ -10,6 +10,13 @@ from xxhash import xxh3_64_intdigest
 from tokenloom.core.arrays import Array
 
 _ROUNDS = 6
+_GOLDEN = 0x9E3779B97F4A7C15
+# As arrays, since NumPy takes longer to convert a Python number than to shift a few hundred.
+_STEP, _FIRST, _SECOND, _30, _27, _31 = (
+    np.array(each, np.uint64)
+    for each in (_GOLDEN, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 30, 27, 31)
+)
+_ROUND_KEYS = [np.array((turn << 40) * _GOLDEN % 2**64, np.uint64) for turn in range(_ROUNDS)]
 
 
 def key_of(*parts: object) -> int:
@@ -18,10 +25,17 @@ def key_of(*parts: object) -> int:
 
 def scramble(values: Array, key: int | Array) -> Array:
     """64 well-mixed bits for each value: the finaliser of SplitMix64."""
-    bits = values.astype(np.uint64) * 0x9E3779B97F4A7C15 + np.asarray(key, np.uint64)
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return np.asarray(bits ^ (bits >> 31))
+    return _mixed(np.asarray(values.astype(np.uint64) * _STEP + np.asarray(key, np.uint64)))
+
+
+def _mixed(bits: Array) -> Array:
+    """In place."""
+    bits ^= bits >> _30
+    bits *= _FIRST
+    bits ^= bits >> _27
+    bits *= _SECOND
+    bits ^= bits >> _31
+    return bits
 
 
 def shuffled(size: int, key: int) -> Array:
@@ -37,22 +51,27 @@ def permute(indices: Array, sizes: Array | int, keys: Array | int) -> Array:
     values = indices.astype(np.uint64)
     ends = np.broadcast_to(sizes, values.shape).astype(np.uint64)
     keys = np.broadcast_to(np.asarray(keys, np.uint64), values.shape)
-    widths = np.maximum(np.frexp((ends - np.uint64(1)).astype(float))[1], 2).astype(np.uint64)
-    pending = np.arange(len(values))
+    widths = np.maximum(np.frexp(np.asarray(sizes) - 1.0)[1], 2).astype(np.uint64)
+    widths = np.broadcast_to(widths, values.shape)
+    values = _feistel(values, widths, keys)
+    pending = np.flatnonzero(values >= ends)
     while len(pending):
-        values[pending] = _feistel(values[pending], widths[pending], keys[pending])
-        pending = pending[values[pending] >= ends[pending]]
-    return values.astype(np.int64)
+        values[pending] = again = _feistel(values[pending], widths[pending], keys[pending])
+        pending = pending[again >= ends[pending]]
+    return values.view(np.int64)
 
 
 def _feistel(values: Array, widths: Array, keys: Array) -> Array:
     one = np.uint64(1)
     low_width = widths >> one
     masks = (one << (widths - low_width)) - one, (one << low_width) - one
-    halves = [values >> low_width, values & masks[1]]
-    for turn in range(_ROUNDS):
+    halves = values >> low_width, values & masks[1]
+    for turn, round_key in enumerate(_ROUND_KEYS):
         side = turn % 2
-        noise = scramble(halves[1 - side] + np.uint64(turn << 40), keys)
-        halves[side] = (halves[side] + noise) & masks[side]
+        half, noise = halves[side], halves[1 - side] * _STEP
+        noise += keys
+        noise += round_key
+        half += _mixed(noise)
+        half &= masks[side]
     joined: Array = halves[0] << low_width | halves[1]
     return joined

@@ -57,7 +57,8 @@ class LoaderTrainer(transformers.Trainer):
     """A `Trainer` whose `train_dataset`, and `eval_dataset` if any, are loaders.
 
     The loader has already batched the data and split it across ranks, so the trainer does neither.
-    Its own settings for that are refused or warned of. Checkpoints hold the loader's state.
+    Its own settings for that are refused or warned of. Checkpoints hold the loader's state, and
+    the tokenizer with the chat template and stop token that were trained.
     """
 
     loss_is_scaled_for_ga = True
@@ -135,8 +136,28 @@ class LoaderTrainer(transformers.Trainer):
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         super().save_model(output_dir, _internal_call)
         if self.args.should_save and self.train_dataset is not None:
-            file = Path(output_dir or self.args.output_dir or ".", STATE_FILE)
-            file.write_text(json.dumps(self._loader.state_dict()))
+            folder = Path(output_dir or self.args.output_dir or ".")
+            (folder / STATE_FILE).write_text(json.dumps(self._loader.state_dict()))
+            self._save_tokenizer(folder)
+
+    def _save_tokenizer(self, folder: Path) -> None:
+        """Each store adds its stop token to the model's. One with a chat template comes last."""
+        stores, given = self._loader.stores, self.processing_class
+        if given is not None and not (
+            hasattr(given, "__len__") and len(given) <= stores[0].manifest.tokenizer.size
+        ):
+            message = (
+                "processing_class is more than the store's tokenizer, so it is saved in its place. "
+                "See that it has the chat template and the stop token that were trained."
+            )
+            warnings.warn(message, TokenloomWarning, stacklevel=2)
+            return
+        kinds = {
+            (store.manifest.template or "", store.manifest.options.get("stop_token")): store
+            for store in reversed(stores)
+        }
+        for store in sorted(kinds.values(), key=lambda store: bool(store.manifest.template)):
+            store.tokenizer.save_pretrained(folder)
 
     def _init_training_state(self, *args: Any, **keywords: Any) -> tuple[int, int]:
         """The epoch to start in and the batches done in it, which the loader's state decides."""

@@ -2,41 +2,50 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import inspect
-import math
-import operator
 import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, get_args
 
 from tokenloom.core import registry
-from tokenloom.core.errors import DataError, TokenloomWarning, UsageError, quote
+from tokenloom.core.errors import TokenloomWarning, UsageError
 from tokenloom.core.extras import require
 from tokenloom.core.options import check_names
 from tokenloom.loader import state
+from tokenloom.loader.arguments import (
+    LARGEST,
+    check_rule,
+    choose_batching,
+    objective_for,
+    optional,
+    whole,
+)
+from tokenloom.loader.blocks import MOST_FOR_WHOLE, Planning, Unit
 from tokenloom.loader.collate import Collator
-from tokenloom.loader.mixing import whole_weights
-from tokenloom.loader.overflow import Cuts, Overflow, fit_stores, refuse_too_much, warn_of
+from tokenloom.loader.datasets import as_dataset
+from tokenloom.loader.mixture import Mixture, Position
+from tokenloom.loader.opening import StreamOpener
+from tokenloom.loader.overflow import Overflow
+from tokenloom.loader.phases import as_phases
 from tokenloom.loader.pieces import PieceReader
 from tokenloom.loader.plans import Batching, RowRule
 from tokenloom.loader.prefetch import prefetched
 from tokenloom.loader.prompts import PromptCollator
 from tokenloom.loader.ranks import find_rank
-from tokenloom.loader.schedule import BatchPlan, Position, Schedule
+from tokenloom.loader.schedule import BatchPlan, Schedule
 from tokenloom.loader.sources import Describer, Shuffle, Stores, as_sources
 from tokenloom.loader.steps import BatchSetup, steps_for
-from tokenloom.loader.streams import SourceStream
 from tokenloom.loader.torch_workers import TorchWorkers, own_share, refuse_plain_trainer
 from tokenloom.loader.transforms import Chain, Transform, Transforming, as_steps, name_of
-from tokenloom.store.store import Store
 from tokenloom.training.batch import Batch
-from tokenloom.training.objectives import BY_NAME, default_for
+from tokenloom.training.objectives import BY_NAME
 from tokenloom.training.objectives.base import Objective
 from tokenloom.training.varlen import has_flash_kernel
-
-_LARGEST = 2**31 - 1
 
 
 class Loader:
@@ -78,53 +87,77 @@ class Loader:
         varlen: bool | None = None,
         verify: bool = False,
         objective: Objective | None = None,
+        weight_by: Unit = "rows",
+        phases: Sequence[Mapping[str, Any]] | None = None,
+        drop_last: bool = False,
+        plan: Planning = "auto",
+        names: Sequence[str | None] | Mapping[Any, str] | None = None,
         **task_options: Any,
     ) -> None:
         if task_options:
             others = registry.declared(registry.specs().values(), "loader_options")
             check_names(task_options, [*inspect.signature(Loader).parameters, *others], "argument")
         seq_len, max_tokens = (
-            _optional("seq_len", seq_len, 2, _LARGEST),
-            _optional("max_tokens", max_tokens, 2),
+            optional("seq_len", seq_len, 2, LARGEST),
+            optional("max_tokens", max_tokens, 2),
         )
-        max_examples = _optional("max_examples", max_examples, 1)
-        shuffle_window = _optional("shuffle_window", shuffle_window, 1)
+        max_examples = optional("max_examples", max_examples, 1)
+        shuffle_window = optional("shuffle_window", shuffle_window, 1)
         self.seq_len, self.prompts_only = seq_len, prompts_only
-        self.batch_size = _whole("batch_size", batch_size, 1, _LARGEST)
-        self.accumulate = _whole("accumulate", accumulate, 1, _LARGEST)
-        self.rank, self.world_size = find_rank(
-            rank, _optional("world_size", world_size, 1, _LARGEST)
-        )
+        self.batch_size = whole("batch_size", batch_size, 1, LARGEST)
+        self.accumulate = whole("accumulate", accumulate, 1, LARGEST)
+        self.rank, self.world_size = find_rank(rank, optional("world_size", world_size, 1, LARGEST))
         check_names([overflow], get_args(Overflow), "overflow")
         check_names([tensors], ("numpy", "torch"), "tensors")
+        check_names([weight_by], get_args(Unit), "weight_by")
+        check_names([plan], get_args(Planning), "plan")
+        self.weight_by = weight_by
 
-        self.sources = as_sources(stores, shuffle, seed, tags, verify=verify)
+        self.sources = as_sources(stores, shuffle, seed, tags, names, verify=verify)
         self.stores = [store for source in self.sources for store in source.stores]
         if prompts_only and self.stores[0].schema.with_role("side"):
             raise UsageError("Each side would give its prompt again. Build with --reply chosen.")
-        self.objective = _objective_for(self.stores, objective)
-        self.rule = self._choose_rule(batching, max_tokens, max_examples)
-        self.batching = self.rule.batching
+        self.objective = objective_for(self.stores, objective)
+        batching = batching or ("bucket" if max_tokens else None)
+        self.batching = choose_batching(
+            self.stores, self.objective, batching, prompts_only=prompts_only
+        )
+        self.rule = RowRule(self.batching, seq_len, max_tokens, max_examples)
+        check_rule(self.rule, self.stores, self.objective, self.batch_size)
         if varlen and self.batching != "pack":
             raise UsageError("varlen is for packed batches. The others need no such boundaries.")
         self._varlen = self.batching == "pack" and (
             has_flash_kernel() if varlen is None else varlen
         )
         self._read = PieceReader(self.stores)
-        self.cuts: list[Cuts] = []
-        streams = [self._stream(n, overflow, shuffle_window) for n in range(len(self.sources))]
-        warn_of(sum(self.cuts, Cuts()), self.rule)
-        weights = [source.weight for source in self.sources if source.weight is not None]
+        self._open_streams = StreamOpener(
+            self.sources,
+            self._read,
+            self.objective,
+            self.rule,
+            shuffle_window,
+            overflow,
+            prompts_only,
+        )
+        self._follows_state = plan == "auto"
+        if plan == "auto":
+            plan = "blocks" if sum(map(len, self.stores)) > MOST_FOR_WHOLE else "whole"
+        self.plan: str = plan
+        """"whole" or "blocks": never "auto", which is resolved to one of those."""
         self.schedule = Schedule(
-            streams,
-            whole_weights(weights) if weights else None,
+            [],
+            self._mixture(phases),
             self.batch_size,
             self.world_size,
             self.accumulate,
+            bool(drop_last),
         )
+        streams, self.cuts = self._open_streams(is_whole=plan == "whole")
+        self.schedule = self.schedule.over(streams)
         self._fixed = {
             "stores": [[store.fingerprint for store in source.stores] for source in self.sources],
-            "mixture": bool(weights),
+            "mixture": self.endless,
+            "weight_by": weight_by,
             "seq_len": seq_len,
             "batching": self.batching,
             "shuffle": [source.shuffle for source in self.sources],
@@ -136,7 +169,7 @@ class Loader:
             "max_examples": max_examples,
             "shuffle_window": shuffle_window,
         }
-        self._position = self.schedule.start()
+        self._position = self.schedule.past_dropped_rows(self.schedule.start())
         self._worker_epoch: int | None = None
         self._restored = False
 
@@ -159,12 +192,12 @@ class Loader:
         if transforms:
             self._settings["transforms"] = list(map(name_of, transforms))
         self.unknown_tokens: Counter[str] = Counter()
-        self._prefetch, self._to_tensor, self._pin = _whole("prefetch", prefetch, 0), None, False
+        self._prefetch, self._to_tensor, self._pin = whole("prefetch", prefetch, 0), None, False
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')
             self._to_tensor = torch.from_numpy
             self._pin = pin_memory is not False and torch.cuda.is_available()
-        self._workers = TorchWorkers(Loader)
+        self._workers = TorchWorkers(Loader, len(self.sources))
 
     def __len__(self) -> int:
         """The batches in an epoch."""
@@ -175,25 +208,15 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         refuse_plain_trainer()
-        if (place := self._workers.place) is None:
-            self._workers.forget()
-            return self._serve(self.schedule.plans(self._position, self.rank), self._prefetch)
-        if not self._restored or self._worker_epoch is None:
-            if self._workers.next_epoch and self.endless:
-                message = "A mixture in a DataLoader with workers does not go on where it stopped."
-                warnings.warn(f"{message} Iterate it once.", TokenloomWarning, stacklevel=2)
-            elif self._workers.next_epoch:
-                self._position = self.schedule.start(self._workers.next_epoch)
-            self._worker_epoch = self.epoch
-        self._restored = False
-        self._workers.started(self._worker_epoch)
-        if self.epoch > self._worker_epoch:
-            return iter(())
-        return self._serve(own_share(self.schedule.plans(self._position, self.rank), *place), 0)
+        if place := self._workers.place:
+            return self._in_worker(*place)
+        self._workers.forget()
+        plans = self.schedule.plans(self._position, self.rank)
+        return self._serve(((plan.after, self._make(plan)) for plan in plans), self._prefetch)
 
     @property
     def endless(self) -> bool:
-        return self.schedule.weights is not None
+        return self.schedule.mixture is not None
 
     @property
     def epoch(self) -> int:
@@ -209,6 +232,46 @@ class Loader:
         """Go to the start of an epoch."""
         self._move_to(self.schedule.start(epoch))
 
+    def batch_at(self, step: int) -> Batch:
+        """This rank's batch number `step` of the run, from 0. The loader does not move.
+
+        The run is one with this loader's arguments from its start, and is not replayed. Optimiser
+        step `n` has the `accumulate` batches from `n * accumulate` on.
+
+        Example:
+            for example in loader.batch_at(1234).info:
+                print(example["file"], example["line"])
+        """
+        position = self.schedule.before_batch(whole("step", step, 0))
+        return self._make(next(self.schedule.plans(position, self.rank)))
+
+    def to_dataset(self, *, streaming: bool | None = None) -> Any:
+        """The rows from the loader's place on, for all ranks, as a `datasets` object.
+
+        Each has `input_ids`, `labels` and the `seq_lengths` of its examples, which TRL's
+        `SFTTrainer` takes as they are. The loader does not move.
+
+        Args:
+            streaming: Gives an `IterableDataset` that goes on for ever, as a mixture's always
+                does. Otherwise it is a `Dataset`, in memory, of the rest of the epoch.
+
+        Example:
+            SFTTrainer(model, SFTConfig(max_length=None), train_dataset=loader.to_dataset())
+        """
+        if self.endless and streaming is False:
+            raise UsageError("A mixture is endless, so its dataset can only be streamed.")
+        if self.schedule.drop_last and not self.endless:
+            raise UsageError("The trainer will make the batches. Give it dataloader_drop_last.")
+        streaming = bool(streaming or self.endless)
+        twin = copy.copy(self)
+        twin.schedule = dataclasses.replace(self.schedule, world_size=1, accumulate=1)
+        twin._position, twin._to_tensor, twin._pin = (
+            self.schedule.settled(self._position),
+            None,
+            False,
+        )
+        return as_dataset(partial(twin._every_batch, endless=streaming), streaming=streaming)
+
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was consumed. It is the same on every rank."""
         if self._workers.have_run:
@@ -216,22 +279,86 @@ class Loader:
                 "A DataLoader's workers have the loader's place, and this process does not. "
                 "Use torchdata's StatefulDataLoader and save its state, or use no workers."
             )
-        saved = state.save(self._position, self.schedule, self._fixed, self._settings)
-        return saved if self._worker_epoch is None else saved | {"worker_epoch": self._worker_epoch}
+        fixed = self._fixed_under(self.plan, self.schedule)
+        return state.save(self._position, self.schedule, fixed, self._settings, self._worker_epoch)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Resume. `batch_size`, `world_size`, `accumulate` and the weights may have changed."""
-        self._move_to(state.restore(state_dict, self.schedule, self._fixed, self._settings))
+        """Resume. The sizes, `drop_last`, the weights and the phases may have changed."""
+        saved, plan, schedule, cuts = state.parse(state_dict), self.plan, self.schedule, self.cuts
+        if self._follows_state and saved.fixed["plan"] != plan:
+            plan = "whole" if plan == "blocks" else "blocks"
+            with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
+                streams, cuts = self._open_streams(is_whole=plan == "whole")
+            schedule = schedule.over(streams)
+        fixed = self._fixed_under(plan, schedule)
+        position, self.schedule = state.restore(saved, schedule, fixed, self._settings)
+        self.plan, self.cuts = plan, cuts
+        self._move_to(position)
         if self._workers.place:
-            self._worker_epoch, self._restored = state_dict.get("worker_epoch"), True
+            self._worker_epoch, self._restored = saved.worker_epoch, True
+
+    def _fixed_under(self, plan: str, schedule: Schedule) -> dict[str, Any]:
+        """What decides the sequence of rows."""
+        if plan == "whole":
+            return self._fixed | {"plan": plan}
+        blocks = [stream.route.blocks.digest for stream in schedule.streams]
+        return self._fixed | {"plan": plan, "blocks": blocks}
+
+    def _mixture(self, phases: Sequence[Mapping[str, Any]] | None) -> Mixture | None:
+        """It has no streams as yet."""
+        if self.sources[0].weight is None:
+            if phases or self.weight_by != "rows":
+                raise UsageError(
+                    "phases and weight_by are for a mixture: a dict of store to weight."
+                )
+            return None
+        if self.prompts_only and self.weight_by == "labels":
+            raise UsageError("Prompts have no labels to weigh by.")
+        step_size = self.batch_size * self.world_size * self.accumulate
+        return Mixture([], as_phases(phases, self.sources, step_size), self.weight_by)
 
     def _move_to(self, position: Position) -> None:
         self._position = position
         self._workers.forget()
 
-    def _serve(self, plans: Iterator[BatchPlan], ahead: int) -> Iterator[Batch]:
+    def _in_worker(self, workers: int, worker: int) -> Iterator[Batch]:
+        """A pass as one of a DataLoader's workers."""
+        passes, is_restored = self._workers.next_epoch, self._restored
+        if not is_restored or self._worker_epoch is None:
+            if passes and not self.endless:
+                self._position = self.schedule.start(passes)
+            self._worker_epoch = self.epoch
+        self._restored = False
+        self._workers.started(passes if self.endless else self._worker_epoch)
+        if self.epoch > self._worker_epoch:
+            return iter(())
+        if self.endless and not is_restored:
+            if delivered := self._workers.last_delivered():
+                self._position = delivered
+            elif passes:
+                message = (
+                    "No batch of the DataLoader's last pass is known to have been used, so the "
+                    "mixture does not go on from there. A collate_fn must return the batch itself."
+                )
+                warnings.warn(message, TokenloomWarning, stacklevel=3)
+        plans = own_share(self.schedule.plans(self._position, self.rank), workers, worker)
+        track = self._workers.tracked if self.endless else lambda batch, _: batch
+        return self._serve(((end, track(self._make(plan), plan.after)) for plan, end in plans), 0)
+
+    def _every_batch(self, *, endless: bool) -> Iterator[Batch]:
+        """From the loader's place, which stays as it is."""
+        position = self._position
+        while True:
+            for plan in self.schedule.plans(position, 0):
+                position = plan.after
+                yield self._make(plan)
+            if not endless:
+                return
+
+    def _serve(self, made: Iterator[tuple[Position, Batch]], ahead: int) -> Iterator[Batch]:
+        """`made` gives each batch after the position that it leads to."""
         expected = self._position
-        for after, batch in prefetched(((each.after, self._make(each)) for each in plans), ahead):
+        for after, batch in prefetched(made, ahead):
             if self._position is not expected:
                 # Another iterator or a restored state has moved the loader: what was made is stale.
                 yield from self
@@ -278,87 +405,3 @@ class Loader:
             else None
         )
         return Collator(self._read, self.objective, self.rule, self.batch_size, seed, transforming)
-
-    def _choose_rule(
-        self, batching: Batching | None, max_tokens: int | None, max_examples: int | None
-    ) -> RowRule:
-        usual = {store.manifest.batching for store in self.stores}
-        if self.prompts_only and (
-            batching in ("pack", "tree") or any(s.manifest.fit == "split" for s in self.stores)
-        ):
-            raise UsageError("Prompts cannot be packed, and plain text has none.")
-        if not batching and max_tokens:
-            batching = "bucket"
-        elif not batching:
-            shares = usual <= {"pack", "tree"} and self.objective.packs and not self.prompts_only
-            batching = ("tree" if "tree" in usual else "pack") if shares else "pad"
-        check_names([batching], get_args(Batching), "batching")
-        if batching != "bucket" and (max_tokens or max_examples):
-            raise UsageError('max_tokens and max_examples go with batching="bucket".')
-        if batching == "bucket" and not max_tokens:
-            raise UsageError(
-                'batching="bucket" needs max_tokens, the size of a batch with its padding.'
-            )
-        if batching == "bucket" and self.batch_size != 1:
-            raise UsageError(
-                'Under "bucket" max_tokens sets the size. For a cap on rows, pass max_examples.'
-            )
-        if batching in ("pack", "tree") and not self.objective.packs:
-            raise UsageError("An encoder would attend across packed examples. Pad or bucket them.")
-        if batching in ("pack", "tree") and not self.seq_len:
-            raise UsageError(
-                'Packing needs seq_len, the length of a row. Pass it, or batching="pad".'
-            )
-        for store in self.stores if batching == "tree" else ():
-            if field := store.schema.tells_equal_ids_apart:
-                raise UsageError(
-                    f"In {store.name}, equal ids may have different {field.name}, so a tree "
-                    'cannot share them. Pass batching="pack".'
-                )
-        return RowRule(batching, self.seq_len, max_tokens, max_examples)
-
-    def _stream(self, number: int, overflow: Overflow, window: int | None) -> SourceStream:
-        source, rule = self.sources[number], self.rule
-        trained = None if self.prompts_only else self.objective
-        groups, cuts = fit_stores(source.stores, trained, rule)
-        refuse_too_much(source.stores, trained, rule, cuts, overflow)
-        if not len(groups):
-            cause = f"None fits {rule.limiting}={rule.limit}." if cuts.left_out else "It is empty."
-            raise DataError.at(
-                source.name, "empty-source", f"the source has no example to serve\n{cause}"
-            )
-        if source.weight is not None and cuts.labels == cuts.labels_lost and trained:
-            raise DataError.at(source.name, "empty-source", "a source of the mixture has no labels")
-        self.cuts.append(cuts)
-        if source.shuffle and not window:
-            source.warn_if_past_the_cache()
-        plan = rule.plan(groups.costs, shuffle=source.shuffle, window=window)
-        first = sum(len(earlier.stores) for earlier in self.sources[:number])
-        numbers, seed = (
-            range(first, first + len(source.stores)),
-            source.seed if source.shuffle else None,
-        )
-        return SourceStream(self._read, numbers, self.objective, groups, plan, seed)
-
-
-def _objective_for(stores: Sequence[Store], given: object) -> Objective:
-    objective = default_for(stores[0]).as_default(stores) if given is None else given
-    if not isinstance(objective, Objective):
-        raise UsageError(
-            f"objective takes an instance of a class in tokenloom.objectives, not {quote(given)}."
-        )
-    return objective.for_stores(stores)
-
-
-def _whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if not hasattr(value, "__index__"):
-        raise UsageError(f"{name} must be a whole number, not {quote(value)}.")
-    if value < least:
-        raise UsageError(f"{name} must be {least} or more, not {value}.")
-    if value > most:
-        raise UsageError(f"{name}={value} is more than could ever be held.")
-    return operator.index(value)
-
-
-def _optional(name: str, value: Any, least: int, most: float = math.inf) -> int | None:
-    return None if value is None else _whole(name, value, least, most)

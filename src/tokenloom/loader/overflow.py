@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,11 +30,20 @@ class Cuts:
     left_out: int = 0
     labels_lost: int = 0
     labels: int = 0
+    is_estimate: bool = False
+    """Whether they were scaled up from a sample."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: count for name, count in vars(self).items() if name != "is_estimate"}
 
     def __add__(self, other: Cuts) -> Cuts:
-        return Cuts(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        counts = {name: count + other.counts[name] for name, count in self.counts.items()}
+        return Cuts(**counts, is_estimate=self.is_estimate or other.is_estimate)
+
+    def times(self, scale: float) -> Cuts:
+        counts = {name: round(count * scale) for name, count in self.counts.items()}
+        return Cuts(**counts, is_estimate=True)
 
     def __bool__(self) -> bool:
         return bool(self.split or self.shortened or self.left_out)
@@ -52,9 +61,8 @@ class Cuts:
         done = ", ".join(
             f"{plural(count, 'example')} {what}" for what, count in kinds.items() if count
         )
-        return (
-            f"{done}; {self.labels_lost:,} of {self.labels:,} labels lost ({self.share_lost:.1%})"
-        )
+        lost = f"{self.labels_lost:,} of {self.labels:,} labels lost ({self.share_lost:.1%})"
+        return f"{done}; {lost}{', going by a sample' if self.is_estimate else ''}"
 
 
 def fit_stores(
@@ -88,38 +96,70 @@ def _count(examples: int, whole: Pieces, kept: Pieces) -> Cuts:
     return Cuts(split, shortened, left_out, labels - int(kept.targets.sum()), labels)
 
 
-def refuse_too_much(
-    stores: Sequence[Store],
+def is_tolerated(cuts: Cuts, overflow: Overflow) -> bool:
+    return cuts.share_lost <= _TOLERATED[overflow] and not (overflow == "error" and cuts.left_out)
+
+
+def too_short(
+    name: str,
+    parts: Callable[[], Iterator[Sequence[Store]]],
     objective: Objective | None,
     rule: RowRule,
     cuts: Cuts,
-    overflow: Overflow,
-) -> None:
-    tolerated, option, limit = _TOLERATED[overflow], rule.limiting, rule.limit or 0
-    if cuts.share_lost <= tolerated and not (overflow == "error" and cuts.left_out):
-        return
+) -> DataError:
+    """The refusal of `cuts`, with the lengths that would do. `parts` gives what was counted."""
+    option, limit = rule.limiting, rule.limit or 0
 
-    def fitted(size: int) -> tuple[Groups, Cuts]:
+    def fitted(size: int) -> Iterator[tuple[Groups, Cuts]]:
         # A tree that may be parted loses just what packing does.
-        is_whole = objective and objective.keeps_groups_whole
-        return fit_stores(stores, objective, RowRule(rule.batching if is_whole else "pack", size))
+        batching = rule.batching if objective and objective.keeps_groups_whole else "pack"
+        return (fit_stores(own, objective, RowRule(batching, size)) for own in parts())
 
-    enough = longest = int(fitted(NO_LIMIT)[0].costs.max())
-    if overflow == "auto":
-        # Powers of two, and the halves between them.
-        usual = sorted(base << shift for base in (2, 3) for shift in range(32))
-        larger = (size for size in usual if limit < size < longest)
-        enough = next((size for size in larger if fitted(size)[1].share_lost <= tolerated), longest)
-    raise DataError.at(
-        ", ".join(store.name for store in stores),
+    def keeps_most(size: int) -> bool:
+        return is_tolerated(sum((own for _, own in fitted(size)), Cuts()), "auto")
+
+    longest = max(int(groups.costs.max(initial=0)) for groups, _ in fitted(NO_LIMIT))
+    # Powers of two, and the halves between them.
+    usual = sorted(base << shift for base in (2, 3) for shift in range(32))
+    sizes = [limit, *(size for size in usual if limit < size < longest)]
+    enough = next(filter(keeps_most, sizes), longest)
+    advice = f"{option}={longest} would do, and keep all labels."
+    if enough == limit:
+        advice += f' As it is, {option}={limit} keeps 95%, which overflow="auto" accepts.'
+    elif enough < longest:
+        advice = (
+            f"{option}={enough} would do for 95% of the labels, and {option}={longest} for all."
+        )
+    return DataError.at(
+        name,
         "overflow",
-        f"{option}={limit} is too short: {cuts}\n"
-        f'{option}={enough} would do. To accept the loss, pass overflow="fit".',
+        f'{option}={limit} is too short: {cuts}\n{advice} To accept the loss, pass overflow="fit".',
     )
 
 
 def warn_of(cuts: Cuts, rule: RowRule) -> None:
     if cuts:
         warnings.warn(
-            f"To fit {rule.limiting}={rule.limit}: {cuts}.", TokenloomWarning, stacklevel=3
+            f"To fit {rule.limiting}={rule.limit}: {cuts}.", TokenloomWarning, stacklevel=5
         )
+
+
+@dataclass
+class LateCuts:
+    """Warns of a block that loses labels, or too many of them, where the sample did not."""
+
+    name: str
+    rule: RowRule
+    known: Cuts
+
+    def __call__(self, cuts: Cuts) -> None:
+        if any(
+            is_tolerated(self.known, level) and not is_tolerated(cuts, level)
+            for level in ("error", "auto")
+        ):
+            self.known = cuts
+            message = (
+                f"To fit {self.rule.limiting}={self.rule.limit}, in one block of {self.name}: "
+                f"{cuts}. `tokenloom plan` counts all blocks."
+            )
+            warnings.warn(message, TokenloomWarning, stacklevel=2)

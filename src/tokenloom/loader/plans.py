@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Protocol
 
 import numpy as np
 
-from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.arrays import Array, Ragged, look_up, offsets_of
 from tokenloom.core.shuffling import key_of, permute, scramble, shuffled
 from tokenloom.loader.bucketing import bucket
 from tokenloom.loader.packing import pack, remix
@@ -24,6 +25,7 @@ _FEW_OF_A_LENGTH = 8
 _MOST_TO_REMIX = 50_000
 _UNSHUFFLED_WINDOW = 10_000
 _MOST_UNSHUFFLED_WINDOWS = 32
+_COARSE_BITS = 9
 
 
 class Plan(Protocol):
@@ -62,15 +64,29 @@ class RowRule:
         """The argument that sets `limit`."""
         return "seq_len" if self.limit == self.seq_len else "max_tokens"
 
-    def plan(self, costs: Array, *, shuffle: bool, window: int | None) -> Plan:
+    def plan(
+        self, costs: Array, *, shuffle: bool, window: int | None, coarse: bool = False
+    ) -> Plan:
+        """`coarse` lets groups of nearly equal cost take each other's places in packed rows."""
+        whole = partial(self._whole, coarse=coarse and self.shares_rows)
         if not shuffle and not window and self.batching != "pad":
             window = max(_UNSHUFFLED_WINDOW, -(-len(costs) // _MOST_UNSHUFFLED_WINDOWS))
-        if window and window < len(costs):
-            return WindowedPlan(costs, window, self._whole)
-        return self._whole(costs)
+        return (
+            WindowedPlan(costs, window, whole) if window and window < len(costs) else whole(costs)
+        )
 
-    def _whole(self, costs: Array) -> Plan:
-        return OneEachPlan(len(costs)) if self.batching == "pad" else HistogramPlan(costs, self)
+    def _whole(self, costs: Array, *, coarse: bool) -> Plan:
+        if self.batching == "pad" or not len(costs):
+            return OneEachPlan(len(costs))
+        return HistogramPlan(_rounded_up(costs, self.room) if coarse else costs, self)
+
+
+def _rounded_up(costs: Array, room: int) -> Array:
+    """To a few significant bits, which wastes at most 0.4% of a row, and leaves few lengths."""
+    every = np.arange(int(costs.max()) + 1)
+    steps = 1 << (np.frexp(every)[1] - _COARSE_BITS).clip(0)
+    rounded = np.minimum(-(-every // steps) * steps, room)
+    return look_up(rounded.astype(np.min_scalar_type(rounded[-1])), costs)
 
 
 @dataclass(frozen=True)
@@ -101,6 +117,8 @@ class HistogramPlan:
             self._shapes = bucket(distinct, self._counts, rule.room, rule.max_examples)
         few = len(costs) <= min(_FEW_OF_A_LENGTH * len(distinct), _MOST_TO_REMIX)
         self._remixes = few and rule.shares_rows
+        # The copies of a packed shape have the same costs, which spares a search for each group.
+        self._kinds = self._kinds_of(self._shapes.places.values) if rule.shares_rows else None
         self._by_cost: Array | None = None
         self._epoch: tuple[int | None, Ragged] | None = None
 
@@ -120,15 +138,20 @@ class HistogramPlan:
             epoch = self._epoch = key, whole
         return epoch[1].take(numbers)
 
+    def _kinds_of(self, places: Array) -> Array:
+        """The number of each one's cost, among the distinct costs."""
+        return self._starts.searchsorted(places, "right") - 1
+
     def _deal(self, numbers: Array, key: int | None) -> Ragged:
         if self._by_cost is None:
             # On 16 bits NumPy's stable sort is a radix sort.
             narrow = self._costs.astype(np.min_scalar_type(self._costs.max()), copy=False)
             self._by_cost = narrow.argsort(kind="stable").astype(np.min_scalar_type(len(narrow)))
-        shaped = self._shapes.take(numbers if key is None else permute(numbers, len(self), key))
+        numbers = numbers if key is None else permute(numbers, len(self), key)
+        shaped, entries = self._shapes.take(numbers)
         places = shaped.values
         if key is not None:
-            kinds = self._starts.searchsorted(places, "right") - 1
+            kinds = self._kinds_of(places) if self._kinds is None else self._kinds[entries]
             starts = self._starts[kinds]
             places = starts + permute(places - starts, self._counts[kinds], scramble(kinds, key))
         return Ragged(self._by_cost[places].astype(np.int64), shaped.offsets)

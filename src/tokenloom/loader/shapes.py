@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.arrays import Array, Ragged, offsets_of, ranges
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,11 @@ class Shapes:
     def __len__(self) -> int:
         return int(self.firsts[-1])
 
-    def take(self, rows: Array) -> Ragged:
-        """The places of each of `rows`."""
+    def take(self, rows: Array) -> tuple[Ragged, Array]:
+        """The places of each of `rows`, and for each, the entry of `places` that it copies."""
         shapes = self.firsts.searchsorted(rows, "right") - 1
-        places = self.places.take(shapes)
+        lengths = self.places.offsets[shapes + 1] - self.places.offsets[shapes]
+        entries = ranges(self.places.offsets[shapes], lengths)
         shifts = (rows - self.firsts[shapes]) * self.strides[shapes]
-        return Ragged(places.values + np.repeat(shifts, places.lengths), places.offsets)
+        places = self.places.values[entries] + np.repeat(shifts, lengths)
+        return Ragged.from_lengths(places, lengths), entries

@@ -11,8 +11,6 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from tokenloom.core.errors import TokenloomWarning, UsageError, quote
-from tokenloom.reading.remote import is_url
-from tokenloom.store.cache import Cache
 from tokenloom.store.store import Store
 
 StoreLike: TypeAlias = "Store | str | os.PathLike[str]"
@@ -22,27 +20,19 @@ Shuffle: TypeAlias = bool | Sequence[bool] | Mapping[Any, bool]
 
 @dataclass(frozen=True)
 class LoaderSource:
-    """Stores that are joined. `weight` is None outside a mixture."""
+    """Stores that are joined. `key` is how they were given. `weight` is None outside a mixture."""
 
+    key: Any
     stores: tuple[Store, ...]
     weight: float | None
     shuffle: bool
     seed: int
     tags: Mapping[str, Any]
+    given_name: str | None
 
     @property
     def name(self) -> str:
-        return ", ".join(store.name for store in self.stores)
-
-    def warn_if_past_the_cache(self) -> None:
-        remote = [store for store in self.stores if is_url(store.location)]
-        size = sum(shard.bytes for store in remote for shard in store.manifest.shards)
-        if remote and size > Cache.from_environment().limit:
-            message = (
-                f"{self.name} is larger than the cache, so a full shuffle fetches its shards "
-                "again and again. Pass shuffle_window=, or raise TOKENLOOM_CACHE_GB."
-            )
-            warnings.warn(message, TokenloomWarning, stacklevel=5)
+        return self.given_name or ", ".join(store.name for store in self.stores)
 
 
 @dataclass(frozen=True)
@@ -63,15 +53,16 @@ class Describer:
         found = {
             k: v for k, v in store[example].items() if k not in ("input_ids", "labels", *bulky)
         }
-        return found | {"tags": source.tags}
+        found["tags"] = source.tags
+        return found | {"source": source.given_name} if source.given_name else found
 
 
 def as_sources(
-    stores: Stores, shuffle: Shuffle, seed: Any, tags: Any, *, verify: bool
+    stores: Stores, shuffle: Shuffle, seed: Any, tags: Any, names: Any, *, verify: bool
 ) -> list[LoaderSource]:
     weighted = list(stores.items()) if isinstance(stores, Mapping) else [(stores, None)]
     if isinstance(stores, Mapping):
-        _check_weights(list(stores.values()))
+        check_weights(list(stores.values()))
     keys = [part for part, _ in weighted]
     if isinstance(tags, Mapping) and not (
         isinstance(stores, Mapping) and all(key in stores for key in tags)
@@ -81,12 +72,18 @@ def as_sources(
         _each("shuffle", shuffle, keys, True),
         _each("seed", seed, keys, 0),
         _each("tags", tags, keys, None),
+        _each("names", names, keys, None),
     )
     if not all(hasattr(own, "__index__") for own in settings[1]):
         raise UsageError(f"seed must be a whole number, not {quote(seed)}.")
+    given = [name for name in settings[3] if name is not None]
+    if not all(isinstance(name, str) for name in given) or len(set(given)) < len(given):
+        raise UsageError(f"names takes a different string for each source, not {quote(names)}.")
     sources = [
-        LoaderSource(_open(part, verify), weight, bool(flag), int(own_seed), own_tags or {})
-        for (part, weight), flag, own_seed, own_tags in zip(weighted, *settings, strict=True)
+        LoaderSource(
+            key, open_stores(key, verify), weight, bool(flag), int(own), own_tags or {}, name
+        )
+        for (key, weight), flag, own, own_tags, name in zip(weighted, *settings, strict=True)
     ]
     every = [store for source in sources for store in source.stores]
     _check_vocabularies(every)
@@ -106,18 +103,18 @@ def _each(name: str, given: Any, sources: list[Any], default: Any) -> list[Any]:
     return listed
 
 
-def _open(part: object, verify: bool) -> tuple[Store, ...]:
+def open_stores(part: object, verify: bool = False) -> tuple[Store, ...]:
     if isinstance(part, Store | str | os.PathLike):
         store = part if isinstance(part, Store) else Store(part)
         return (store.verifying() if verify else store,)
     if isinstance(part, Sequence) and part:
-        return tuple(store for each in part for store in _open(each, verify))
+        return tuple(store for each in part for store in open_stores(each, verify))
     raise UsageError(
         f"A loader takes a store, a path, a list of them, or a dict of weights, not {quote(part)}."
     )
 
 
-def _check_weights(weights: list[Any]) -> None:
+def check_weights(weights: Sequence[Any]) -> None:
     for weight in weights:
         if (
             not isinstance(weight, Real)
@@ -153,7 +150,9 @@ def _check_vocabularies(stores: list[Store]) -> None:
 
 def _warn_of_templates(stores: list[Store]) -> None:
     by_template = {each.manifest.template: each for each in stores if each.manifest.template}
-    if len(by_template) > 1:
+    # A built-in template may be spelled otherwise in another release, and renders the same.
+    names = {each.manifest.options.get("chat_template") or "" for each in by_template.values()}
+    if len(by_template) > 1 and not (len(names) == 1 and names.pop().isalnum()):
         first, second, *_ = by_template.values()
         message = (
             f"{first.name} and {second.name} were built with different chat templates, so the "

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tokenloom.core.arrays import Array, Ragged, offsets_of
-from tokenloom.core.shuffling import key_of
-from tokenloom.loader.groups import Groups
-from tokenloom.loader.pieces import EXAMPLE, LENGTH, SHARD, START, STORE, TOKEN, PieceReader
-from tokenloom.loader.plans import Plan
+from tokenloom.core.arrays import Array
+from tokenloom.loader.blocks import Unit
+from tokenloom.loader.pages import Page
+from tokenloom.loader.pieces import PieceReader
+from tokenloom.loader.route import Route
 from tokenloom.training.objectives.base import Objective
 
-# Planning costs about the same for one row as for thousands of pieces.
-_PIECES_A_PAGE = 8192
-_PAGES_KEPT = 4
+_PIECES_A_PAGE = 32_768
+_PAGES_KEPT = 16
 
 
 class PlannedRow(NamedTuple):
@@ -26,82 +27,92 @@ class PlannedRow(NamedTuple):
     epoch: int
 
 
-class PlannedPage(NamedTuple):
-    """Neighbouring rows, planned together."""
-
-    table: Array
-    offsets: list[int]
-    targets: list[int]
-    """The running total before each row."""
-
-
 @dataclass(eq=False)
 class SourceStream:
-    """`numbers` are those of the source's stores among the reader's. No `seed`, no shuffling."""
+    """`numbers` are those of the source's stores among the reader's."""
 
     read: PieceReader
     numbers: range
     objective: Objective
-    groups: Groups
-    plan: Plan
-    seed: int | None
+    route: Route
 
     def __post_init__(self) -> None:
-        self.size = len(self.plan)
-        self._starts = offsets_of([len(self.read.stores[number]) for number in self.numbers])
-        self.page_size = max(1, _PIECES_A_PAGE * self.size // len(self.groups.pieces))
-        self._pages: dict[tuple[int, int], PlannedPage] = {}
+        # Replaced, never changed, since an abandoned iterator's thread may still be reading it.
+        self._pages: list[Page] = []
 
-    def row(self, cursor: int) -> PlannedRow:
-        page, place = self._page_at(cursor)
-        return PlannedRow(
-            page.table[page.offsets[place] : page.offsets[place + 1]], cursor // self.size
+    @property
+    def size(self) -> int:
+        """The rows in an epoch."""
+        return self.route.totals["rows"]
+
+    def sweep(
+        self, start: int, stop: int, wanted: list[int], *, wants_most: bool
+    ) -> tuple[int, list[PlannedRow]]:
+        """The targets between two cursors, and the `wanted` rows among them, which ascend."""
+        targets, rows = 0, list[PlannedRow]()
+        for page, first, last in self.pages(start, stop):
+            targets += page.targets(first, last)
+            if own := wanted[len(rows) : bisect_left(wanted, last)]:
+                tables = page.tables(own, and_next=wants_most)
+                rows += [PlannedRow(table, page.epoch) for table in tables]
+            if last == page.stop:
+                self._pages = [each for each in self._pages if each.stop > last]
+        return targets, rows
+
+    def pages(self, start: int, stop: int) -> Iterator[tuple[Page, int, int]]:
+        """Each page between two cursors, with the cursors that bound its share."""
+        while start < stop:
+            page = self._page_at(start)
+            yield page, start, min(page.stop, stop)
+            start = page.stop
+
+    def amounts(self, unit: Unit, cursor: int, count: int) -> Array:
+        """What each of `count` rows from `cursor` holds."""
+        return np.concatenate(
+            [
+                page.amounts(unit)[first - page.first : last - page.first]
+                for page, first, last in self.pages(cursor, cursor + count)
+            ]
         )
 
-    def targets(self, cursor: int, count: int) -> int:
-        """The targets in `count` rows from `cursor`."""
-        total = 0
-        while count:
-            page, place = self._page_at(cursor)
-            taken = min(count, len(page.targets) - 1 - place)
-            total += page.targets[place + taken] - page.targets[place]
-            cursor, count = cursor + taken, count - taken
-        return total
+    def mean(self, unit: Unit, cursor: int) -> float:
+        """About what a row holds near `cursor`. Never 0."""
+        totals = self.route.totals_of(self.route.visit_at(cursor))
+        return max(totals[unit], 1) / totals["rows"]
 
-    def planned(self, epoch: int, start: int, stop: int) -> Ragged:
-        """The groups of an epoch's rows from `start` to `stop`."""
-        key = None if self.seed is None else key_of("epoch", self.seed, self.numbers[0], epoch)
-        return self.plan.rows(np.arange(start, min(stop, self.size)), key)
+    def rows_within(self, unit: Unit, start: int, halves: int) -> tuple[int, int]:
+        """How many rows from `start` have their middles before `halves / 2`, and what they hold."""
+        route, cursor, held = self.route, start, 0
+        while True:
+            visit, room = route.visit_at(cursor), (halves - 1) // 2 - held
+            totals = route.totals_of(visit)
+            if cursor == visit.first and totals[unit] <= room:
+                times = 1
+                if not visit.turn and route.is_measured and route.totals[unit] <= room:
+                    totals, times = route.totals, room // route.totals[unit]
+                cursor, held = cursor + times * totals["rows"], held + times * totals[unit]
+                continue
+            page = self._page_at(cursor)
+            amounts = page.amounts(unit)[cursor - page.first :]
+            count = int((2 * (held + amounts.cumsum()) - amounts).searchsorted(halves))
+            cursor, held = cursor + count, held + int(amounts[:count].sum())
+            self._pages = [page]
+            if count < len(amounts):
+                return cursor - start, held
 
-    def targets_of(self, pieces: Array) -> Array:
-        stored = self.groups.pieces.targets[pieces]
-        return self.objective.count_targets(stored, lambda: self.read(self._table(pieces)))
-
-    def _page_at(self, cursor: int) -> tuple[PlannedPage, int]:
-        epoch, position = divmod(cursor, self.size)
-        number, place = divmod(position, self.page_size)
-        if (page := self._pages.get((epoch, number))) is None:
-            first = position - place
-            planned = self.planned(epoch, first, first + self.page_size)
-            rows, targets = self.groups.pieces_in(planned), planned.offsets
-            if not self.objective.counts_groups:
-                targets = offsets_of(self.targets_of(rows.values))[rows.offsets]
-            page = PlannedPage(self._table(rows.values), rows.offsets.tolist(), targets.tolist())
-            # Replaced, not changed, since an abandoned iterator's thread may still be reading it.
-            self._pages = dict([*self._pages.items(), ((epoch, number), page)][-_PAGES_KEPT:])
-        return page, place
-
-    def _table(self, pieces: Array) -> Array:
-        examples, starts = self.groups.pieces.locate(pieces)
-        stores = self._starts.searchsorted(examples, "right") - 1
-        table = np.empty((len(examples), 6), np.int64)
-        table[:, STORE], table[:, EXAMPLE] = (
-            stores + self.numbers[0],
-            examples - self._starts[stores],
+    def _page_at(self, cursor: int) -> Page:
+        for page in self._pages:
+            if page.first <= cursor < page.stop:
+                return page
+        route = self.route
+        visit = route.visit_at(cursor)
+        block = route.blocks.open(route.block_of(visit))
+        count = len(block.plan)
+        size = max(1, _PIECES_A_PAGE * count // len(block.groups.pieces))
+        start = (cursor - visit.first) // size * size
+        groups = block.plan.rows(np.arange(start, min(start + size, count)), route.key_of(visit))
+        page = Page(
+            self.read, self.numbers, self.objective, block, visit.epoch, visit.first + start, groups
         )
-        table[:, START], table[:, LENGTH] = starts, self.groups.pieces.lengths[pieces]
-        for number in np.unique(table[:, STORE]).tolist():
-            own = table[:, STORE] == number
-            shards, firsts = self.read.stores[number].token_places(table[own, EXAMPLE])
-            table[own, SHARD], table[own, TOKEN] = shards, firsts + starts[own]
-        return table
+        self._pages = [*self._pages[-_PAGES_KEPT:], page]
+        return page

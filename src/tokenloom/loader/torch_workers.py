@@ -1,36 +1,46 @@
 """A loader inside torch's `DataLoader`, whose workers each hold a copy of it.
 
 Worker w of n takes every n-th batch from the w-th, so the `DataLoader` yields the loader's own
-sequence. The copies are made anew for every epoch from a loader that has not moved, so the epoch
-that each worker starts next is kept in shared memory.
+sequence. The copies are made anew for every pass from a loader that has not moved, so where the
+next pass starts is kept in shared memory: an epoch, or in a mixture, the place of the last batch
+that the training loop was given.
 """
 
 from __future__ import annotations
 
 import sys
+import uuid
 from collections.abc import Iterator
 from itertools import islice
 from types import FrameType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from tokenloom.core.errors import UsageError
+from tokenloom.loader.mixture import Position
 from tokenloom.loader.schedule import BatchPlan
+from tokenloom.training.batch import Batch
 
 _MOST_WORKERS = 128
 _FRAMES_TO_FETCHER = 5
+_LATEST, _BEFORE_ITS_PASS = range(2)
+_by_token: WeakValueDictionary[str, TorchWorkers] = WeakValueDictionary()
 
 
 class TorchWorkers:
     """Does nothing in a program that has not imported torch."""
 
-    def __init__(self, loader_class: type) -> None:
+    def __init__(self, loader_class: type, sources: int) -> None:
         self._next_epochs: Any = None
+        self._token = uuid.uuid4().hex
         if torch := sys.modules.get("torch"):
             torch.utils.data.IterableDataset.register(loader_class)
-            self._next_epochs = torch.zeros(
-                _MOST_WORKERS + 1, _MOST_WORKERS, dtype=torch.int32, device="cpu"
-            )
-            self._next_epochs.share_memory_()
+            shape = _MOST_WORKERS + 1, _MOST_WORKERS
+            self._next_epochs = torch.zeros(shape, dtype=torch.int32, device="cpu").share_memory_()
+            # Each line is a pass, and then a position's batches, cursors and amounts.
+            self._delivered = torch.zeros(2, 2 + 2 * sources, dtype=torch.int64, device="cpu")
+            self._delivered.share_memory_()
+            _by_token[self._token] = self
 
     @property
     def place(self) -> tuple[int, int] | None:
@@ -42,6 +52,7 @@ class TorchWorkers:
 
     @property
     def next_epoch(self) -> int:
+        """In a mixture, which has no epochs, this counts the passes."""
         return int(self._next_epochs[self.place])
 
     @property
@@ -55,6 +66,54 @@ class TorchWorkers:
     def forget(self) -> None:
         if self._next_epochs is not None and self.place is None:
             self._next_epochs.zero_()
+            self._delivered.zero_()
+
+    def last_delivered(self) -> Position | None:
+        """In a worker that has started a pass: where the passes before it came to."""
+        line = self._delivered[_LATEST].tolist()
+        # Read second, since a quicker worker's batch may be delivered at any moment.
+        if self._delivered[_LATEST, 0] == self._pass:
+            line = self._delivered[_BEFORE_ITS_PASS].tolist()
+        number, batches, *counts = line
+        half = len(counts) // 2
+        return Position(tuple(counts[:half]), tuple(counts[half:]), batches) if number else None
+
+    def tracked(self, batch: Batch, after: Position) -> Batch:
+        """The batch, made to report `after` to the main process if it is ever delivered there."""
+        tracked = _Tracked(batch)
+        line = [self._pass, after.batches, *after.cursors, *after.drawn]
+        vars(tracked).update(vars(batch), receipt=(self._token, line))
+        return tracked
+
+    def deliver(self, line: list[int]) -> None:
+        latest = self._delivered[_LATEST]
+        if latest[0] != line[0]:
+            self._delivered[_BEFORE_ITS_PASS] = latest
+            latest[0] = line[0]
+        latest.copy_(latest.new_tensor(line))
+
+    @property
+    def _pass(self) -> int:
+        """The same in all of a pass's workers, and different in every pass."""
+        assert self.place
+        return self.next_epoch * (_MOST_WORKERS + 1) + self.place[0]
+
+
+class _Tracked(Batch):
+    """Workers run ahead of the loop, and a `DataLoader` tells nobody which batches it has given.
+
+    But just as it gives one, it asks whether that is an exception, and `isinstance` reads this.
+    """
+
+    receipt: tuple[str, list[int]]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        if sys._getframe(1).f_code.co_name == "_process_data":
+            token, line = self.receipt
+            if workers := _by_token.get(token):
+                workers.deliver(line)
+        return _Tracked
 
 
 def refuse_plain_trainer() -> None:
@@ -75,7 +134,9 @@ def refuse_plain_trainer() -> None:
         frame = frame and frame.f_back
 
 
-def own_share(plans: Iterator[BatchPlan], workers: int, worker: int) -> Iterator[BatchPlan]:
-    """A worker's plans. Each leads to the start of the next round, where all workers resume."""
+def own_share(
+    plans: Iterator[BatchPlan], workers: int, worker: int
+) -> Iterator[tuple[BatchPlan, Position]]:
+    """A worker's plans, each with the start of the next round, where all workers resume."""
     while len(turn := list(islice(plans, workers))) > worker:
-        yield turn[worker]._replace(after=turn[-1].after)
+        yield turn[worker], turn[-1].after

@@ -6,25 +6,45 @@ import dataclasses
 import os
 import re
 import uuid
+import warnings
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import msgspec
 import yaml
 
 from tokenloom.building.build import build
-from tokenloom.core.errors import UsageError
+from tokenloom.core.errors import TokenloomWarning, UsageError, quote
 from tokenloom.core.options import check_names
 from tokenloom.core.shuffling import key_of
 from tokenloom.loader.loader import Loader
 from tokenloom.recipes import mistral_finetune, native, nemo
 from tokenloom.recipes.parsing import read_yaml
-from tokenloom.recipes.recipe import Ingredient, Recipe
+from tokenloom.recipes.recipe import Ingredient, Recipe, names_of
 from tokenloom.store.locks import locked
 from tokenloom.store.store import Store
 from tokenloom.tokenizers.files import fetch
 
 Split = Literal["train", "eval"]
+
+
+_ONLY_FOR_TRAINING = "weight_by", "phases", "drop_last"
+
+
+@overload
+def from_recipe(
+    path: str | os.PathLike[str],
+    split: Split = ...,
+    *,
+    by_source: Literal[False] = ...,
+    **options: Any,
+) -> Loader: ...
+
+
+@overload
+def from_recipe(
+    path: str | os.PathLike[str], split: Split, *, by_source: Literal[True], **options: Any
+) -> dict[str, Loader]: ...
 
 
 def from_recipe(
@@ -33,16 +53,32 @@ def from_recipe(
     *,
     tokenizer: object = None,
     cache: str | os.PathLike[str] | None = None,
+    by_source: bool = False,
     **loader_options: Any,
-) -> Loader:
+) -> Loader | dict[str, Loader]:
     """The loader that a YAML recipe describes. All ranks may call this at once.
 
     Stores are built into `cache`, by default `.tokenloom` beside the recipe, and brought up to
     date if a source has changed. `tokenizer` and `loader_options` override the recipe's. The
-    "eval" loader makes one unshuffled pass over its sources.
+    "eval" loader makes one unshuffled pass over its sources. With `by_source`, there is one such
+    loader for each source, in a dict by its name.
     """
+    if by_source and split != "eval":
+        raise UsageError('by_source is for split="eval". In training, the sources are one loader.')
     recipe = read_recipe(path, cache, tokenizer)
-    return Loader(**loader_arguments(recipe, split) | loader_options)
+    if not by_source:
+        return Loader(**loader_arguments(recipe, split) | loader_options)
+    joined: dict[str, list[Store]] = {}
+    for name, store in _evaluation_stores(recipe):
+        joined.setdefault(name, []).append(store)
+    for name in [name for name, stores in joined.items() if not any(stores)]:
+        message = f"No example of {name} is held out, so it has no evaluation loader."
+        warnings.warn(message, TokenloomWarning, stacklevel=2)
+        del joined[name]
+    return {
+        name: Loader(**_for_evaluation(recipe, stores) | loader_options, names=[name])
+        for name, stores in joined.items()
+    }
 
 
 def read_recipe(
@@ -77,15 +113,9 @@ def read_recipe(
 def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
     check_names([split], ("train", "eval"), "split")
     if split == "eval":
-        stores = [_store_of(ingredient, recipe.cache) for ingredient in recipe.eval]
-        if recipe.validation:
-            stores += [
-                _store_of(each, recipe.cache).split(recipe.validation)[1] for each in recipe.train
-            ]
-        if not stores:
-            raise UsageError("The recipe has no evaluation data. Add eval: or validation: to it.")
-        return recipe.loader | {"stores": stores, "shuffle": False, "accumulate": 1}
+        return _for_evaluation(recipe, [store for _, store in _evaluation_stores(recipe)])
 
+    names = names_of(recipe.train)
     stores = [_store_of(ingredient, recipe.cache) for ingredient in recipe.train]
     if recipe.validation:
         stores = [store.split(recipe.validation)[0] for store in stores]
@@ -98,7 +128,10 @@ def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
             for each in recipe.train
         ]
         own = {"shuffle": shuffles, "seed": seeds, "tags": [each.tags for each in recipe.train]}
-        return recipe.loader | own | {"stores": dict(zip(stores, weights, strict=True))}
+        if isinstance(phases := recipe.loader.get("phases"), list):
+            own["phases"] = [_in_steps(phase, recipe.steps) for phase in phases]
+        mixed = {"stores": dict(zip(stores, weights, strict=True)), "names": names}
+        return recipe.loader | own | mixed
     if shuffles.count(shuffles[0]) < len(shuffles) or any(
         e.tags or e.seed is not None for e in recipe.train
     ):
@@ -106,6 +139,36 @@ def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
             "Sources without weights are joined, and shuffled and tagged as one. Give them weights."
         )
     return recipe.loader | {"stores": stores, "shuffle": shuffles[0]}
+
+
+def _in_steps(phase: Any, steps: int | None) -> Any:
+    """A phase that starts `at` a share of the run, with the step in its place."""
+    if not isinstance(phase, dict) or "at" not in phase:
+        return phase
+    if not isinstance(at := phase["at"], int | float) or not 0 <= at < 1:
+        raise UsageError(f"at is a share of the run, from 0 to below 1, not {quote(at)}.")
+    if not steps:
+        raise UsageError(f"A phase at {at} needs the length of the run. Add steps: to the recipe.")
+    if "from_step" in phase:
+        raise UsageError("A phase has one start: at, from_step or from_row.")
+    return {key: phase[key] for key in phase if key != "at"} | {"from_step": round(at * steps)}
+
+
+def _evaluation_stores(recipe: Recipe) -> list[tuple[str, Store]]:
+    """Each with its source's name."""
+    stores = [_store_of(each, recipe.cache) for each in recipe.eval]
+    names = names_of(recipe.eval)
+    if share := recipe.validation:
+        stores += [_store_of(each, recipe.cache).split(share)[1] for each in recipe.train]
+        names += names_of(recipe.train)
+    if not stores:
+        raise UsageError("The recipe has no evaluation data. Add eval: or validation: to it.")
+    return list(zip(names, stores, strict=True))
+
+
+def _for_evaluation(recipe: Recipe, stores: list[Store]) -> dict[str, Any]:
+    shared = {key: value for key, value in recipe.loader.items() if key not in _ONLY_FOR_TRAINING}
+    return shared | {"stores": stores, "shuffle": False, "accumulate": 1}
 
 
 def _store_of(ingredient: Ingredient, cache: Path) -> Store:

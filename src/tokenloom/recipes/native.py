@@ -20,7 +20,12 @@ def _build_keys() -> list[str]:
 
 
 def _loader_keys() -> list[str]:
-    own = inspect.signature(Loader).parameters.keys() - {"stores", "transform", "task_options"}
+    own = inspect.signature(Loader).parameters.keys() - {
+        "stores",
+        "transform",
+        "names",
+        "task_options",
+    }
     return sorted({*own, *registry.declared(registry.specs().values(), "loader_options")})
 
 
@@ -32,6 +37,7 @@ class _Source(msgspec.Struct):
     shuffle: bool | None = None
     shuffle_seed: int | None = None
     tags: dict[str, Any] = {}
+    name: Annotated[str, msgspec.Meta(min_length=1)] | None = None
 
 
 class _Recipe(msgspec.Struct):
@@ -67,7 +73,7 @@ def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ing
     source = msgspec.convert(entry, _Source, strict=False)
     if bool(source.path) == bool(source.store):
         raise UsageError("Each source needs either a path, to build from, or a store.")
-    mixing = source.weight, source.shuffle, source.shuffle_seed, source.tags
+    mixing = source.weight, source.shuffle, source.shuffle_seed, source.tags, source.name
     if source.store:
         return Ingredient((), None, {}, local_or_name(source.store, path), *mixing)
     if (tokenizer := source.tokenizer or recipe.tokenizer) is None:

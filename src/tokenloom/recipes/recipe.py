@@ -5,8 +5,10 @@ from __future__ import annotations
 import difflib
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +31,29 @@ class Ingredient:
     shuffle: bool | None = None
     seed: int | None = None
     tags: dict[str, Any] = field(default_factory=dict)
+    name: str | None = None
 
     @property
-    def name(self) -> str:
-        return self.store or ", ".join(self.paths)
+    def stem(self) -> str:
+        """The name of its first file or its store, without the extensions."""
+        return Path(self.store or self.paths[0]).name.partition(".")[0] or "source"
+
+
+def names_of(ingredients: Sequence[Ingredient]) -> list[str]:
+    """Those that are given. The others' are their stems, numbered where those would repeat."""
+    given = [each.name for each in ingredients if each.name]
+    if repeated := [name for name, times in Counter(given).items() if times > 1]:
+        raise UsageError(f"Two sources are named {quote(repeated[0])}. Give each its own name.")
+    names = []
+    for each in ingredients:
+        spellings = chain([each.stem], (f"{each.stem}-{number}" for number in count(2)))
+        names.append(each.name or next(n for n in spellings if n not in given and n not in names))
+    return names
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`validation` is the share of `train` that is held out. `steps` is for `plan`."""
+    """`validation` is the share of `train` that is held out. `steps` is the run's length."""
 
     train: list[Ingredient]
     eval: list[Ingredient]

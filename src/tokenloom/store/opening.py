@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
@@ -20,6 +22,9 @@ from tokenloom.store.shard import ShardData, index_size, read_index
 
 _THREADS = 16
 _MOST_KEPT_OPEN = 4096
+_MOST_MAPPED_AT_ONCE = 4096
+_MOST_MAPPED = 32_768  # Linux allows a process twice as many.
+_mapped_at_once: WeakKeyDictionary[LocalFiles, int] = WeakKeyDictionary()
 
 
 def open_files(folder: Folder) -> LocalFiles | RemoteFiles:
@@ -45,13 +50,22 @@ def _missing(folder: Folder, manifest: Manifest, name: str) -> DataError:
 
 
 class LocalFiles:
-    """All but the receipts are mapped at once, so that they outlive a rebuild."""
+    """All but the receipts are mapped at once, so that they outlive a rebuild.
+
+    A process does that for a few thousand shards. Past those, each is mapped when it is first used.
+    """
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
         self._mapped: dict[str, memoryview] = {}
         self._mapped = {name: self.read(name) for name in manifest.tokenizer_files}
-        self.shards = [self._shard(shard) for shard in manifest.shards if shard.file]
+        self._open: dict[str, ShardData] = {}
+        entries = [shard for shard in manifest.shards if shard.file]
+        if len(entries) + sum(_mapped_at_once.values()) <= _MOST_MAPPED_AT_ONCE:
+            self.shards = list(map(self._shard, entries))
+            _mapped_at_once[self] = len(entries)
+        else:
+            self.shards = cast(list[ShardData], [_ClosedShard(self, entry) for entry in entries])
 
     def read(self, name: str) -> memoryview:
         try:
@@ -63,8 +77,18 @@ class LocalFiles:
         except OSError as error:
             raise cannot_read(self.folder, name, error) from error
 
-    def load_indexes(self) -> None:
-        """Does nothing: a local store's indexes are already memory-mapped."""
+    def load_indexes(self, shards: Sequence[Any]) -> None:
+        """Does nothing: a local store's indexes are memory-mapped with their shards."""
+
+    def data_of(self, shard: Shard) -> ShardData:
+        if (data := self._open.get(str(shard.file))) is None:
+            if len(self._open) >= _MOST_MAPPED:
+                self._open = {}
+            data = self._open[str(shard.file)] = self._shard(shard)
+        return data
+
+    def close(self, shard: Shard) -> None:
+        self._open.pop(str(shard.file), None)
 
     def _shard(self, shard: Shard) -> ShardData:
         if len(data := self.read(str(shard.file))) != shard.bytes:
@@ -100,7 +124,7 @@ class VerifyingFiles:
 
     def __init__(self, files: LocalFiles) -> None:
         self.folder, self.manifest = files.folder, files.manifest
-        self.read, self.load_indexes = files.read, files.load_indexes
+        self.read, self.load_indexes, self.close = files.read, files.load_indexes, files.close
         entries = [shard for shard in self.manifest.shards if shard.file]
         self._unchecked = {
             entry.file: data for entry, data in zip(entries, files.shards, strict=True)
@@ -129,8 +153,8 @@ class RemoteFiles:
     def __init__(self, folder: Any, manifest: Manifest) -> None:
         self.folder: RemoteFolder = folder
         self.manifest, self.cache = manifest, Cache.from_environment()
-        self._lazy = [_LazyShard(self, shard) for shard in manifest.shards if shard.file]
-        self.shards = cast(list[ShardData], self._lazy)
+        lazy = [_LazyShard(self, shard) for shard in manifest.shards if shard.file]
+        self.shards = cast(list[ShardData], lazy)
         self._open: OrderedDict[str, ShardData] = OrderedDict()
         # An open file keeps its room on the disk, even once the cache has let it go.
         largest = max([1, *(shard.bytes for shard in manifest.shards)])
@@ -139,8 +163,11 @@ class RemoteFiles:
     def read(self, name: str) -> memoryview:
         return self._fetch(name, self.manifest.checksums.get(name, ""))
 
-    def load_indexes(self) -> None:
-        if waiting := [shard for shard in self._lazy if "index" not in vars(shard)]:
+    def close(self, shard: Shard) -> None:
+        self._open.pop(shard.key, None)
+
+    def load_indexes(self, shards: Sequence[Any]) -> None:
+        if waiting := [shard for shard in shards if "index" not in vars(shard)]:
             with ThreadPoolExecutor(_THREADS, "tokenloom-fetch") as threads:
                 for shard, index in zip(
                     waiting,
@@ -184,15 +211,34 @@ class RemoteFiles:
         return self.cache.get(expected, download)
 
 
-class _LazyShard:
-    """Stands for a `ShardData`. What planning needs of it comes without the tokens."""
+def release(shards: Iterable[Any]) -> None:
+    for shard in shards:
+        if isinstance(shard, _ClosedShard):
+            shard.close()
 
-    def __init__(self, files: RemoteFiles | VerifyingFiles, entry: Shard) -> None:
+
+class _ClosedShard:
+    """Stands for a `ShardData`, which is opened when it is used."""
+
+    def __init__(self, files: Any, entry: Shard) -> None:
         self._files, self.entry = files, entry
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._files.data_of(self.entry), name)
+
+    def close(self) -> None:
+        for held in "index", "offsets":
+            vars(self).pop(held, None)
+        self._files.close(self.entry)
+
+
+class _LazyShard(_ClosedShard):
+    """One whose index, which is all that planning needs, comes without the tokens."""
 
     @cached_property
     def index(self) -> tuple[Array, ...]:
-        return self._files.index_of(self.entry)
+        index: tuple[Array, ...] = self._files.index_of(self.entry)
+        return index
 
     @cached_property
     def offsets(self) -> Array:
@@ -201,4 +247,4 @@ class _LazyShard:
     def __getattr__(self, name: str) -> Any:
         if name in (planning := ("lengths", "targets", "hashes", "lines")):
             return self.index[planning.index(name)]
-        return getattr(self._files.data_of(self.entry), name)
+        return super().__getattr__(name)

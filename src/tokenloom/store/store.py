@@ -6,8 +6,8 @@ import dataclasses
 import operator
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -28,7 +28,7 @@ from tokenloom.store.content import join_contents
 from tokenloom.store.example import StoredExample
 from tokenloom.store.folders import LocalFolder, folder_at
 from tokenloom.store.manifest import Receipt, damaged, receipt_file
-from tokenloom.store.opening import LocalFiles, RemoteFiles, VerifyingFiles, open_files
+from tokenloom.store.opening import LocalFiles, RemoteFiles, VerifyingFiles, open_files, release
 from tokenloom.store.shard import ShardData, to_numpy
 
 if TYPE_CHECKING:
@@ -226,7 +226,9 @@ class Store:
         entry = self.manifest.tokenizer
         names = self.manifest.tokenizer_files
         files = {name.partition("/")[2]: bytes(self._files.read(name)) for name in names}
-        return load_tokenizer(TokenizerFiles(entry.name, files))
+        tokenizer = load_tokenizer(TokenizerFiles(entry.name, files))
+        tokenizer.prompting = partial(self.spec.prompting, manifest=self.manifest)
+        return tokenizer
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -296,6 +298,32 @@ class Store:
         view._rows = np.flatnonzero(chosen) if self._rows is None else self._rows[chosen]
         view._view = f"{self._view} ({name})"
         return view
+
+    @property
+    def shard_starts(self) -> Array:
+        """The number of the first example in each shard, and then the count of all."""
+        return self._firsts if self._rows is None else self._rows.searchsorted(self._firsts)
+
+    def part(self, shards: Sequence[int]) -> Store:
+        """A view of the examples in those shards, which touches no other."""
+        part = self._copy()
+        vars(part).pop("_sources", None)
+        part._entries = [self._entries[number] for number in shards]
+        part.shards = [self.shards[number] for number in shards]
+        part._firsts = offsets_of([entry.examples for entry in part._entries])
+        if self._rows is not None:
+            starts = self.shard_starts
+            part._rows = np.concatenate(
+                [
+                    self._rows[starts[number] : starts[number + 1]] + (first - self._firsts[number])
+                    for number, first in zip(shards, part._firsts, strict=False)
+                ]
+            )
+        return part
+
+    def release(self, shards: Sequence[int]) -> None:
+        """Close those of these shards that were opened on demand. They open again when used."""
+        release(self.shards[number] for number in shards)
 
     def by_shard(self) -> Iterator[Examples]:
         """All examples in order, as arrays, one shard at a time. `records` holds their lines."""
@@ -373,7 +401,7 @@ class Store:
         return number, place - int(self._firsts[number])
 
     def _column(self, name: str) -> Array:
-        self._files.load_indexes()
+        self._files.load_indexes(self.shards)
         parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]
         whole: Array = np.concatenate(parts)
         return whole if self._rows is None else whole[self._rows]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +20,7 @@ from tokenloom.tokenizers.configured import stated_settings, stated_tokens
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.nonces import nonce
 from tokenloom.tokenizers.patterns import any_of
+from tokenloom.tokenizers.saving import Prompting, save_for_inference
 
 _ROLES = "bos", "eos", "unk", "sep", "pad", "cls", "mask"
 # For a bare tokenizer.json, which does not say which token plays which part.
@@ -48,6 +51,8 @@ class Tokenizer(ABC):
     def __init__(self, files: TokenizerFiles) -> None:
         self.files = files
         self.name = files.name
+        self.prompting: Callable[[Tokenizer], Prompting] | None = None
+        """Set by a store, which knows how it was used."""
 
     @property
     @abstractmethod
@@ -88,6 +93,31 @@ class Tokenizer(ABC):
             f"The tokenizer {self.name} cannot encode a special token as text. "
             "Pass --special-tokens parse."
         )
+
+    def with_added(self, tokens: Sequence[str]) -> Tokenizer:
+        """A twin with those special tokens. Each that is new takes the next id."""
+        raise UsageError(
+            f"add_tokens needs one tokenizer with a tokenizer.json, which {self.name} is not.\n"
+            "Add them with the tokenizer's own tools, and pass the result."
+        )
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write it where `AutoTokenizer.from_pretrained` can load it.
+
+        A store's has the chat template that was trained, and its stop token as an EOS. That goes
+        into the folder's `generation_config.json` too, so save the model there first.
+
+        Example:
+            model.save_pretrained("trained")
+            store.tokenizer.save_pretrained("trained")
+        """
+        prompting = self.prompting(self) if self.prompting else Prompting()
+        save_for_inference(self, prompting, Path(folder).expanduser())
+
+    @property
+    def portable_files(self) -> dict[str, bytes]:
+        """A `tokenizer.json` that gives its ids with no other file and no code, if there is one."""
+        return {}
 
     @property
     def main(self) -> Tokenizer:
@@ -241,7 +271,10 @@ class Tokenizer(ABC):
             return self.special[text]
         if len(ids := self.encode([text])[0]) == 1:
             return int(ids[0])
-        raise UsageError(f"The {role} {text!r} is not one token of {self.name}.")
+        raise UsageError(
+            f"The {role} {text!r} is not one token of {self.name}. "
+            "To make it one, pass it to --add-tokens."
+        )
 
     @cached_property
     def pad_id(self) -> int:

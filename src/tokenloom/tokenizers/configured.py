@@ -64,7 +64,7 @@ def _listed(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], bool]]:
     for _, token in sorted(numbered, key=lambda pair: int(pair[0])):
         if isinstance(token, dict) and (content := _spelling(token)):
             yield (
-                _token(token, special=bool(token.get("special")) or content in named.values()),
+                added_token(token, special=bool(token.get("special")) or content in named.values()),
                 True,
             )
     roles = [settings[role] for role in _ROLES if role in named]
@@ -73,10 +73,13 @@ def _listed(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], bool]]:
         (value for value in map(settings.get, _LISTS) if isinstance(value, list) and value), []
     )
     for token in filter(_spelling, [*roles, *others, *extra]):
-        yield _token(token if isinstance(token, dict) else {"content": token}, special=True), False
+        yield (
+            added_token(token if isinstance(token, dict) else {"content": token}, special=True),
+            False,
+        )
 
 
-def _token(stated: dict[str, Any], *, special: bool) -> dict[str, Any]:
+def added_token(stated: dict[str, Any], *, special: bool) -> dict[str, Any]:
     flags = {flag: bool(stated.get(flag)) for flag in _FLAGS}
     normalized = bool(stated.get("normalized", not special))
     return {"content": stated["content"], **flags, "normalized": normalized, "special": special}

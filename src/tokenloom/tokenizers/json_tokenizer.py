@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -14,7 +16,7 @@ from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
 from tokenloom.tokenizers.base import FIRST, SECOND, Engine, Tokenizer, pieces_of
 from tokenloom.tokenizers.byte_level import bytes_of, characters_started
-from tokenloom.tokenizers.configured import as_configured
+from tokenloom.tokenizers.configured import added_token, as_configured
 from tokenloom.tokenizers.definitions import has_flag, merges_of, parse, steps_of
 from tokenloom.tokenizers.engines import Engines, repaying_size
 from tokenloom.tokenizers.fast import NoFastEngine, not_in_nfc
@@ -44,16 +46,18 @@ class JsonTokenizer(Tokenizer):
 
     @cached_property
     def reference(self) -> LibraryEngine:
-        unchanged = self._definition is self._written
-        source = (
-            self.files.files[DEFINITION] if unchanged else msgspec.json.encode(self._definition)
-        )
         try:
-            return LibraryEngine(source)
+            return LibraryEngine(self.portable_files[DEFINITION])
         except Exception as error:  # 0.23 raises plain `Exception`.
             raise UsageError(
                 f"{LibraryEngine.name} cannot load the tokenizer {self.name}: {error}"
             ) from error
+
+    @property
+    def portable_files(self) -> dict[str, bytes]:
+        if self._definition is self._written:
+            return {DEFINITION: self.files.files[DEFINITION]}
+        return {DEFINITION: msgspec.json.encode(self._definition)}
 
     def _load_fast(self) -> Engine:
         if not self._ids_are_as_written:
@@ -236,10 +240,24 @@ class JsonTokenizer(Tokenizer):
         added = [
             {**each, "special": True} if each["content"] == token else each for each in self._added
         ]
+        return self._with_tokens(added)
+
+    def with_added(self, tokens: Sequence[str]) -> Tokenizer:
+        added, unused = {each["content"]: each for each in self._added}, count(len(self.pieces))
+        for token in tokens:
+            if token not in added:
+                number = self._vocabulary[token] if token in self._vocabulary else next(unused)
+                added[token] = {"id": number, **added_token({"content": token}, special=True)}
+            added[token] = added[token] | {"special": True}
+        return self._with_tokens(list(added.values()))
+
+    def _with_tokens(self, added: list[dict[str, Any]]) -> Tokenizer:
         if added == self._added:
             return self
-        marked = msgspec.json.encode(self._definition | {"added_tokens": added})
-        return JsonTokenizer(TokenizerFiles(self.name, {**self.files.files, DEFINITION: marked}))
+        definition = {DEFINITION: msgspec.json.encode(self._definition | {"added_tokens": added})}
+        return JsonTokenizer(
+            dataclasses.replace(self.files, files={**self.files.files, **definition})
+        )
 
     def with_special_renamed(self, names: dict[str, str]) -> Tokenizer:
         # Renaming them in the vocabulary too keeps a Unigram or BPE model from making them out

@@ -70,6 +70,8 @@ class Batch(dict[str, Any]):
     """Those of the fragments that the vocabulary lacks."""
     world_size = 1
     accumulate = 1
+    loss_scale = 1
+    """What `loss` is multiplied by, for a trainer that will divide it by `accumulate` again."""
 
     describe: Callable[[int, int], dict[str, Any]]
 
@@ -127,7 +129,7 @@ class Batch(dict[str, Any]):
 
     def map(self, function: Callable[[Any], Any]) -> Batch:
         """The same batch, with `function` applied to each of its arrays."""
-        changed = Batch(_map(function, self))
+        changed = type(self)(_map(function, self))
         vars(changed).update(vars(self))
         return changed
 
@@ -137,7 +139,8 @@ class Batch(dict[str, Any]):
         Call `backward` on it as it is. Summed over accumulated batches and averaged over ranks,
         the gradients are those of one big batch. A batch of padding alone has a loss of 0.
         """
-        return self._objective().loss(self, model, label_smoothing)
+        loss = self._objective().loss(self, model, label_smoothing)
+        return loss if self.loss_scale == 1 else loss * self.loss_scale
 
     def logprobs(self, model: Any) -> Any:
         """Run the model, and give the summed log-probability of each of `examples`' labels.

@@ -144,11 +144,23 @@ class Profile:
             message = (
                 f"conversations whose replies stop at {quote(stop)}, which is not a token: "
                 "{count}\n"
-                "Generation will have to stop at that text. Add the template's markers to the "
-                "tokenizer, or use the model's own template."
+                "Generation will have to stop at that text. Pass the template's markers to "
+                "--add-tokens, or use the model's own template."
             )
             remarks.append(Remark("stop-is-text", message, tallied=True))
         return remarks
+
+    def stop_ids(self) -> Iterator[int]:
+        """The tokens at which a reply of text, and one of a call, are trained to stop."""
+        for form in Form(True, False, 0, False), Form(False, False, 1, True):
+            with suppress(BadRecord):
+                self._lost_from_reply(form, True)  # Raises if the template has no such reply.
+                if (stop := self.ending(form).stop) and self._is_token(stop):
+                    special = [
+                        self.tokenizer.special[each]
+                        for each in self.tokenizer.special_pattern.findall(stop)
+                    ]
+                    yield special[-1] if special else self.tokenizer.single_id(stop)
 
     def _is_token(self, stop: str) -> bool:
         if found := self.tokenizer.special_pattern.search(stop):

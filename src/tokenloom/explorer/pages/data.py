@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import warnings
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -101,8 +100,7 @@ def batches(subject: Subject) -> None:
     with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
         loader = Loader(store, **options, **fixed, objective=objective)
     skipped = cells[4].number_input("Batch", 0, len(loader) - 1, 0)
-    loader.load_state_dict(loader.state_dict() | {"cursors": [skipped * loader.batch_size]})
-    (batch,), (cuts,) = islice(loader, 1), loader.cuts
+    batch, (cuts,) = loader.batch_at(skipped), loader.cuts
     room = (
         loader.batch_size * options["seq_len"]
         if loader.rule.shares_rows

@@ -1,0 +1,87 @@
+"""`plan`: what a run will see, before it starts."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from tokenloom.core.errors import DataError, Finding, TokenloomWarning, UsageError
+from tokenloom.loader.arguments import optional
+from tokenloom.loader.forecast import forecast
+from tokenloom.loader.loader import Loader
+from tokenloom.loader.sources import Stores, open_stores
+from tokenloom.recipes.loading import loader_arguments, read_recipe
+from tokenloom.training.objectives import default_for
+
+
+def plan(
+    sources: Stores | Loader,
+    steps: int | None = None,
+    *,
+    tokenizer: object = None,
+    cache: str | os.PathLike[str] | None = None,
+    **loader_options: Any,
+) -> dict[str, Any]:
+    """Say what a run will see. No token is read, unless the objective needs it to count labels.
+
+    Args:
+        sources: A recipe's path, a loader, or whatever a loader takes as its stores.
+        steps: Optimiser steps. By default a recipe's, or enough to see every source once.
+        tokenizer: As for `from_recipe`.
+        cache: As for `from_recipe`.
+        **loader_options: The loader's arguments, such as `seq_len` and `world_size`.
+
+    Returns:
+        What `tokenloom plan --json` prints: the run's `rows`, `examples`, `tokens` and `labels`,
+        the same for each of its `sources` and `phases`, and its `findings`.
+
+    Example:
+        for source in tokenloom.plan("recipe.yaml", world_size=8)["sources"]:
+            print(source["name"], source["share"], source["epochs"])
+    """
+    steps, refusals = optional("steps", steps, 1), list[Finding]()
+    if isinstance(sources, Loader):
+        if loader_options or tokenizer or cache:
+            raise UsageError("A loader already has its arguments. Pass only steps beside it.")
+        loader = sources
+    else:
+        arguments, stated = arguments_for(sources, steps, tokenizer, cache)
+        steps = steps or stated
+        loader, refusals = _however_it_overflows(
+            arguments | {"rank": 0, "world_size": 1} | loader_options
+        )
+    with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
+        result = forecast(loader, steps)
+    return result | {"findings": list(map(dataclasses.asdict, refusals + result["findings"]))}
+
+
+def arguments_for(
+    sources: Any, steps: int | None = None, tokenizer: object = None, cache: Any = None
+) -> tuple[dict[str, Any], int | None]:
+    """The arguments of a loader that is only to be looked at, and a recipe's steps."""
+    stated = None
+    if isinstance(sources, str | os.PathLike) and os.path.isfile(os.path.expanduser(sources)):
+        recipe = read_recipe(sources, cache, tokenizer)
+        recipe = recipe if recipe.steps else dataclasses.replace(recipe, steps=steps)
+        arguments, stated = loader_arguments(recipe, "train"), recipe.steps
+    elif tokenizer or cache:
+        raise UsageError("A store has its tokenizer, and needs no cache. Those are for a recipe.")
+    else:
+        arguments = {"stores": sources}
+    stores = arguments["stores"]
+    first = open_stores(next(iter(stores), None) if isinstance(stores, Mapping) else stores)[0]
+    return {"objective": default_for(first)} | arguments | {"tensors": "numpy"}, stated
+
+
+def _however_it_overflows(arguments: dict[str, Any]) -> tuple[Loader, list[Finding]]:
+    """Shows what would be cut, as well as that the loader would refuse to."""
+    with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
+        try:
+            return Loader(**arguments), []
+        except DataError as error:
+            refusals = [dataclasses.replace(each, level="warning") for each in error.findings]
+            arguments["overflow"] = "fit"
+            return Loader(**arguments), refusals
