@@ -31,7 +31,7 @@ Unit = Literal["rows", "examples", "tokens", "labels"]
 # Saved states rest on all of these.
 MOST_FOR_WHOLE = 20_000_000
 _EXAMPLES_A_BLOCK = 1 << 20
-_EXAMPLES_IN_ALL_SOURCES = 1 << 24
+_EXAMPLES_IN_ALL_SOURCES = 1 << 25
 _BYTES_A_BLOCK = 1 << 31
 _SHARDS_A_BLOCK = 1024
 

@@ -24,6 +24,8 @@ from tokenloom.loader.shapes import Shapes
 _DRAWS = 512
 _CLOSING_TRIES = 12
 _REMIX_PASSES = 3
+_ROWS_OF_LOTS = 800
+_SIGNIFICANT_BITS = 10
 
 
 def pack(lengths: Array, counts: Array, room: int) -> Shapes:
@@ -44,6 +46,31 @@ def pack(lengths: Array, counts: Array, room: int) -> Shapes:
         shapes.append(places)
         copies.append(1 + more)
     return Shapes.of(Ragged.from_lists(shapes, np.int64), copies, np.ones(len(copies), np.int64))
+
+
+def pack_in_lots(lengths: Array, counts: Array, room: int) -> tuple[Shapes, Array]:
+    """As `pack`, but quicker. It also gives the counts of the examples that may change places.
+
+    In order of length, the examples are taken in equal lots, and each counts as long as the longest
+    of its lot. The lots are packed into about 800 rows, which are then copied. That wastes
+    less than two rows for each example in a lot, whatever the lengths (de la Vega and Lueker).
+    """
+    size = max(int(lengths @ counts) // room // _ROWS_OF_LOTS, 1)
+    total = int(counts.sum())
+    odd = total % size  # The shortest, which make no whole lot, get rows of their own.
+    ends = np.concatenate([np.arange(odd), np.arange(odd + size - 1, total, size)])
+    longest = lengths[np.cumsum(counts).searchsorted(ends, "right")]
+    # Long lengths hardly repeat unless they are rounded, and then no example could change places.
+    steps = 1 << (np.frexp(longest)[1] - _SIGNIFICANT_BITS).clip(0)
+    longest = np.minimum(-(-longest // steps) * steps, room)
+    alone, in_lots = (np.unique(own, return_counts=True) for own in np.split(longest, [odd]))
+    first, rest = pack(*alone, room), pack(*in_lots, room)
+    places = Ragged.concatenate(
+        [first.places, Ragged(odd + size * rest.places.values, rest.places.offsets)]
+    )
+    copies = [*np.diff(first.firsts), *(size * np.diff(rest.firsts))]
+    shapes = Shapes.of(places, copies, np.ones(len(copies), np.int64))
+    return shapes, np.concatenate([alone[1], size * in_lots[1]])
 
 
 def _fill(stock: _Stock, room: int) -> list[int]:

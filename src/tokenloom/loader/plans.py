@@ -13,10 +13,10 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from tokenloom.core.arrays import Array, Ragged, look_up, offsets_of
+from tokenloom.core.arrays import Array, Ragged, offsets_of
 from tokenloom.core.shuffling import key_of, permute, scramble, shuffled
 from tokenloom.loader.bucketing import bucket
-from tokenloom.loader.packing import pack, remix
+from tokenloom.loader.packing import pack, pack_in_lots, remix
 from tokenloom.loader.shapes import Shapes
 
 Batching = Literal["pack", "tree", "pad", "bucket"]
@@ -25,7 +25,6 @@ _FEW_OF_A_LENGTH = 8
 _MOST_TO_REMIX = 50_000
 _UNSHUFFLED_WINDOW = 10_000
 _MOST_UNSHUFFLED_WINDOWS = 32
-_COARSE_BITS = 9
 
 
 class Plan(Protocol):
@@ -68,7 +67,7 @@ class RowRule:
         self, costs: Array, *, shuffle: bool, window: int | None, coarse: bool = False
     ) -> Plan:
         """`coarse` lets groups of nearly equal cost take each other's places in packed rows."""
-        whole = partial(self._whole, coarse=coarse and self.shares_rows)
+        whole = partial(self._whole, coarse=coarse)
         if not shuffle and not window and self.batching != "pad":
             window = max(_UNSHUFFLED_WINDOW, -(-len(costs) // _MOST_UNSHUFFLED_WINDOWS))
         return (
@@ -78,15 +77,7 @@ class RowRule:
     def _whole(self, costs: Array, *, coarse: bool) -> Plan:
         if self.batching == "pad" or not len(costs):
             return OneEachPlan(len(costs))
-        return HistogramPlan(_rounded_up(costs, self.room) if coarse else costs, self)
-
-
-def _rounded_up(costs: Array, room: int) -> Array:
-    """To a few significant bits, which wastes at most 0.4% of a row, and leaves few lengths."""
-    every = np.arange(int(costs.max()) + 1)
-    steps = 1 << (np.frexp(every)[1] - _COARSE_BITS).clip(0)
-    rounded = np.minimum(-(-every // steps) * steps, room)
-    return look_up(rounded.astype(np.min_scalar_type(rounded[-1])), costs)
+        return HistogramPlan(costs, self, coarse=coarse)
 
 
 @dataclass(frozen=True)
@@ -104,18 +95,20 @@ class OneEachPlan:
 class HistogramPlan:
     """Shapes, into which the groups of each cost are dealt anew each epoch."""
 
-    def __init__(self, costs: Array, rule: RowRule) -> None:
+    def __init__(self, costs: Array, rule: RowRule, *, coarse: bool) -> None:
         self._costs, self._room = costs, rule.room
         histogram = np.bincount(costs)
         distinct = np.flatnonzero(histogram)
         self._counts = histogram[distinct]
-        self._starts = offsets_of(self._counts)
         self._shapes: Shapes
-        if rule.shares_rows:
-            self._shapes = pack(distinct, self._counts, rule.room)
-        else:
+        if not rule.shares_rows:
             self._shapes = bucket(distinct, self._counts, rule.room, rule.max_examples)
-        few = len(costs) <= min(_FEW_OF_A_LENGTH * len(distinct), _MOST_TO_REMIX)
+        elif coarse:
+            self._shapes, self._counts = pack_in_lots(distinct, self._counts, rule.room)
+        else:
+            self._shapes = pack(distinct, self._counts, rule.room)
+        self._starts = offsets_of(self._counts)
+        few = len(costs) <= min(_FEW_OF_A_LENGTH * len(self._counts), _MOST_TO_REMIX)
         self._remixes = few and rule.shares_rows
         # The copies of a packed shape have the same costs, which spares a search for each group.
         self._kinds = self._kinds_of(self._shapes.places.values) if rule.shares_rows else None
