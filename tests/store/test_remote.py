@@ -109,6 +109,18 @@ def test_damage_is_never_served_and_is_mended_by_a_rebuild(build, s3, url, tmp_p
     assert tokenloom.verify(build(conversations(5), out=url))["files"] == len(s3.find(url)) - 1
 
 
+@pytest.mark.usefixtures("small_blocks")
+def test_by_blocks_a_first_batch_fetches_little_and_the_rows_are_the_local_ones(
+    build, s3, url, tmp_path
+):
+    local, remote = (
+        build(conversations(120), shard_bytes=600, **out) for out in ({}, {"out": url})
+    )
+    next(iter(tokenloom.Loader(url, 128, plan="blocks", prefetch=0)))
+    assert 0 < len(list((tmp_path / "cache/shards").iterdir())) < len(remote.shards) / 2
+    assert rows(url, plan="blocks") == rows(local, plan="blocks")
+
+
 def test_an_outage_is_waited_out(build, s3, url, monkeypatch, server):
     build(conversations(5), out=url)
     target, dropped = ("127.0.0.1", int(server[0]["AWS_ENDPOINT_URL"].rpartition(":")[2])), []

@@ -14,7 +14,7 @@ from tokenloom.tokenizers.saving import TEMPLATE_FILES, Prompting
 
 def prompting_of(tokenizer: Tokenizer, manifest: Manifest) -> Prompting:
     built = manifest.options
-    if not (manifest.template and "chat_template" in built):
+    if not manifest.template:
         stop = built.get("stop_token")
         return Prompting(stops=[tokenizer.single_id(stop)] if stop else [])
     declared = declared_in(ChatOptions)

@@ -132,7 +132,7 @@ class TaskSpec:
     """Whether a record's hash is of its prompt alone. A tree keeps such neighbours together."""
     exported: Part | None = None
     """`(store)` gives the Arrow schema and batches that `export` writes, if not ids and labels."""
-    prompting: Part = Lazy("tokenloom.chat.prompting:prompting_of")
+    prompting: Part | None = None
     """`(tokenizer, manifest)` gives the `Prompting` that `save_pretrained` hands to inference."""
     splits: Mapping[str, Part] = field(default_factory=dict)
     """For `store.split(by=…)`: `(store, fraction, key)` gives which examples to hold out."""

@@ -227,7 +227,8 @@ class Store:
         names = self.manifest.tokenizer_files
         files = {name.partition("/")[2]: bytes(self._files.read(name)) for name in names}
         tokenizer = load_tokenizer(TokenizerFiles(entry.name, files))
-        tokenizer.prompting = partial(self.spec.prompting, manifest=self.manifest)
+        if self.spec.prompting:
+            tokenizer.prompting = partial(self.spec.prompting, manifest=self.manifest)
         return tokenizer
 
     @cached_property

@@ -21,6 +21,7 @@ class ConversationOptions(ChatOptions, total=False):
 SPEC = TaskSpec(
     name="chat",
     encoder=Lazy("tokenloom.chat.choosing:chat_encoder"),
+    prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
     options=ConversationOptions,
     evaluation_options={"reply": "chosen", "prompts": True},
     dialects=dialects.dialects_for("chat"),

@@ -45,6 +45,7 @@ def _checked(options: PairsOptions, tokenizer: object) -> PairsOptions:
 SPEC = TaskSpec(
     name="pairs",
     encoder=Lazy(f"{__name__}.encoder:PairsEncoder"),
+    prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
     options=PairsOptions,
     prepare_options=_checked,
     evaluation_options={"target": None, "questions": None},

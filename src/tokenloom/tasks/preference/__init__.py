@@ -15,6 +15,7 @@ _AS_TRL = partial(Lazy("tokenloom.building.destination:json_rows"), as_row=writi
 SPEC = TaskSpec(
     name="preference",
     encoder=Lazy(f"{__name__}.encoder:PreferenceEncoder"),
+    prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
     options=ChatOptions,
     dialects=records.DIALECTS,
     keys=("margin",),

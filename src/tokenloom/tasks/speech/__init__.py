@@ -39,6 +39,7 @@ class AudioOptions(TypedDict, total=False):
 SPEC = TaskSpec(
     name="speech",
     encoder=Lazy(f"{__name__}.encoder:SpeechEncoder"),
+    prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
     options=SpeechOptions,
     dialects=[
         Dialect("NeMo speech", "speech", records.matches, records.parse, 20, also_reads=("text",)),

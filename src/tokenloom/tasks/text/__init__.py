@@ -24,6 +24,7 @@ _CUT = Lazy(f"{__name__}.files:cut_text")
 SPEC = TaskSpec(
     name="text",
     encoder=Lazy(f"{__name__}.encoder:text_encoder"),
+    prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
     options=TextOptions,
     dialects=[Dialect("text", "text", records.matches, records.parse, 70)],
     keys=("text", "content"),
