@@ -42,7 +42,7 @@ args = parser.parse_args()
 
 train, validation = tokenloom.open(args.store).split(0.2)
 data = LoaderDataModule(
-    partial(tokenloom.Loader, train, seq_len=128),
+    partial(tokenloom.Loader, train, seq_len=128, accumulate=args.accumulate),
     partial(tokenloom.Loader, validation, seq_len=128, shuffle=False),
 )
 trainer = lightning.Trainer(

@@ -78,6 +78,9 @@ def with_lightning(folder, stores, batch_size, checkpoint=None, validation=None,
             self.log("loss", batch.loss(self.model), batch_size=batch.step_targets)
 
         def configure_optimizers(self):
+            assert (
+                self.trainer.estimated_stepping_batches
+            )  # As schedulers ask, which loads the data.
             return torch.optim.SGD(self.parameters(), 0.1)
 
     saving = lightning.pytorch.callbacks.ModelCheckpoint(
@@ -86,12 +89,13 @@ def with_lightning(folder, stores, batch_size, checkpoint=None, validation=None,
     quiet = dict.fromkeys(("logger", "enable_progress_bar", "enable_model_summary"), False)
     trainer = lightning.Trainer(
         accelerator="cpu",
-        max_steps=STEPS,
         accumulate_grad_batches=4 // batch_size,
         callbacks=[saving],
-        **quiet | more,
+        **quiet | {"max_steps": STEPS} | more,
     )
-    data = LoaderDataModule(partial(Loader, stores, 128, batch_size), validation)
+    data = LoaderDataModule(
+        partial(Loader, stores, 128, batch_size, accumulate=4 // batch_size), validation
+    )
     trainer.fit(Module(), data, ckpt_path=checkpoint)
     return trainer
 
@@ -116,6 +120,17 @@ def test_lightnings_short_epochs_skip_nothing_and_validation_is_the_mean(stores,
     (everything,) = Loader(held_out, batching="pad", batch_size=12, tensors="torch")
     expected = trainer.model.model(**everything).loss.detach()
     torch.testing.assert_close(trainer.callback_metrics["loss"], expected)
+
+
+@pytest.mark.filterwarnings("ignore:Checkpoint directory|.*dirpath has changed")
+def test_lightning_resumes_after_an_epoch_and_in_another_precision(stores, tmp_path):
+    options = {"max_steps": -1, "limit_train_batches": 4, "precision": "64-true"}
+    first = with_lightning(tmp_path, stores, 2, max_epochs=1, **options)
+    first.save_checkpoint(tmp_path / "last.ckpt")
+    resumed = with_lightning(tmp_path, stores, 2, tmp_path / "last.ckpt", max_epochs=3, **options)
+    assert resumed.global_step > first.global_step
+    weights = resumed.model.model.float().state_dict()
+    torch.testing.assert_close(weights, by_hand(stores, resumed.global_step))
 
 
 def with_trl(folder, loader, steps, checkpoint=None):

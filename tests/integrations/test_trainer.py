@@ -144,6 +144,18 @@ def test_a_model_with_a_new_template_and_stop_token_stops_under_plain_transforme
     assert tokenizer.decode(output) == "<|user|>Colour?<|end|><|assistant|>Teal.<|end|>"
 
 
+def test_a_mixture_saves_the_template_that_its_conversations_had(build, templated, tmp_path):
+    bare = templated(None)
+    fields = build([{"prompt": "a", "completion": "b"}], tokenizer=bare)
+    chats = build([chat("a", "b")], tokenizer=bare, chat_template="chatml")
+    for stores in {fields: 9, chats: 1}, {chats: 1, fields: 9}:
+        with pytest.warns(TokenloomWarning, match="different chat templates"):
+            trainer(tmp_path, Loader(stores, 128), max_steps=1).save_model(tmp_path / "saved")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "saved")
+        ids = tokenizer.apply_chat_template(chat("a", "b")["messages"]).input_ids
+        assert ids == chats[0]["input_ids"].tolist()
+
+
 def test_a_dict_of_evaluation_loaders_gives_a_loss_for_each(build, tmp_path):
     stores = {"a": build(conversations(6)), "b": build(conversations(4, seed=1))}
     loaders = {name: Loader(store, 128) for name, store in stores.items()}

@@ -136,7 +136,7 @@ def test_blocks_with_nothing_that_fits_are_passed_over(build):
 def test_long_rows_are_full_and_get_new_neighbours(count):
     room = 131_072
     costs = np.random.default_rng(0).lognormal(9.5, 0.9, count).astype(np.uint32) % 100_000 + 2
-    plan = RowRule("pack", room).plan(costs, shuffle=True, window=None, coarse=True)
+    plan = RowRule("pack", room).plan(costs, shuffle=True, window=None, in_lots=True)
     first, second = (plan.rows(np.arange(len(plan)), key) for key in (1, 2))
     assert len(plan) <= costs.sum() / room / 0.995 + 1
     assert np.add.reduceat(costs[first.values], first.starts).max() <= room

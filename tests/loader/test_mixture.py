@@ -134,6 +134,15 @@ def test_a_phase_may_be_added_on_resuming_and_one_given_as_a_step_keeps_its_row(
     served += next(iter(after)).examples
     assert served[:12] == next(iter(make(12))).examples
     assert [store for store, _ in served[12:]] == [0] * 6
+    with pytest.warns(tokenloom.TokenloomWarning, match="starts at row 30, as if"):
+        make(10, phases=phases).load_state_dict(before.state_dict())
+
+
+def test_a_phase_tells_apart_two_sources_of_one_path(stores):
+    first, second = (tokenloom.open(next(iter(stores)).path) for _ in range(2))
+    phases = [{"from_row": 0, "weights": {second: 0, first: 1}}]
+    batch = next(iter(Loader({first: 1, second: 1}, 128, 4, phases=phases)))
+    assert {store for store, _ in batch.examples} == {0}
 
 
 @pytest.mark.parametrize(
@@ -149,8 +158,9 @@ def test_a_phase_may_be_added_on_resuming_and_one_given_as_a_step_keeps_its_row(
         ({"phases": [{"from_row": 1, "weights": [0, 0, 0]}]}, "above 0"),
         (
             {"phases": [{"from_row": 1, "weights": {"a": 1}}], "names": [*"abc"]},
-            "gives b no weight",
+            "gives b 0 weights",
         ),
+        ({"phases": [PHASES[0], {"from_step": 99, "weights": [1, 1, 1]}]}, "all by steps"),
         ({"names": [*"aab"]}, "different string"),
     ],
 )

@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import pytest
 
@@ -90,7 +91,7 @@ def test_a_mixture_goes_on_from_the_last_batch_that_the_loop_was_given(build, op
     plain, mixed = (
         Loader(stores, 128, accumulate=2, weight_by="labels", tensors="torch") for _ in range(2)
     )
-    wrapped = data.DataLoader(mixed, batch_size=None, **options)
+    wrapped = data.DataLoader(pickle.loads(pickle.dumps(mixed)), batch_size=None, **options)
     for count in (5, 1, 8, 3):
         assert told(list(itertools.islice(wrapped, count))) == told(itertools.islice(plain, count))
 

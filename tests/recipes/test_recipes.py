@@ -100,6 +100,9 @@ def test_plan_gives_what_each_phase_then_serves(recipe, small):
         }
     )
     assert plan["phases"][0]["sources"][0]["share"] == pytest.approx(0.75, abs=0.02)
+    later = tokenloom.plan(path, phases=[{"at": 0.5, "weights": [1, 1]}])
+    assert later["phases"][1]["from_step"] == 5
+    assert tokenloom.plan(recipe(PHASED.format(small) + "      world_size: 3")) == plan
     assert tokenloom.plan(path, 5)["findings"][-1]["code"] == "unreached-phase"
 
 

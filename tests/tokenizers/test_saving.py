@@ -76,7 +76,12 @@ def test_a_built_in_template_renders_through_transformers_as_it_does_here(build,
             assistant("b", tool_calls=None),
         ),
     ]
-    for arguments in {"city": "Oslø"}, '{"city": "Oslø"}':
+    value = {"city": 'Oslø, "a": 😀\\u00e9 \\', "days": [1, {"x/": None}], "\x01\n": ""}
+    spelled = (
+        json.dumps(value, separators=(",", ":")),
+        json.dumps(value, ensure_ascii=False, indent=1),
+    )
+    for arguments in value, *spelled:
         asking = call("weather", "c1")
         asking["function"]["arguments"] = arguments
         turns = assistant(None, tool_calls=[asking]), result("Rain.", tool_call_id="c1")
@@ -115,3 +120,25 @@ def test_tokens_are_added_once_and_only_where_they_can_be(build, small):
     assert store[0]["input_ids"].tolist() == [100, 261, 260, 2]
     with pytest.raises(tokenloom.UsageError, match="add_tokens needs one tokenizer"):
         build([{"text": "a"}], tokenizer={"en": small, "de": small}, add_tokens="<x>")
+
+
+@pytest.mark.slow
+def test_an_encoder_keeps_its_token_types_and_gets_the_added_tokens(build, tmp_path):
+    name, folder = "google-bert/bert-base-cased", tmp_path / "saved"
+    records = [{"premise": "A <x> man", "hypothesis": "He is", "label": n} for n in "ab"]
+    store = build(
+        records, tokenizer=name, task="classification", add_tokens="<x>", special_tokens="parse"
+    )
+    transformers.AutoConfig.from_pretrained(name).save_pretrained(folder)
+    encoded = loaded(store, folder)("A <x> man", "He is")
+    for key in "input_ids", "token_type_ids":
+        assert encoded[key] == store[0][key].tolist()
+
+
+def test_a_tokenizer_in_the_folder_keeps_what_training_did_not_decide(build, small, tmp_path):
+    own = transformers.AutoTokenizer.from_pretrained(small, padding_side="left", pad_token="</s>")
+    own.chat_template = "{{ messages[0].content }}!"
+    own.save_pretrained(tmp_path / "saved")
+    tokenizer = loaded(build([{"text": "a"}]), tmp_path / "saved")
+    for setting in "padding_side", "pad_token", "chat_template":
+        assert getattr(tokenizer, setting) == getattr(own, setting)

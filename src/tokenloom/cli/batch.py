@@ -6,8 +6,8 @@ import typer
 
 import tokenloom
 from tokenloom.cli.flags import AsJson
-from tokenloom.cli.loading import Mixture, sources_of, with_loader_flags
-from tokenloom.cli.output import print_json
+from tokenloom.cli.loading import RecipeOrStores, sources_of, with_loader_flags
+from tokenloom.cli.output import harmless, print_json
 from tokenloom.core.errors import plural
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @with_loader_flags
 def batch(
-    sources: Mixture,
+    sources: RecipeOrStores,
     step: Annotated[
         int,
         typer.Option(min=0, help="The rank's batch, from 0. An optimiser step has --accumulate."),
@@ -26,16 +26,19 @@ def batch(
     **options: Any,
 ) -> None:
     """Show one batch of a run: its files, lines and text. The run is not replayed."""
-    from tokenloom.recipes.planning import arguments_for
+    from tokenloom.recipes.planning import inspection_arguments
 
-    arguments, _ = arguments_for(sources_of(sources), tokenizer=options.pop("tokenizer", None))
-    arguments |= {"rank": rank, "world_size": 1} | options
+    tokenizer = options.pop("tokenizer", None)
+    arguments, _ = inspection_arguments(sources_of(sources), options | {"rank": rank}, tokenizer)
     with warnings.catch_warnings(action="ignore", category=tokenloom.TokenloomWarning):
         loader = tokenloom.Loader(**arguments)
         found = loader.batch_at(step)
     examples = list(_examples(loader, found))
     facts = {"step": step, "rank": rank, "world_size": loader.world_size}
-    facts |= {"optimiser_step": step // loader.accumulate, "step_targets": found.step_targets or 0}
+    facts |= {
+        "optimiser_step": step // loader.accumulate + 1,
+        "step_targets": found.step_targets or 0,
+    }
     if as_json:
         print_json(facts | {"examples": [example for example, _ in examples]})
         return
@@ -43,10 +46,11 @@ def batch(
     from tokenloom.cli.painting import Painter
 
     painter = Painter()
-    within = f", in optimiser step {facts['optimiser_step']:,}" * (loader.accumulate > 1)
+    labels = sum(example["targets"] for example, _ in examples)
+    within = f", in optimiser step {facts['optimiser_step']:,} counting from 1"
     painter.heading(
         f"Batch {step:,} of rank {rank:,}{within}: {plural(len(examples), 'example')}, "
-        f"{sum(example['targets'] for example, _ in examples):,} labels ({painter.legend})"
+        f"{plural(labels, 'label')} ({painter.legend})"
     )
     for example, tokens in examples:
         source = f" · {example['source']}" * (len(loader.sources) > 1)
@@ -55,11 +59,16 @@ def batch(
             f"{len(tokens):,} tokens, {example['targets']:,} labelled"
         )
         painter.console.print(painter.painted(tokens))
+        for line in example["notes"]:
+            painter.console.print(harmless(f"  {line}"))
 
 
 def _examples(loader: Any, found: Any) -> Iterator[tuple[dict[str, Any], list["Token"]]]:
     """Each example as the batch has it, which may be a piece of the store's."""
+    import numpy as np
+
     from tokenloom.core.examples import IGNORE
+    from tokenloom.display.cards import side_lines
     from tokenloom.display.tokens import tokens_of
     from tokenloom.training.paths import along, labels_along, paths_of
 
@@ -81,5 +90,6 @@ def _examples(loader: Any, found: Any) -> Iterator[tuple[dict[str, Any], list["T
             "source": names[store],
         }
         facts |= {"index": index, "file": info["file"], "line": info["line"]}
-        facts |= {"targets": sum(token.labelled for token in tokens)}
+        facts |= {"targets": int(np.sum(np.asarray(labels[number]) != IGNORE))}
+        facts |= {"notes": list(side_lines(loader.stores[store], loader.stores[store][index]))}
         yield facts | {"text": "".join(token.text for token in tokens)}, tokens

@@ -12,7 +12,7 @@ import tokenloom
 from tokenloom.cli.flags import Command, tokenizer_of
 from tokenloom.core.errors import UsageError, quote
 
-Mixture = Annotated[list[str], typer.Argument(metavar="RECIPE | STORE[:WEIGHT]...")]
+RecipeOrStores = Annotated[list[str], typer.Argument(metavar="RECIPE | STORE[:WEIGHT]...")]
 
 _FLAGS: dict[str, tuple[Any, str]] = {
     "tokenizer": (list[str], "For a recipe that names none."),

@@ -4,16 +4,16 @@ import typer
 
 import tokenloom
 from tokenloom.cli.flags import AsJson
-from tokenloom.cli.loading import Mixture, sources_of, with_loader_flags
+from tokenloom.cli.loading import RecipeOrStores, sources_of, with_loader_flags
 from tokenloom.cli.output import harmless, list_findings, print_json, print_table
 from tokenloom.core.errors import Finding, plural
 
-_COUNTS = "rows", "examples", "tokens", "labels"
+_COLUMNS = "rows", "examples", "tokens", "labels"
 
 
 @with_loader_flags
 def plan(
-    sources: Mixture,
+    sources: RecipeOrStores,
     steps: Annotated[
         int | None, typer.Option(min=1, help="Optimiser steps. By default, enough to see all data.")
     ] = None,
@@ -41,7 +41,7 @@ def _headings(result: dict[str, Any]) -> list[str]:
 
 
 def _cells(source: dict[str, Any]) -> list[str]:
-    return [source["name"], f"{source['share']:.1%}", *(f"{source[key]:,}" for key in _COUNTS)]
+    return [source["name"], f"{source['share']:.1%}", *(f"{source[key]:,}" for key in _COLUMNS)]
 
 
 def _print_sources(result: dict[str, Any]) -> None:
@@ -49,7 +49,7 @@ def _print_sources(result: dict[str, Any]) -> None:
     for source in result["sources"]:
         fill = "" if source["fill"] is None else f"{source['fill']:.1%}"
         table.append([*_cells(source), f"{source['epochs']:.2f}", fill])
-    totals = (f"{result[name]:,}" for name in _COUNTS)
+    totals = (f"{result[name]:,}" for name in _COLUMNS)
     print_table([*table, [f"All {result['steps']:,} steps", "", *totals, "", ""]])
 
 

@@ -61,6 +61,10 @@ def as_list(value: Any) -> list[str]:
     return [str(each) for each in (value if is_several else [value])]
 
 
+def _as_tokens(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _known_encoding(name: Any) -> Any:
     try:
         b"\0\0\0\0".decode(name, "ignore")
@@ -121,7 +125,7 @@ class Options(TypedDict, total=False):
     ]
     add_tokens: Annotated[
         Sequence[Annotated[str, Meta(min_length=1)]] | None,
-        Option("A special token to add to the vocabulary. Repeat it for more.", tidy=as_list),
+        Option("A special token to add to the vocabulary. Repeat it for more.", tidy=_as_tokens),
     ]
     workers: Annotated[
         Count | None, Option("Worker processes. By default one a core, up to 16.", stage="run")

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokenloom.core.errors import UsageError, plural
+from tokenloom.integrations.accumulation import check_accumulation
 from tokenloom.loader.loader import Loader
 from tokenloom.training.batch import Batch
 
@@ -21,15 +22,12 @@ class AcceleratedLoader:
 
     Its batches are on the accelerator's device. `accelerator.backward` divides by the count of
     accumulated batches, so their losses are multiplied by it. `accelerator.save_state` and
-    `load_state` hold the loader's place.
+    `load_state` hold the loader's place. It is for training: to evaluate, iterate a loader itself.
     """
 
     def __init__(self, accelerator: Any, loader: Loader) -> None:
-        if loader.accumulate != (steps := accelerator.gradient_accumulation_steps):
-            raise UsageError(
-                f"The loader has accumulate={loader.accumulate}, and the accelerator "
-                f"gradient_accumulation_steps={steps}. Make them equal."
-            )
+        steps = accelerator.gradient_accumulation_steps
+        check_accumulation(loader, "gradient_accumulation_steps", steps)
         parallel = accelerator.parallelism_config
         ranks = parallel.data_parallel_size if parallel else accelerator.num_processes
         if loader.world_size != ranks:

@@ -15,7 +15,9 @@ import numpy as np
 
 from tokenloom.core.errors import TokenloomWarning, UsageError, plural
 from tokenloom.core.extras import require
+from tokenloom.integrations.accumulation import check_accumulation
 from tokenloom.loader.loader import Loader
+from tokenloom.store.store import Store
 from tokenloom.training.batch import Batch
 
 if TYPE_CHECKING:
@@ -65,11 +67,7 @@ class LoaderTrainer(transformers.Trainer):
 
     def get_train_dataloader(self) -> Any:
         loader, args = self._loader, self.args
-        if loader.accumulate != args.gradient_accumulation_steps:
-            raise UsageError(
-                f"The loader has accumulate={loader.accumulate}, and the trainer "
-                f"gradient_accumulation_steps={args.gradient_accumulation_steps}. Make them equal."
-            )
+        check_accumulation(loader, "gradient_accumulation_steps", args.gradient_accumulation_steps)
         self._check(loader, "per_device_train_batch_size")
         if unused := self._unused_settings():
             message = f"The loader makes the batches, so these go unused: {', '.join(unused)}."
@@ -141,23 +139,25 @@ class LoaderTrainer(transformers.Trainer):
             self._save_tokenizer(folder)
 
     def _save_tokenizer(self, folder: Path) -> None:
-        """Each store adds its stop token to the model's. One with a chat template comes last."""
-        stores, given = self._loader.stores, self.processing_class
-        if given is not None and not (
-            hasattr(given, "__len__") and len(given) <= stores[0].manifest.tokenizer.size
-        ):
+        """Each store adds its stop token. The template is that of the weightiest that has one."""
+        loader, given = self._loader, self.processing_class
+        size = loader.stores[0].manifest.tokenizer.size
+        if given is not None and not (hasattr(given, "__len__") and len(given) <= size):
             message = (
-                "processing_class is more than the store's tokenizer, so it is saved in its place. "
-                "See that it has the chat template and the stop token that were trained."
+                "processing_class is a processor, or has tokens that the store lacks, so it is "
+                "saved as it is. Give it the chat template and the stop token that were trained."
             )
             warnings.warn(message, TokenloomWarning, stacklevel=2)
             return
-        kinds = {
-            (store.manifest.template or "", store.manifest.options.get("stop_token")): store
-            for store in reversed(stores)
-        }
-        for store in sorted(kinds.values(), key=lambda store: bool(store.manifest.template)):
-            store.tokenizer.save_pretrained(folder)
+        kinds: dict[tuple[str | None, str | None], Store] = {}
+        for source in sorted(loader.sources, key=lambda source: -(source.weight or 0)):
+            for store in source.stores:
+                kind = store.manifest.template, store.manifest.options.get("stop_token")
+                kinds.setdefault(kind, store)
+        # "none" is that of two-field records with no template. The last to be saved prevails.
+        best_first = sorted(kinds, key=lambda kind: {None: 2, "none": 1}.get(kind[0], 0))
+        for kind in reversed(best_first):
+            kinds[kind].tokenizer.save_pretrained(folder)
 
     def _init_training_state(self, *args: Any, **keywords: Any) -> tuple[int, int]:
         """The epoch to start in and the batches done in it, which the loader's state decides."""

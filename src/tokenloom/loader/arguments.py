@@ -17,7 +17,7 @@ from tokenloom.training.objectives.base import Objective
 LARGEST = 2**31 - 1
 
 
-def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if not hasattr(value, "__index__"):
         raise UsageError(f"{name} must be a whole number, not {quote(value)}.")
     if value < least:
@@ -28,7 +28,7 @@ def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
 
 
 def optional(name: str, value: Any, least: int, most: float = math.inf) -> int | None:
-    return None if value is None else whole(name, value, least, most)
+    return None if value is None else whole_number(name, value, least, most)
 
 
 def objective_for(stores: Sequence[Store], given: object) -> Objective:

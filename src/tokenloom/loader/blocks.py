@@ -152,7 +152,7 @@ class Blocks:
         runs = self.members[number]
         groups, cuts = fit_stores(self.parts(runs), self.objective, self.rule)
         plan = self.rule.plan(
-            groups.costs, shuffle=self.shuffle, window=self.window, coarse=not self.is_whole
+            groups.costs, shuffle=self.shuffle, window=self.window, in_lots=not self.is_whole
         )
         if number not in self.measured:
             pieces = groups.pieces

@@ -64,7 +64,7 @@ def _refuse_what_would_be_lost(batch: Batch) -> None:
     if type(batch.criterion) is not NextToken:
         raise UsageError(
             "to_dataset is for next-token training, and any other trainer would take these rows "
-            "for that. Use LoaderTrainer, or tokenloom.export."
+            "for that. Iterate the loader itself, or use tokenloom.export."
         )
     if batch.branches:
         raise UsageError('No other trainer can run a tree. Load with batching="pack".')

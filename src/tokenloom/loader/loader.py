@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import inspect
+import math
 import os
 import warnings
 from collections import Counter
@@ -23,17 +24,18 @@ from tokenloom.loader.arguments import (
     choose_batching,
     objective_for,
     optional,
-    whole,
+    whole_number,
 )
 from tokenloom.loader.blocks import MOST_FOR_WHOLE, Planning, Unit
 from tokenloom.loader.collate import Collator
 from tokenloom.loader.datasets import as_dataset
-from tokenloom.loader.mixture import Mixture, Position
+from tokenloom.loader.mixture import Mixture
 from tokenloom.loader.opening import StreamOpener
 from tokenloom.loader.overflow import Overflow
-from tokenloom.loader.phases import as_phases
+from tokenloom.loader.phases import Phase, as_phases
 from tokenloom.loader.pieces import PieceReader
 from tokenloom.loader.plans import Batching, RowRule
+from tokenloom.loader.position import Position
 from tokenloom.loader.prefetch import prefetched
 from tokenloom.loader.prompts import PromptCollator
 from tokenloom.loader.ranks import find_rank
@@ -46,6 +48,8 @@ from tokenloom.training.batch import Batch
 from tokenloom.training.objectives import BY_NAME
 from tokenloom.training.objectives.base import Objective
 from tokenloom.training.varlen import has_flash_kernel
+
+_MOST_BATCHES = 2**40
 
 
 class Loader:
@@ -104,8 +108,8 @@ class Loader:
         max_examples = optional("max_examples", max_examples, 1)
         shuffle_window = optional("shuffle_window", shuffle_window, 1)
         self.seq_len, self.prompts_only = seq_len, prompts_only
-        self.batch_size = whole("batch_size", batch_size, 1, LARGEST)
-        self.accumulate = whole("accumulate", accumulate, 1, LARGEST)
+        self.batch_size = whole_number("batch_size", batch_size, 1, LARGEST)
+        self.accumulate = whole_number("accumulate", accumulate, 1, LARGEST)
         self.rank, self.world_size = find_rank(rank, optional("world_size", world_size, 1, LARGEST))
         check_names([overflow], get_args(Overflow), "overflow")
         check_names([tensors], ("numpy", "torch"), "tensors")
@@ -144,16 +148,11 @@ class Loader:
             plan = "blocks" if sum(map(len, self.stores)) > MOST_FOR_WHOLE else "whole"
         self.plan: str = plan
         """"whole" or "blocks": never "auto", which is resolved to one of those."""
-        self.schedule = Schedule(
-            [],
-            self._mixture(phases),
-            self.batch_size,
-            self.world_size,
-            self.accumulate,
-            bool(drop_last),
-        )
+        sizes = self.batch_size, self.world_size, self.accumulate
+        weights = self._phases(phases, math.prod(sizes))
         streams, self.cuts = self._open_streams(is_whole=plan == "whole")
-        self.schedule = self.schedule.over(streams)
+        mixture = Mixture(streams, weights, weight_by) if weights else None
+        self.schedule = Schedule(streams, mixture, *sizes, bool(drop_last))
         self._fixed = {
             "stores": [[store.fingerprint for store in source.stores] for source in self.sources],
             "mixture": self.endless,
@@ -192,7 +191,11 @@ class Loader:
         if transforms:
             self._settings["transforms"] = list(map(name_of, transforms))
         self.unknown_tokens: Counter[str] = Counter()
-        self._prefetch, self._to_tensor, self._pin = whole("prefetch", prefetch, 0), None, False
+        self._prefetch, self._to_tensor, self._pin = (
+            whole_number("prefetch", prefetch, 0),
+            None,
+            False,
+        )
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')
             self._to_tensor = torch.from_numpy
@@ -230,19 +233,21 @@ class Loader:
 
     def seek(self, epoch: int = 0) -> None:
         """Go to the start of an epoch."""
+        if epoch and self.schedule.mixture and self.schedule.mixture.phases[1:]:
+            raise UsageError("A mixture in phases has no epochs to go to. Restore a state instead.")
         self._move_to(self.schedule.start(epoch))
 
     def batch_at(self, step: int) -> Batch:
         """This rank's batch number `step` of the run, from 0. The loader does not move.
 
-        The run is one with this loader's arguments from its start, and is not replayed. Optimiser
-        step `n` has the `accumulate` batches from `n * accumulate` on.
+        The run is one with this loader's arguments from its start, and is not replayed. A trainer's
+        step `n`, counted from 1, has the `accumulate` batches from `(n - 1) * accumulate` on.
 
         Example:
             for example in loader.batch_at(1234).info:
                 print(example["file"], example["line"])
         """
-        position = self.schedule.before_batch(whole("step", step, 0))
+        position = self.schedule.before_batch(whole_number("step", step, 0, _MOST_BATCHES))
         return self._make(next(self.schedule.plans(position, self.rank)))
 
     def to_dataset(self, *, streaming: bool | None = None) -> Any:
@@ -265,11 +270,8 @@ class Loader:
         streaming = bool(streaming or self.endless)
         twin = copy.copy(self)
         twin.schedule = dataclasses.replace(self.schedule, world_size=1, accumulate=1)
-        twin._position, twin._to_tensor, twin._pin = (
-            self.schedule.settled(self._position),
-            None,
-            False,
-        )
+        twin._position = self.schedule.settled(self._position)
+        twin._to_tensor, twin._pin = None, False
         return as_dataset(partial(twin._every_batch, endless=streaming), streaming=streaming)
 
     def state_dict(self) -> dict[str, Any]:
@@ -304,18 +306,17 @@ class Loader:
         blocks = [stream.route.blocks.digest for stream in schedule.streams]
         return self._fixed | {"plan": plan, "blocks": blocks}
 
-    def _mixture(self, phases: Sequence[Mapping[str, Any]] | None) -> Mixture | None:
-        """It has no streams as yet."""
+    def _phases(self, given: Sequence[Mapping[str, Any]] | None, step: int) -> tuple[Phase, ...]:
+        """Empty if it is no mixture. `step` is the count of rows in an optimiser step."""
         if self.sources[0].weight is None:
-            if phases or self.weight_by != "rows":
+            if given or self.weight_by != "rows":
                 raise UsageError(
                     "phases and weight_by are for a mixture: a dict of store to weight."
                 )
-            return None
+            return ()
         if self.prompts_only and self.weight_by == "labels":
             raise UsageError("Prompts have no labels to weigh by.")
-        step_size = self.batch_size * self.world_size * self.accumulate
-        return Mixture([], as_phases(phases, self.sources, step_size), self.weight_by)
+        return as_phases(given, self.sources, step)
 
     def _move_to(self, position: Position) -> None:
         self._position = position
@@ -337,8 +338,9 @@ class Loader:
                 self._position = delivered
             elif passes:
                 message = (
-                    "No batch of the DataLoader's last pass is known to have been used, so the "
-                    "mixture does not go on from there. A collate_fn must return the batch itself."
+                    "The mixture starts again, since no batch of the DataLoader's last pass is "
+                    "known to have been used. Either a collate_fn does not return the batch "
+                    "itself, or this version of torch does not let that be seen."
                 )
                 warnings.warn(message, TokenloomWarning, stacklevel=3)
         plans = own_share(self.schedule.plans(self._position, self.rank), workers, worker)

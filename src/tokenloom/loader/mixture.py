@@ -21,27 +21,12 @@ from tokenloom.core.arrays import Array, offsets_of
 from tokenloom.loader import mixing
 from tokenloom.loader.blocks import Unit
 from tokenloom.loader.phases import Phase
+from tokenloom.loader.position import Position
 from tokenloom.loader.streams import SourceStream
 
 # Drawing costs something for each source, so it is done well ahead.
 _ROWS_A_SOURCE = 16
 _FEW_ROWS = 1024
-
-
-@dataclass(frozen=True)
-class Position:
-    """`batches` into the step that starts at `cursors`, which count each source's rows.
-
-    `drawn` is what each source has given under the weights now in force, in their unit.
-    """
-
-    cursors: tuple[int, ...]
-    drawn: tuple[int, ...]
-    batches: int = 0
-
-    @property
-    def row(self) -> int:
-        return sum(self.cursors)
 
 
 @dataclass(frozen=True)
@@ -57,15 +42,15 @@ class Mixture:
 
     def steps(self, position: Position, size: int) -> Iterator[tuple[Array, Position]]:
         """For each run of `size` rows from `position`, their sources and the position after."""
-        ahead, drawn = position, np.empty((2, 0), np.int64)
+        ahead, waiting = position, np.empty((2, 0), np.int64)
         least = max(_FEW_ROWS, _ROWS_A_SOURCE * len(self.streams))
         while True:
-            while drawn.shape[1] < size:
-                more = self._draw(ahead, max(size - drawn.shape[1], least))
-                ahead, drawn = self._moved(ahead, more), np.hstack([drawn, more])
-            position = self._moved(position, drawn[:, :size])
-            yield drawn[0, :size], position
-            drawn = drawn[:, size:]
+            while waiting.shape[1] < size:
+                more = self._draw(ahead, max(size - waiting.shape[1], least))
+                ahead, waiting = self._moved(ahead, more), np.hstack([waiting, more])
+            position = self._moved(position, waiting[:, :size])
+            yield waiting[0, :size], position
+            waiting = waiting[:, size:]
 
     def after(self, position: Position, count: int) -> Position:
         """The position `count` rows on, found without drawing most of them."""
@@ -96,6 +81,7 @@ class Mixture:
         sources, amounts = np.repeat(list(paces), lengths), np.concatenate(own)
         offsets, given = offsets_of(lengths), offsets_of(amounts)
         starts = np.array(position.drawn)[list(paces)] - given[offsets[:-1]]
+        # Where each row's middle lies, counted in halves so that it is a whole number.
         halves = 2 * (given[:-1] + np.repeat(starts, lengths)) + amounts
         order = mixing.by_due_time(halves, sources, weights)
         # Past any source's last known row, its next might be due before the others'.

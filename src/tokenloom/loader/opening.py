@@ -44,7 +44,8 @@ class StreamOpener:
         for source in self.sources:
             blocks = self._blocks(source, is_whole)
             cuts.append(self._checked_cuts(source, blocks))
-            numbers = range(first, first := first + len(source.stores))
+            numbers = range(first, first + len(source.stores))
+            first = numbers.stop
             route = Route(blocks, source.seed if source.shuffle else None, numbers[0])
             streams.append(SourceStream(self.read, numbers, self.objective, route))
             self._warn_if_past_the_cache(source, blocks)

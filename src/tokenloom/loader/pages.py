@@ -67,20 +67,20 @@ class Page:
             self._amounts[unit] = own.lengths if unit == "examples" else own.sums()
         return self._amounts[unit]
 
-    def tables(self, cursors: Sequence[int], *, and_next: bool) -> list[Array]:
+    def tables(self, cursors: Sequence[int], *, lays_out_ahead: bool) -> list[Array]:
         """For each of those rows, a table with a line for each piece.
 
-        With `and_next`, the rows after them are laid out too, and kept for the next call.
+        With `lays_out_ahead`, the rows after them are laid out too, and kept for the next call.
         """
         rows, known = [cursor - self.first for cursor in cursors], self._laid_out
-        if rows[0] not in known or rows[-1] not in known or not and_next:
+        if rows[0] not in known or rows[-1] not in known or not lays_out_ahead:
             offsets = self.pieces.offsets
             stop = min(offsets.searchsorted(offsets[rows[-1]] + _PIECES_AT_ONCE), len(self.pieces))
-            chosen = np.arange(rows[0], stop) if and_next else np.array(rows)
+            chosen = np.arange(rows[0], stop) if lays_out_ahead else np.array(rows)
             own = self.pieces.take(chosen)
             table, spans = self._table(own.values), pairwise(own.offsets.tolist())
             known = {row: table[a:b] for row, (a, b) in zip(chosen.tolist(), spans, strict=True)}
-            self._laid_out = known if and_next else {}
+            self._laid_out = known if lays_out_ahead else {}
         return [known[row] for row in rows]
 
     def _labels_of(self, pieces: Array) -> Array:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any
 
 import msgspec
 
-from tokenloom.core.errors import UsageError, plural, quote
+from tokenloom.core.errors import TokenloomWarning, UsageError, plural, quote
 from tokenloom.core.options import check_names
-from tokenloom.loader.arguments import whole
+from tokenloom.loader.arguments import whole_number
 from tokenloom.loader.mixing import whole_weights
 from tokenloom.loader.sources import LoaderSource, check_weights
 
@@ -32,10 +34,36 @@ def as_phases(
     if not isinstance(given, list | tuple | None):
         raise UsageError(f"phases is a list of dicts, not {quote(given)}.")
     later = [_phase(each, sources, step_size) for each in given or ()]
-    return in_order([Phase(0, whole_weights([each.weight or 0 for each in sources])), *later])
+    if len({each.from_step is None for each in later}) > 1:
+        raise UsageError(
+            "Start all phases by rows, or all by steps. Mixed, their order would depend on the "
+            "size of a step."
+        )
+    return _in_order([Phase(0, whole_weights([each.weight or 0 for each in sources])), *later])
 
 
-def in_order(phases: Sequence[Phase]) -> tuple[Phase, ...]:
+def as_first_placed(
+    phases: Sequence[Phase], saved: Sequence[Phase], *, is_resized: bool
+) -> tuple[Phase, ...]:
+    """A phase that was given as a step keeps its row, though steps may now have another size."""
+    rows = {each.from_step: each.from_row for each in saved}
+    placed = list(phases)
+    for number, phase in enumerate(phases):
+        if phase.from_step is None:
+            continue
+        if phase.from_step in rows:
+            placed[number] = msgspec.structs.replace(phase, from_row=rows[phase.from_step])
+        elif is_resized:
+            message = (
+                f"The phase from step {phase.from_step:,} is new, and so is the size of a step. It "
+                f"starts at row {phase.from_row:,}, as if all steps had had this size. To place it "
+                "elsewhere, give from_row."
+            )
+            warnings.warn(message, TokenloomWarning, stacklevel=4)
+    return _in_order(placed)
+
+
+def _in_order(phases: Sequence[Phase]) -> tuple[Phase, ...]:
     for earlier, later in pairwise(phases[1:]):
         if later.from_row <= earlier.from_row:
             raise UsageError(
@@ -43,17 +71,6 @@ def in_order(phases: Sequence[Phase]) -> tuple[Phase, ...]:
                 f"row {earlier.from_row:,}."
             )
     return tuple(phases)
-
-
-def as_first_placed(phases: Sequence[Phase], saved: Sequence[Phase]) -> tuple[Phase, ...]:
-    """A phase that was given as a step keeps its row, though steps may now have another size."""
-    rows = {each.from_step: each.from_row for each in saved if each.from_step is not None}
-    return in_order(
-        [
-            Phase(rows.get(each.from_step or -1, each.from_row), each.weights, each.from_step)
-            for each in phases
-        ]
-    )
 
 
 def _phase(given: object, sources: Sequence[LoaderSource], step_size: int) -> Phase:
@@ -66,20 +83,26 @@ def _phase(given: object, sources: Sequence[LoaderSource], step_size: int) -> Ph
         )
     weights = whole_weights(_listed(given["weights"], sources))
     if "from_row" in given:
-        return Phase(whole("from_row", given["from_row"], 0), weights)
-    step = whole("from_step", given["from_step"], 0)
+        return Phase(whole_number("from_row", given["from_row"], 0), weights)
+    step = whole_number("from_step", given["from_step"], 0)
     return Phase(step * step_size, weights, step)
 
 
 def _listed(weights: Any, sources: Sequence[LoaderSource]) -> list[float]:
     """From a list, or a dict whose keys are the sources' names or their keys in `stores`."""
     if isinstance(weights, Mapping):
-        names = {each.key: each.name for each in sources}
-        named = {names.get(key, key): weight for key, weight in weights.items()}
-        check_names(named, names.values(), "source in a phase")
-        if missing := [each.name for each in sources if each.name not in named]:
-            raise UsageError(f"A phase gives {missing[0]} no weight. To leave it out, give it 0.")
-        weights = [named[each.name] for each in sources]
+        numbers = {each.given_name: n for n, each in enumerate(sources) if each.given_name}
+        numbers |= {each.key: n for n, each in enumerate(sources)}
+        unknown = [key for key in weights if key not in numbers]
+        check_names(unknown, (each.given_name or str(each.key) for each in sources), "source")
+        given = Counter(numbers.get(key) for key in weights)
+        for number, source in enumerate(sources):
+            if given[number] != 1:
+                raise UsageError(
+                    f"A phase gives {source.name} {plural(given[number], 'weight')}. Give each "
+                    "source one, which may be 0, by its name or its key in stores."
+                )
+        weights = [weights[key] for key in sorted(weights, key=numbers.__getitem__)]
     weights = weights.tolist() if hasattr(weights, "tolist") else weights
     if not isinstance(weights, list | tuple) or len(weights) != len(sources):
         raise UsageError(

@@ -64,20 +64,20 @@ class RowRule:
         return "seq_len" if self.limit == self.seq_len else "max_tokens"
 
     def plan(
-        self, costs: Array, *, shuffle: bool, window: int | None, coarse: bool = False
+        self, costs: Array, *, shuffle: bool, window: int | None, in_lots: bool = False
     ) -> Plan:
-        """`coarse` lets groups of nearly equal cost take each other's places in packed rows."""
-        whole = partial(self._whole, coarse=coarse)
+        """`in_lots` lets groups of nearly equal cost take each other's places in packed rows."""
+        whole = partial(self._whole, in_lots=in_lots)
         if not shuffle and not window and self.batching != "pad":
             window = max(_UNSHUFFLED_WINDOW, -(-len(costs) // _MOST_UNSHUFFLED_WINDOWS))
         return (
             WindowedPlan(costs, window, whole) if window and window < len(costs) else whole(costs)
         )
 
-    def _whole(self, costs: Array, *, coarse: bool) -> Plan:
+    def _whole(self, costs: Array, *, in_lots: bool) -> Plan:
         if self.batching == "pad" or not len(costs):
             return OneEachPlan(len(costs))
-        return HistogramPlan(costs, self, coarse=coarse)
+        return HistogramPlan(costs, self, in_lots=in_lots)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class OneEachPlan:
 class HistogramPlan:
     """Shapes, into which the groups of each cost are dealt anew each epoch."""
 
-    def __init__(self, costs: Array, rule: RowRule, *, coarse: bool) -> None:
+    def __init__(self, costs: Array, rule: RowRule, *, in_lots: bool) -> None:
         self._costs, self._room = costs, rule.room
         histogram = np.bincount(costs)
         distinct = np.flatnonzero(histogram)
@@ -103,7 +103,7 @@ class HistogramPlan:
         self._shapes: Shapes
         if not rule.shares_rows:
             self._shapes = bucket(distinct, self._counts, rule.room, rule.max_examples)
-        elif coarse:
+        elif in_lots:
             self._shapes, self._counts = pack_in_lots(distinct, self._counts, rule.room)
         else:
             self._shapes = pack(distinct, self._counts, rule.room)

@@ -51,7 +51,7 @@ class Route:
             self._order = visit.epoch, order
         return order[visit.turn]
 
-    def key_of(self, visit: Visit) -> int | None:
+    def shuffle_key(self, visit: Visit) -> int | None:
         """What shuffles the block's rows on this visit."""
         if self._seed is None:
             return None
@@ -65,6 +65,7 @@ class Route:
         return visit.first + self.totals_of(visit)["rows"]
 
     def visit_at(self, cursor: int) -> Visit:
+        # From whichever is nearer: the last visit, or the start.
         visit = self.last if 2 * cursor >= self.last.first else Visit(0, 0, 0)
         while not visit.first <= cursor < self.end_of(visit):
             if self.is_measured and (epoch := cursor // self.totals["rows"]) != visit.epoch:

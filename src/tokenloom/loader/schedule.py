@@ -18,7 +18,8 @@ import numpy as np
 
 from tokenloom.core.arrays import Array
 from tokenloom.core.errors import UsageError, plural
-from tokenloom.loader.mixture import Mixture, Position
+from tokenloom.loader.mixture import Mixture
+from tokenloom.loader.position import Position
 from tokenloom.loader.route import Route
 from tokenloom.loader.streams import PlannedRow, SourceStream
 
@@ -72,7 +73,8 @@ class Schedule:
         return replace(self, streams=streams, mixture=mixture)
 
     def start(self, epoch: int = 0) -> Position:
-        cursors = tuple(epoch and epoch * stream.size for stream in self.streams)
+        # Epoch 0 needs no stream's size, which may take a look at every block.
+        cursors = tuple(epoch * stream.size if epoch else 0 for stream in self.streams)
         return Position(cursors, (0,) * len(self.streams))
 
     def epoch(self, position: Position) -> int:
@@ -172,7 +174,7 @@ class Schedule:
                 wanted[source].append(cursor)
         for source, start, stop in step.spans:
             targets, own = self.streams[source].sweep(
-                start, stop, wanted[source], wants_most=self.world_size <= _FEW_RANKS
+                start, stop, wanted[source], lays_out_ahead=self.world_size <= _FEW_RANKS
             )
             total, rows[source] = total + targets, iter(own)
         return total, rows

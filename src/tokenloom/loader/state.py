@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sized
 from dataclasses import replace
 from typing import Annotated, Any
@@ -9,8 +10,8 @@ from typing import Annotated, Any
 import msgspec
 
 from tokenloom.core.errors import UsageError
-from tokenloom.loader.mixture import Position
 from tokenloom.loader.phases import Count, Phase, as_first_placed
+from tokenloom.loader.position import Position
 from tokenloom.loader.route import Visit
 from tokenloom.loader.schedule import Schedule
 
@@ -99,13 +100,15 @@ def restore(
         stream.route.last = Visit(*visit)
 
     position = Position(tuple(state.cursors), tuple(state.drawn), state.batches)
+    sizes = state.size, state.world_size, state.accumulate
     then = now = None
     if schedule.mixture:
         then = replace(schedule.mixture, phases=phases)
-        now = replace(then, phases=as_first_placed(schedule.mixture.phases, phases))
+        is_resized = math.prod(sizes) != schedule.step_size
+        placed = as_first_placed(schedule.mixture.phases, phases, is_resized=is_resized)
+        now = replace(then, phases=placed)
     schedule = replace(schedule, mixture=now)
-    sizes = state.size, state.world_size, state.accumulate, state.drop_last
-    if (before := Schedule(schedule.streams, then, *sizes)) != schedule:
+    if (before := Schedule(schedule.streams, then, *sizes, state.drop_last)) != schedule:
         if state.worker_epoch is not None:
             raise UsageError(
                 "This state is one DataLoader worker's, and holds only on the same sizes and "

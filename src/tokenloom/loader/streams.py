@@ -46,14 +46,14 @@ class SourceStream:
         return self.route.totals["rows"]
 
     def sweep(
-        self, start: int, stop: int, wanted: list[int], *, wants_most: bool
+        self, start: int, stop: int, wanted: list[int], *, lays_out_ahead: bool
     ) -> tuple[int, list[PlannedRow]]:
         """The targets between two cursors, and the `wanted` rows among them, which ascend."""
         targets, rows = 0, list[PlannedRow]()
         for page, first, last in self.pages(start, stop):
             targets += page.targets(first, last)
             if own := wanted[len(rows) : bisect_left(wanted, last)]:
-                tables = page.tables(own, and_next=wants_most)
+                tables = page.tables(own, lays_out_ahead=lays_out_ahead)
                 rows += [PlannedRow(table, page.epoch) for table in tables]
             if last == page.stop:
                 self._pages = [each for each in self._pages if each.stop > last]
@@ -110,7 +110,9 @@ class SourceStream:
         count = len(block.plan)
         size = max(1, _PIECES_A_PAGE * count // len(block.groups.pieces))
         start = (cursor - visit.first) // size * size
-        groups = block.plan.rows(np.arange(start, min(start + size, count)), route.key_of(visit))
+        groups = block.plan.rows(
+            np.arange(start, min(start + size, count)), route.shuffle_key(visit)
+        )
         page = Page(
             self.read, self.numbers, self.objective, block, visit.epoch, visit.first + start, groups
         )

@@ -8,6 +8,7 @@ that the training loop was given.
 
 from __future__ import annotations
 
+import os
 import sys
 import uuid
 from collections.abc import Iterator
@@ -17,63 +18,86 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from tokenloom.core.errors import UsageError
-from tokenloom.loader.mixture import Position
+from tokenloom.loader.position import Position
 from tokenloom.loader.schedule import BatchPlan
 from tokenloom.training.batch import Batch
 
 _MOST_WORKERS = 128
 _FRAMES_TO_FETCHER = 5
 _LATEST, _BEFORE_ITS_PASS = range(2)
-_by_token: WeakValueDictionary[str, TorchWorkers] = WeakValueDictionary()
+_by_token: WeakValueDictionary[str, _SharedPlace] = WeakValueDictionary()
+
+
+class _SharedPlace:
+    """The memory that a loader shares with its workers' copies."""
+
+    def __init__(self, torch: Any, sources: int) -> None:
+        self.token = uuid.uuid4().hex
+        shape = _MOST_WORKERS + 1, _MOST_WORKERS
+        self.next_epochs = torch.zeros(shape, dtype=torch.int32, device="cpu").share_memory_()
+        # Each line is a pass, and then a position's batches, cursors and amounts.
+        shape = 2, 2 + 2 * sources
+        self.delivered = torch.zeros(shape, dtype=torch.int64, device="cpu").share_memory_()
+        _by_token[self.token] = self
+
+    def deliver(self, line: list[int]) -> None:
+        latest = self.delivered[_LATEST]
+        if latest[0] != line[0]:
+            self.delivered[_BEFORE_ITS_PASS] = latest
+            latest[0] = line[0]
+        latest.copy_(latest.new_tensor(line))
 
 
 class TorchWorkers:
     """Does nothing in a program that has not imported torch."""
 
-    def __init__(self, loader_class: type, sources: int) -> None:
-        self._next_epochs: Any = None
-        self._token = uuid.uuid4().hex
+    def __init__(
+        self, loader_class: type, sources: int, original: _SharedPlace | None = None
+    ) -> None:
+        self._arguments = loader_class, sources
+        self._original, self._process = original, os.getpid()
+        self._own: _SharedPlace | None = None
         if torch := sys.modules.get("torch"):
             torch.utils.data.IterableDataset.register(loader_class)
-            shape = _MOST_WORKERS + 1, _MOST_WORKERS
-            self._next_epochs = torch.zeros(shape, dtype=torch.int32, device="cpu").share_memory_()
-            # Each line is a pass, and then a position's batches, cursors and amounts.
-            self._delivered = torch.zeros(2, 2 + 2 * sources, dtype=torch.int64, device="cpu")
-            self._delivered.share_memory_()
-            _by_token[self._token] = self
+            self._own = _SharedPlace(torch, sources)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy may be a spawned worker's, or a loader in its own right. It gets both places."""
+        return TorchWorkers, (*self._arguments, self._own)
 
     @property
     def place(self) -> tuple[int, int] | None:
         """How many workers there are and which this is. None outside a worker."""
         info = (torch := sys.modules.get("torch")) and torch.utils.data.get_worker_info()
-        if info and self._next_epochs is None:
+        if info and not self._with_main_process:
             raise UsageError("To use a loader in a DataLoader, import torch before making it.")
         return (info.num_workers, info.id) if info else None
 
     @property
     def next_epoch(self) -> int:
         """In a mixture, which has no epochs, this counts the passes."""
-        return int(self._next_epochs[self.place])
+        return int(self._with_main_process.next_epochs[self.place])
 
     @property
     def have_run(self) -> bool:
         """Whether workers have served from copies of this loader, which itself has not moved."""
-        return self._next_epochs is not None and not self.place and bool(self._next_epochs.any())
+        return bool(self._own and not self.place and self._own.next_epochs.any())
 
     def started(self, epoch: int) -> None:
-        self._next_epochs[self.place] = epoch + 1
+        self._with_main_process.next_epochs[self.place] = epoch + 1
 
     def forget(self) -> None:
-        if self._next_epochs is not None and self.place is None:
-            self._next_epochs.zero_()
-            self._delivered.zero_()
+        if self._own and self.place is None:
+            self._own.next_epochs.zero_()
+            self._own.delivered.zero_()
 
     def last_delivered(self) -> Position | None:
         """In a worker that has started a pass: where the passes before it came to."""
-        line = self._delivered[_LATEST].tolist()
+        delivered = self._with_main_process.delivered
+        line = delivered[_LATEST].tolist()
         # Read second, since a quicker worker's batch may be delivered at any moment.
-        if self._delivered[_LATEST, 0] == self._pass:
-            line = self._delivered[_BEFORE_ITS_PASS].tolist()
+        if delivered[_LATEST, 0] == self._pass:
+            line = delivered[_BEFORE_ITS_PASS].tolist()
         number, batches, *counts = line
         half = len(counts) // 2
         return Position(tuple(counts[:half]), tuple(counts[half:]), batches) if number else None
@@ -82,15 +106,14 @@ class TorchWorkers:
         """The batch, made to report `after` to the main process if it is ever delivered there."""
         tracked = _Tracked(batch)
         line = [self._pass, after.batches, *after.cursors, *after.drawn]
-        vars(tracked).update(vars(batch), receipt=(self._token, line))
+        vars(tracked).update(vars(batch), receipt=(self._with_main_process.token, line))
         return tracked
 
-    def deliver(self, line: list[int]) -> None:
-        latest = self._delivered[_LATEST]
-        if latest[0] != line[0]:
-            self._delivered[_BEFORE_ITS_PASS] = latest
-            latest[0] = line[0]
-        latest.copy_(latest.new_tensor(line))
+    @property
+    def _with_main_process(self) -> Any:
+        """In a worker. One that was spawned has unpickled its copy, and one that was forked not."""
+        is_spawned = self._process == os.getpid() and self._original
+        return self._original if is_spawned else self._own
 
     @property
     def _pass(self) -> int:
@@ -111,8 +134,8 @@ class _Tracked(Batch):
     def __class__(self) -> type:
         if sys._getframe(1).f_code.co_name == "_process_data":
             token, line = self.receipt
-            if workers := _by_token.get(token):
-                workers.deliver(line)
+            if shared := _by_token.get(token):
+                shared.deliver(line)
         return _Tracked
 
 

@@ -67,7 +67,7 @@ def from_recipe(
         raise UsageError('by_source is for split="eval". In training, the sources are one loader.')
     recipe = read_recipe(path, cache, tokenizer)
     if not by_source:
-        return Loader(**loader_arguments(recipe, split) | loader_options)
+        return Loader(**loader_arguments(recipe, split, loader_options))
     joined: dict[str, list[Store]] = {}
     for name, store in _evaluation_stores(recipe):
         joined.setdefault(name, []).append(store)
@@ -76,7 +76,7 @@ def from_recipe(
         warnings.warn(message, TokenloomWarning, stacklevel=2)
         del joined[name]
     return {
-        name: Loader(**_for_evaluation(recipe, stores) | loader_options, names=[name])
+        name: Loader(**_for_evaluation(recipe, stores, name) | loader_options)
         for name, stores in joined.items()
     }
 
@@ -110,11 +110,18 @@ def read_recipe(
     return dataclasses.replace(recipe, cache=Path(cache)) if cache else recipe
 
 
-def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
+def loader_arguments(recipe: Recipe, split: Split, overrides: dict[str, Any]) -> dict[str, Any]:
     check_names([split], ("train", "eval"), "split")
     if split == "eval":
-        return _for_evaluation(recipe, [store for _, store in _evaluation_stores(recipe)])
+        names, stores = zip(*_evaluation_stores(recipe), strict=True)
+        return _for_evaluation(recipe, list(stores), ", ".join(dict.fromkeys(names))) | overrides
+    arguments = _for_training(recipe) | overrides
+    if isinstance(phases := arguments.get("phases"), list):
+        arguments["phases"] = [_in_steps(phase, recipe.steps) for phase in phases]
+    return arguments
 
+
+def _for_training(recipe: Recipe) -> dict[str, Any]:
     names = names_of(recipe.train)
     stores = [_store_of(ingredient, recipe.cache) for ingredient in recipe.train]
     if recipe.validation:
@@ -128,8 +135,6 @@ def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
             for each in recipe.train
         ]
         own = {"shuffle": shuffles, "seed": seeds, "tags": [each.tags for each in recipe.train]}
-        if isinstance(phases := recipe.loader.get("phases"), list):
-            own["phases"] = [_in_steps(phase, recipe.steps) for phase in phases]
         mixed = {"stores": dict(zip(stores, weights, strict=True)), "names": names}
         return recipe.loader | own | mixed
     if shuffles.count(shuffles[0]) < len(shuffles) or any(
@@ -138,7 +143,7 @@ def loader_arguments(recipe: Recipe, split: Split) -> dict[str, Any]:
         raise UsageError(
             "Sources without weights are joined, and shuffled and tagged as one. Give them weights."
         )
-    return recipe.loader | {"stores": stores, "shuffle": shuffles[0]}
+    return recipe.loader | {"stores": stores, "shuffle": shuffles[0], "names": [", ".join(names)]}
 
 
 def _in_steps(phase: Any, steps: int | None) -> Any:
@@ -166,9 +171,9 @@ def _evaluation_stores(recipe: Recipe) -> list[tuple[str, Store]]:
     return list(zip(names, stores, strict=True))
 
 
-def _for_evaluation(recipe: Recipe, stores: list[Store]) -> dict[str, Any]:
+def _for_evaluation(recipe: Recipe, stores: list[Store], name: str) -> dict[str, Any]:
     shared = {key: value for key, value in recipe.loader.items() if key not in _ONLY_FOR_TRAINING}
-    return shared | {"stores": stores, "shuffle": False, "accumulate": 1}
+    return shared | {"stores": stores, "names": [name], "shuffle": False, "accumulate": 1}
 
 
 def _store_of(ingredient: Ingredient, cache: Path) -> Store:

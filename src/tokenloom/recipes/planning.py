@@ -30,6 +30,7 @@ def plan(
     Args:
         sources: A recipe's path, a loader, or whatever a loader takes as its stores.
         steps: Optimiser steps. By default a recipe's, or enough to see every source once.
+            A phase's `at` is always a share of the recipe's.
         tokenizer: As for `from_recipe`.
         cache: As for `from_recipe`.
         **loader_options: The loader's arguments, such as `seq_len` and `world_size`.
@@ -48,35 +49,32 @@ def plan(
             raise UsageError("A loader already has its arguments. Pass only steps beside it.")
         loader = sources
     else:
-        arguments, stated = arguments_for(sources, steps, tokenizer, cache)
-        steps = steps or stated
-        loader, refusals = _however_it_overflows(
-            arguments | {"rank": 0, "world_size": 1} | loader_options
-        )
+        arguments, stated = inspection_arguments(sources, loader_options, tokenizer, cache)
+        (loader, refusals), steps = _loader_and_refusals(arguments), steps or stated
     with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
         result = forecast(loader, steps)
     return result | {"findings": list(map(dataclasses.asdict, refusals + result["findings"]))}
 
 
-def arguments_for(
-    sources: Any, steps: int | None = None, tokenizer: object = None, cache: Any = None
+def inspection_arguments(
+    sources: Any, overrides: dict[str, Any], tokenizer: object = None, cache: Any = None
 ) -> tuple[dict[str, Any], int | None]:
     """The arguments of a loader that is only to be looked at, and a recipe's steps."""
     stated = None
     if isinstance(sources, str | os.PathLike) and os.path.isfile(os.path.expanduser(sources)):
         recipe = read_recipe(sources, cache, tokenizer)
-        recipe = recipe if recipe.steps else dataclasses.replace(recipe, steps=steps)
-        arguments, stated = loader_arguments(recipe, "train"), recipe.steps
+        arguments, stated = loader_arguments(recipe, "train", overrides), recipe.steps
     elif tokenizer or cache:
         raise UsageError("A store has its tokenizer, and needs no cache. Those are for a recipe.")
     else:
-        arguments = {"stores": sources}
+        arguments = {"stores": sources} | overrides
     stores = arguments["stores"]
     first = open_stores(next(iter(stores), None) if isinstance(stores, Mapping) else stores)[0]
-    return {"objective": default_for(first)} | arguments | {"tensors": "numpy"}, stated
+    usual = {"objective": default_for(first), "rank": 0, "world_size": 1}
+    return usual | arguments | {"tensors": "numpy"}, stated
 
 
-def _however_it_overflows(arguments: dict[str, Any]) -> tuple[Loader, list[Finding]]:
+def _loader_and_refusals(arguments: dict[str, Any]) -> tuple[Loader, list[Finding]]:
     """Shows what would be cut, as well as that the loader would refuse to."""
     with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
         try:

@@ -61,10 +61,11 @@ class LocalFiles:
         self._mapped = {name: self.read(name) for name in manifest.tokenizer_files}
         self._open: dict[str, ShardData] = {}
         entries = [shard for shard in manifest.shards if shard.file]
-        if len(entries) + sum(_mapped_at_once.values()) <= _MOST_MAPPED_AT_ONCE:
+        if len(entries) + sum(_mapped_at_once.copy().values()) <= _MOST_MAPPED_AT_ONCE:
             self.shards = list(map(self._shard, entries))
             _mapped_at_once[self] = len(entries)
         else:
+            _mapped_at_once[self] = 0
             self.shards = cast(list[ShardData], [_ClosedShard(self, entry) for entry in entries])
 
     def read(self, name: str) -> memoryview:
@@ -82,8 +83,9 @@ class LocalFiles:
 
     def data_of(self, shard: Shard) -> ShardData:
         if (data := self._open.get(str(shard.file))) is None:
-            if len(self._open) >= _MOST_MAPPED:
-                self._open = {}
+            if sum(len(files._open) for files in _mapped_at_once.copy()) >= _MOST_MAPPED:
+                for files in _mapped_at_once.copy():
+                    files._open = {}
             data = self._open[str(shard.file)] = self._shard(shard)
         return data
 

@@ -228,7 +228,7 @@ class Store:
         files = {name.partition("/")[2]: bytes(self._files.read(name)) for name in names}
         tokenizer = load_tokenizer(TokenizerFiles(entry.name, files))
         if self.spec.prompting:
-            tokenizer.prompting = partial(self.spec.prompting, manifest=self.manifest)
+            tokenizer.find_prompting = partial(self.spec.prompting, manifest=self.manifest)
         return tokenizer
 
     @cached_property

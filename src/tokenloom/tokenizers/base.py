@@ -51,7 +51,7 @@ class Tokenizer(ABC):
     def __init__(self, files: TokenizerFiles) -> None:
         self.files = files
         self.name = files.name
-        self.prompting: Callable[[Tokenizer], Prompting] | None = None
+        self.find_prompting: Callable[[Tokenizer], Prompting] | None = None
         """Set by a store, which knows how it was used."""
 
     @property
@@ -102,7 +102,7 @@ class Tokenizer(ABC):
         )
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Write it where `AutoTokenizer.from_pretrained` can load it.
+        """Write it for `AutoTokenizer`, or as its own files if it is no kind that that loads.
 
         A store's has the chat template that was trained, and its stop token as an EOS. That goes
         into the folder's `generation_config.json` too, so save the model there first.
@@ -111,7 +111,7 @@ class Tokenizer(ABC):
             model.save_pretrained("trained")
             store.tokenizer.save_pretrained("trained")
         """
-        prompting = self.prompting(self) if self.prompting else Prompting()
+        prompting = self.find_prompting(self) if self.find_prompting else Prompting()
         save_for_inference(self, prompting, Path(folder).expanduser())
 
     @property

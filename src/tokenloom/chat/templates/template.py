@@ -118,7 +118,9 @@ def choose_templates(tokenizer: Tokenizer, wanted: str | None) -> dict[str, str]
 
 
 def built_in(name: str) -> str:
-    return files(__package__).joinpath("builtin", f"{name}.jinja").read_text("utf-8")
+    """Its source, after that of any macro that it calls."""
+    source = files(__package__).joinpath("builtin", f"{name}.jinja").read_text("utf-8")
+    return built_in("respaced") + source if "respaced(arguments)" in source else source
 
 
 def _own_templates(tokenizer: Tokenizer) -> dict[str, str]:
