@@ -5,6 +5,7 @@ import itertools
 import statistics
 import time
 
+import numpy as np
 from transformers import AutoTokenizer
 
 import tokenloom
@@ -21,10 +22,10 @@ def ranks(bench: Bench) -> None:
         tokenloom.build(bench.corpus(size), tokenizer=SMOLLM2, out=bench.work / f"ranks-{size}")
         for size in (200, 2000)
     )
-    # As from sampling by temperature: no small whole numbers are in their ratio.
+    # As from sampling by temperature, over sources of very different sizes.
+    weights = (np.random.default_rng(0).lognormal(0, 2, 200) ** 0.5).tolist()
     some, many = (
-        {tokenloom.open(store.path): number**-0.5 for number in range(1, 201)}
-        for store in (small, large)
+        {tokenloom.open(store.path): weight for weight in weights} for store in (small, large)
     )
     whole, blocks = {"plan": "whole"}, {"plan": "blocks"}
     for name, stores, world_size, steps, options, target in (

@@ -4,10 +4,12 @@ Saved loader states and splits rest on these, so they must give the same values 
 which NumPy's generators do not promise.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenloom.core.arrays import Array
+from tokenloom.core.arrays import Array, offsets_of, ranges
 
 _ROUNDS = 6
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -17,6 +19,8 @@ _STEP, _FIRST, _SECOND, _30, _27, _31 = (
     for each in (_GOLDEN, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 30, 27, 31)
 )
 _ROUND_KEYS = [np.array((turn << 40) * _GOLDEN % 2**64, np.uint64) for turn in range(_ROUNDS)]
+_Noise = Callable[[int, Array], Array]
+"""What a round of a Feistel network adds to one half of each index, given the other."""
 
 
 def key_of(*parts: object) -> int:
@@ -25,11 +29,7 @@ def key_of(*parts: object) -> int:
 
 def scramble(values: Array, key: int | Array) -> Array:
     """64 well-mixed bits for each value: the finaliser of SplitMix64."""
-    return _mixed(np.asarray(values.astype(np.uint64) * _STEP + np.asarray(key, np.uint64)))
-
-
-def _mixed(bits: Array) -> Array:
-    """In place."""
+    bits: Array = np.asarray(values.astype(np.uint64) * _STEP + np.asarray(key, np.uint64))
     bits ^= bits >> _30
     bits *= _FIRST
     bits ^= bits >> _27
@@ -48,30 +48,67 @@ def permute(indices: Array, sizes: Array | int, keys: Array | int) -> Array:
     A Feistel network shuffles the next power of two, and is applied again to whatever it sends
     past the end. Sizes and keys may differ from index to index.
     """
-    values = indices.astype(np.uint64)
-    ends = np.broadcast_to(sizes, values.shape).astype(np.uint64)
-    keys = np.broadcast_to(np.asarray(keys, np.uint64), values.shape)
-    widths = np.maximum(np.frexp(np.asarray(sizes) - 1.0)[1], 2).astype(np.uint64)
-    widths = np.broadcast_to(widths, values.shape)
-    values = _feistel(values, widths, keys)
-    pending = np.flatnonzero(values >= ends)
+    every = np.broadcast_to(np.asarray(keys, np.uint64), indices.shape)
+    sizes = np.broadcast_to(sizes, indices.shape)
+
+    def noise_for(chosen: Array | slice) -> _Noise:
+        own = every[chosen]
+        return lambda turn, half: _noise(turn, half, own)
+
+    return _walk(indices, sizes, _bits_for(sizes), noise_for)
+
+
+class Permutations:
+    """The same as `permute`, for many indices in the same few ranges.
+
+    A half of an index has few values, so each round's noise is worked out once and looked up.
+    """
+
+    def __init__(self, sizes: Array, keys: Array) -> None:
+        self._sizes, self._bits = sizes, _bits_for(sizes)
+        counts = 1 << (self._bits.astype(np.int64) + 1) // 2
+        self._firsts = offsets_of(counts)[:-1]
+        halves, own = ranges(0, counts), np.repeat(keys, counts)
+        self._tables = [_noise(turn, halves, own) for turn in range(_ROUNDS)]
+
+    def __call__(self, indices: Array, kinds: Array) -> Array:
+        """`kinds` says which of the ranges each index is in."""
+
+        def noise_for(chosen: Array | slice) -> _Noise:
+            firsts = self._firsts[kinds[chosen]]
+            return lambda turn, half: self._tables[turn].take(firsts + half)
+
+        return _walk(indices, self._sizes[kinds], self._bits[kinds], noise_for)
+
+
+def _bits_for(sizes: Array) -> Array:
+    bits: Array = np.maximum(np.frexp(sizes - 1.0)[1], 2).astype(np.uint32)
+    return bits
+
+
+def _noise(turn: int, halves: Array, keys: Array) -> Array:
+    return scramble(halves, keys + _ROUND_KEYS[turn]).astype(np.uint32)
+
+
+def _walk(
+    indices: Array, sizes: Array, bits: Array, noise_for: Callable[[Array | slice], _Noise]
+) -> Array:
+    values = _feistel(indices, bits, noise_for(slice(None)))
+    pending = np.flatnonzero(values >= sizes)
     while len(pending):
-        values[pending] = again = _feistel(values[pending], widths[pending], keys[pending])
-        pending = pending[again >= ends[pending]]
-    return values.view(np.int64)
+        values[pending] = again = _feistel(values[pending], bits[pending], noise_for(pending))
+        pending = pending[again >= sizes[pending]]
+    return values
 
 
-def _feistel(values: Array, widths: Array, keys: Array) -> Array:
-    one = np.uint64(1)
-    low_width = widths >> one
-    masks = (one << (widths - low_width)) - one, (one << low_width) - one
-    halves = values >> low_width, values & masks[1]
-    for turn, round_key in enumerate(_ROUND_KEYS):
+def _feistel(values: Array, bits: Array, noise: _Noise) -> Array:
+    one, low_bits = np.uint32(1), bits >> 1
+    masks = (one << (bits - low_bits)) - one, (one << low_bits) - one
+    halves = (values >> low_bits).astype(np.uint32), values.astype(np.uint32) & masks[1]
+    for turn in range(_ROUNDS):
         side = turn % 2
-        half, noise = halves[side], halves[1 - side] * _STEP
-        noise += keys
-        noise += round_key
-        half += _mixed(noise)
+        half = halves[side]
+        half += noise(turn, halves[1 - side])
         half &= masks[side]
-    joined: Array = halves[0] << low_width | halves[1]
+    joined: Array = halves[0].astype(np.int64) << low_bits | halves[1]
     return joined

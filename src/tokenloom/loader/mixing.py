@@ -30,15 +30,17 @@ def by_due_time(amounts: Array, sources: Array, weights: Sequence[int]) -> Array
     """The order of `amounts[i] / weights[sources[i]]`, exactly. Ties stay as they are."""
     scale = 1 << max(max(weights).bit_length() - 53, 0)
     times = amounts / np.array([weight / scale for weight in weights])[sources]
-    order: Array = times.argsort(kind="stable")
-    if (int(amounts.max()) + 1) * max(weights) >= _EXACT_IN_FLOATS:
-        is_close = np.diff(times[order]) <= times[order[1:]] * _ROUNDING
-        doubtful = np.append(is_close, False) | np.append(False, is_close)
-        own = np.sort(order[doubtful])
-        # Two such fractions that differ do so within this many bits.
-        bits = 2 * max(weights).bit_length()
-        exact = (amounts[own].astype(object) << bits) // np.array(weights, object)[sources[own]]
-        order[doubtful] = own[exact.argsort(kind="stable")]
+    if (int(amounts.max()) + 1) * max(weights) < _EXACT_IN_FLOATS:
+        return np.argsort(times, kind="stable")
+    order: Array = times.argsort()
+    is_close = np.diff(times[order]) <= times[order[1:]] * _ROUNDING
+    doubtful = np.append(is_close, False) | np.append(False, is_close)
+    own = order[doubtful]
+    # Two such fractions that differ do so within this many bits.
+    bits = 2 * max(weights).bit_length()
+    exact = zip(amounts[own].tolist(), sources[own].tolist(), own.tolist(), strict=True)
+    keys = sorted([((amount << bits) // weights[source], place) for amount, source, place in exact])
+    order[doubtful] = [place for _, place in keys]
     return order
 
 

@@ -14,7 +14,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from tokenloom.core.arrays import Array, Ragged, offsets_of
-from tokenloom.core.shuffling import key_of, permute, scramble, shuffled
+from tokenloom.core.shuffling import Permutations, key_of, permute, scramble, shuffled
 from tokenloom.loader.bucketing import bucket
 from tokenloom.loader.packing import pack, pack_in_lots, remix
 from tokenloom.loader.shapes import Shapes
@@ -113,6 +113,7 @@ class HistogramPlan:
         # The copies of a packed shape have the same costs, which spares a search for each group.
         self._kinds = self._kinds_of(self._shapes.places.values) if rule.shares_rows else None
         self._by_cost: Array | None = None
+        self._last_shuffles: tuple[int, Permutations] | None = None
         self._epoch: tuple[int | None, Ragged] | None = None
 
     def __len__(self) -> int:
@@ -131,6 +132,13 @@ class HistogramPlan:
             epoch = self._epoch = key, whole
         return epoch[1].take(numbers)
 
+    def _shuffles(self, key: int) -> Permutations:
+        """Of the groups of each cost."""
+        if (last := self._last_shuffles) is None or last[0] != key:
+            keys = scramble(np.arange(len(self._counts)), key)
+            last = self._last_shuffles = key, Permutations(self._counts, keys)
+        return last[1]
+
     def _kinds_of(self, places: Array) -> Array:
         """The number of each one's cost, among the distinct costs."""
         return self._starts.searchsorted(places, "right") - 1
@@ -146,7 +154,7 @@ class HistogramPlan:
         if key is not None:
             kinds = self._kinds_of(places) if self._kinds is None else self._kinds[entries]
             starts = self._starts[kinds]
-            places = starts + permute(places - starts, self._counts[kinds], scramble(kinds, key))
+            places = starts + self._shuffles(key)(places - starts, kinds)
         return Ragged(self._by_cost[places].astype(np.int64), shaped.offsets)
 
 

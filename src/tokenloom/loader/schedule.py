@@ -172,9 +172,11 @@ class Schedule:
         for places in step.batches:
             for source, cursor in places:
                 wanted[source].append(cursor)
+        ahead = self.world_size <= _FEW_RANKS
         for source, start, stop in step.spans:
-            targets, own = self.streams[source].sweep(
-                start, stop, wanted[source], lays_out_ahead=self.world_size <= _FEW_RANKS
-            )
-            total, rows[source] = total + targets, iter(own)
+            own = wanted.get(source, ())
+            targets, found = self.streams[source].sweep(start, stop, own, lays_out_ahead=ahead)
+            total += targets
+            if found:
+                rows[source] = iter(found)
         return total, rows

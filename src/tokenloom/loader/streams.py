@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,10 +46,13 @@ class SourceStream:
         return self.route.totals["rows"]
 
     def sweep(
-        self, start: int, stop: int, wanted: list[int], *, lays_out_ahead: bool
+        self, start: int, stop: int, wanted: Sequence[int], *, lays_out_ahead: bool
     ) -> tuple[int, list[PlannedRow]]:
         """The targets between two cursors, and the `wanted` rows among them, which ascend."""
-        targets, rows = 0, list[PlannedRow]()
+        rows: list[PlannedRow] = []
+        if not wanted and (page := self._page_at(start)).stop > stop:  # As most are, in a mixture.
+            return page.targets(start, stop), rows
+        targets = 0
         for page, first, last in self.pages(start, stop):
             targets += page.targets(first, last)
             if own := wanted[len(rows) : bisect_left(wanted, last)]:
