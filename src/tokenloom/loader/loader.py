@@ -147,7 +147,7 @@ class Loader:
         if plan == "auto":
             plan = "blocks" if sum(map(len, self.stores)) > MOST_FOR_WHOLE else "whole"
         self.plan: str = plan
-        """"whole" or "blocks": never "auto", which is resolved to one of those."""
+        """The plan in use, which is never "auto"."""
         sizes = self.batch_size, self.world_size, self.accumulate
         weights = self._phases(phases, math.prod(sizes))
         streams, self.cuts = self._open_streams(is_whole=plan == "whole")
@@ -191,11 +191,8 @@ class Loader:
         if transforms:
             self._settings["transforms"] = list(map(name_of, transforms))
         self.unknown_tokens: Counter[str] = Counter()
-        self._prefetch, self._to_tensor, self._pin = (
-            whole_number("prefetch", prefetch, 0),
-            None,
-            False,
-        )
+        self._prefetch = whole_number("prefetch", prefetch, 0)
+        self._to_tensor, self._pin = None, False
         if tensors == "torch":
             torch = require("torch", "torch", 'tensors="torch"')
             self._to_tensor = torch.from_numpy

@@ -123,10 +123,11 @@ def too_short(
     usual = sorted(base << shift for base in (2, 3) for shift in range(32))
     sizes = [limit, *(size for size in usual if limit < size < longest)]
     enough = next(filter(keeps_most, sizes), longest)
-    advice = f"{option}={longest} would do, and keep all labels."
     if enough == limit:
-        advice += f' As it is, {option}={limit} keeps 95%, which overflow="auto" accepts.'
-    elif enough < longest:
+        advice = f'{option}={longest} would do. {limit} keeps 95%, which overflow="auto" accepts.'
+    elif enough == longest:
+        advice = f"{option}={longest} would do, both for 95% of the labels and for all."
+    else:
         advice = (
             f"{option}={enough} would do for 95% of the labels, and {option}={longest} for all."
         )
