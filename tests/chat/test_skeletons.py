@@ -6,11 +6,11 @@ import random
 import pytest
 
 import tokenloom
-from tests.support import assistant, call, chat, result, tokens, tool, user
+from tests.support import assistant, call, chat, codes, result, tokens, tool, user
 from tests.support.vocabularies import odd_text
 from tokenloom import Conversation, Message, ToolCall
 from tokenloom.chat.replies.skeletons import Skeletons
-from tokenloom.chat.templates.template import Template
+from tokenloom.chat.templates.template import BUILT_IN, Template
 
 FRAME = (
     "{%% macro twice(x) %%}{{ x }}{{ x }}{%% endmacro %%}{%% set ns = namespace(last='') %%}"
@@ -152,3 +152,10 @@ def test_both_paths_agree_on_typed_messages(build, monkeypatch, template):
     monkeypatch.setattr(Skeletons, "label", lambda *_: None)
     assert tokens(fast) == tokens(build(rows, chat_template=template))
     assert sum(map(bool, served)) >= len(rows) * 3 // 4
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_built_in_template_takes_the_fast_path(build, name):
+    assert "slow-path" not in codes(
+        build([chat("a" * 4000, "b")] * 300, chat_template=name).findings
+    )

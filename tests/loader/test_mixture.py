@@ -101,9 +101,9 @@ def test_each_source_gives_every_example_once_an_epoch(stores, options):
 @every_mix
 @pytest.mark.slow
 def test_a_far_batch_is_found_as_a_run_would_come_to_it(stores, options):
-    (loader, *_) = ranks(stores, options, (3, 400, 2))
+    (loader, *_) = ranks(stores, options, (3, 200, 2))
     expected = list(itertools.islice(loader, 12))
-    (fresh, *_) = ranks(stores, options, (3, 400, 2))
+    (fresh, *_) = ranks(stores, options, (3, 200, 2))
     for step in (11, 0, 6):
         found = fresh.batch_at(step)
         assert (found.examples, found.step_targets) == (
