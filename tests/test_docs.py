@@ -18,6 +18,7 @@ from tokenloom.options import Options
 DOCS = ROOT / "docs"
 
 
+@pytest.mark.slow
 def test_the_examples_of_extending_work_as_an_installed_plugin(tmp_path, small, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text("utf-8"), re.S)
     (tmp_path / "outside.py").write_text("\n".join(blocks))

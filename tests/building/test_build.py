@@ -9,6 +9,7 @@ from tests.support import chat, codes, marked, python, tokens, vocabularies, wri
 from tests.support.stores import contents, conversations
 
 
+@pytest.mark.slow
 def test_the_store_is_the_same_byte_for_byte_for_any_number_of_workers(build, tmp_path):
     rows = conversations(400)
     rows[7], rows[300] = "{broken", chat("a <|im_end|>", "b", "c")
@@ -21,6 +22,7 @@ def test_the_store_is_the_same_byte_for_byte_for_any_number_of_workers(build, tm
     assert [example["line"] for example in stores[1]] == [n for n in range(1, 401) if n != 8]
 
 
+@pytest.mark.slow
 def test_workers_need_no_main_guard_and_get_the_scripts_own_dialect(tmp_path, small):
     write_lines(tmp_path / "a.jsonl", [{"line": f"number {n}"} for n in range(200)])
     script = f"""

@@ -69,6 +69,7 @@ def test_a_loader_outlives_a_rebuild_with_another_tokenizer(build, tmp_path):
 
 
 @pytest.mark.parametrize("interrupt", [True, False])
+@pytest.mark.slow
 def test_neither_ctrl_c_nor_a_kill_leaves_a_worker(tmp_path, small, interrupt):
     psutil = pytest.importorskip("psutil")
     source = write_lines(tmp_path / "a.jsonl", conversations(50) * 400)

@@ -48,6 +48,7 @@ def test_a_trained_call_has_no_id_and_in_history_keeps_one(build):
 
 
 @pytest.mark.parametrize("version", ["v3", "v7", "tekken"])
+@pytest.mark.slow
 def test_a_conversation_gives_the_examples_of_its_prefixes(build, version):
     prefixes = [chat(*ERRAND[:end], tools=TOOLS, only_last=True) for end in (2, 4, 7, 9)]
     whole = build([chat(*ERRAND, tools=TOOLS)], tokenizer=f"mistral:{version}")

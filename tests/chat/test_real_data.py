@@ -8,6 +8,7 @@ from tests.support.stock_templates import stock_templates
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 
 
+@pytest.mark.slow
 def test_gsm8k_has_the_references_ids_and_its_answers_as_labels(build):
     path = real_data("chat/gsm8k_train.jsonl")
     rows = [json.loads(line) for line in path.read_bytes().splitlines()]

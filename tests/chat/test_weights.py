@@ -108,6 +108,7 @@ def test_convert_keeps_them(tmp_path, to):
 
 
 @pytest.mark.parametrize("batching", ["tree", "pack", "pad"])
+@pytest.mark.slow
 def test_the_loss_is_the_weighted_sum_over_the_count_of_labels(build, batching):
     from tests.support.training import gradient, torch
 

@@ -16,6 +16,7 @@ TEXTS = ["It's 50% off", "naïve CAFÉ", "x'; drop table examples; --", 'a_b "c"
 @pytest.mark.parametrize(
     "tokenizer", [GPT2, "google-bert/bert-base-multilingual-cased", "google-t5/t5-small"]
 )
+@pytest.mark.slow
 def test_a_search_finds_what_plain_python_finds(build, tokenizer):
     store = build([{"text": text} for text in TEXTS], tokenizer=tokenizer)
     needles = ["it's", "%", "'; drop", "a_b", '"c"', "absent"]

@@ -34,6 +34,7 @@ def mapped(store):
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's list of maps")
+@pytest.mark.slow
 def test_starting_and_resuming_open_few_shards_and_an_epoch_leaves_few_open(build, monkeypatch):
     monkeypatch.setattr("tokenloom.store.opening._MOST_MAPPED_AT_ONCE", 0)
     store = build(conversations(400), shard_bytes=600)
@@ -70,6 +71,7 @@ def test_views_and_joined_stores_give_each_example_once(store, build):
 
 
 @pytest.mark.filterwarnings("ignore::tokenloom.TokenloomWarning")
+@pytest.mark.slow
 def test_trees_pairs_and_cut_documents_lose_just_what_the_whole_plan_does(build):
     for store, options in (
         (build(dialogues(40), chat_template=REWRITING, shard_bytes=900), {"batching": "tree"}),

@@ -39,6 +39,7 @@ def grouped(build):
         {"batching": "bucket", "max_tokens": 60},
     ],
 )
+@pytest.mark.slow
 def test_a_group_comes_whole_in_one_batch_of_one_rank(grouped, options):
     rng = random.Random(0)
     groups = [[rng.randint(2, 12) for _ in range(rng.randint(1, 3))] for _ in range(101)]

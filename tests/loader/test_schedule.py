@@ -76,6 +76,7 @@ def test_batch_at_gives_any_batch_of_the_run_and_does_not_move(store, plan, drop
 
 
 @both_plans
+@pytest.mark.slow
 def test_step_targets_on_many_ranks_is_the_count_of_all_their_labels(store, build, plan):
     stores = {store: 3, build(conversations(9, seed=1)): 1}
     loaders = ranks(stores, {"seq_len": 128, "plan": plan}, (2, 20, 2))

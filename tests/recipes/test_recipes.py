@@ -83,6 +83,7 @@ def test_evaluation_can_give_a_loader_for_each_source(recipe, build, small, tmp_
         assert first(loader, 99) == first(tokenloom.Loader(held_out, 128, 2, shuffle=False), 99)
 
 
+@pytest.mark.slow
 def test_plan_gives_what_each_phase_then_serves(recipe, small):
     path = recipe(PHASED.format(small))
     plan = tokenloom.plan(path, world_size=3)

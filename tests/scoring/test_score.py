@@ -85,6 +85,7 @@ def test_an_interrupted_run_resumes_and_another_model_starts_anew(build, tmp_pat
     assert losses(tokenloom.score(store, model, tmp_path / "run")) != resumed
 
 
+@pytest.mark.slow
 def test_another_vocabulary_an_untrained_head_or_a_foreign_folder_is_refused(build, tmp_path):
     with pytest.raises(tokenloom.UsageError, match="vocabulary"):
         tokenloom.score(build([{"text": "a"}], tokenizer=GPT2), tiny_model(), tmp_path / "run")

@@ -67,6 +67,7 @@ def test_a_question_is_drawn_by_the_seed(build, files):
     assert asked() == asked(shard_bytes=50) != asked(seed=1)
 
 
+@pytest.mark.slow
 def test_each_text_is_encoded_by_its_languages_tokenizer(build, files, small):
     source, target, questions = files(en=["a</s>"], de=["Hallo Welt"], q=["Hallo"])
     both, size = {"en": small, "de": GPT2}, 261

@@ -18,6 +18,7 @@ def build_command(tmp_path, tokenizer, **variables):
     return python("-m", "tokenloom", "build", source, *flags, env=environment)
 
 
+@pytest.mark.slow
 def test_a_revision_is_pinned_and_its_commit_is_in_the_manifest(build):
     commit = Path(hf_hub_download(GPT2, "tokenizer.json")).parent.name
     for name in GPT2, f"{GPT2}@main", f"{GPT2}@{commit}":
@@ -45,6 +46,7 @@ def test_a_model_that_has_no_such_file_is_not(build):
     ("status", "code", "said"),
     [(403, "GatedRepo", "is gated: ask for access"), (404, "RevisionNotFound", "no revision 'v9'")],
 )
+@pytest.mark.slow
 def test_a_refusal_is_put_in_words(tmp_path, status, code, said):
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

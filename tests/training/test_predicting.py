@@ -218,6 +218,7 @@ def test_a_model_that_ignores_its_positions_is_padded(forked):
 
 @pytest.mark.parametrize("reentrant", [False, True])
 @pytest.mark.parametrize("kind", ["Gemma2", "GPT2", "Mixtral"])
+@pytest.mark.slow
 def test_gradient_checkpointing_leaves_the_model_as_it_was(forked, kind, reentrant):
     store, model = forked(6), model_of(kind)
     model.gradient_checkpointing_enable({"use_reentrant": reentrant})

@@ -209,6 +209,7 @@ def test_workers_change_nothing(build, tmp_path):
     assert [repr(each) for each in one] == [repr(each) for each in two]
 
 
+@pytest.mark.slow
 def test_a_scaffold_split_keeps_scaffolds_whole_and_comes_near(build):
     murcko = pytest.importorskip("rdkit.Chem.Scaffolds.MurckoScaffold")
     path = real_data("molecules/aqsoldb_curated.csv")
