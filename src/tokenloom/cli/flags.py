@@ -98,12 +98,17 @@ def with_flags(command: Command, specs: Collection[TaskSpec]) -> Command:
         flag = get_args(own[name].annotation)[1]
         own[name] = own[name].replace(annotation=Annotated[Literal[values], flag])
     parameters = [*own.values()] + [_parameter(name, *each) for name, each in declared.items()]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    vars(run)["__signature__"] = inspect.Signature(parameters)
+    set_parameters(run, parameters)
     vars(run)["taking_several"] = [
         _flag(name) for name, (_, each) in declared.items() if each.takes_several
     ]
     return run
+
+
+def set_parameters(command: Command, parameters: Sequence[inspect.Parameter]) -> None:
+    """Those that Typer will see, and make flags of."""
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(command)["__signature__"] = inspect.Signature(parameters)
 
 
 def _plain(hint: Any) -> Any:

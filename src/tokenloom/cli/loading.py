@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import tokenloom
-from tokenloom.cli.flags import Command, tokenizer_of
+from tokenloom.cli.flags import Command, set_parameters, tokenizer_of
 from tokenloom.core.errors import UsageError, quote
 
 RecipeOrStores = Annotated[list[str], typer.Argument(metavar="RECIPE | STORE[:WEIGHT]...")]
@@ -58,8 +58,7 @@ def with_loader_flags(command: Command) -> Command:
         )
         for name, (kind, text) in _FLAGS.items()
     ]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-    vars(run)["__signature__"] = inspect.Signature(own)
+    set_parameters(run, own)
     return run
 
 

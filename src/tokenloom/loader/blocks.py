@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -117,11 +118,14 @@ class Blocks:
     def __post_init__(self) -> None:
         self._open: Block | None = None
         self._previous: ShardRuns | None = None
-        self.digest = f"{key_of(*(each.firsts.tolist() for each in self.members)):016x}"
-        """Changes if other examples come to share a block."""
 
     def __len__(self) -> int:
         return len(self.members)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes if other examples come to share a block."""
+        return f"{key_of(*(each.firsts.tolist() for each in self.members)):016x}"
 
     def parts(self, runs: ShardRuns) -> Sequence[Store]:
         return self.stores if self.is_whole or not len(runs.counts) else runs.parts(self.stores)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -12,8 +13,8 @@ import pyarrow as pa
 
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
+from tokenloom.core.examples import list_column
 from tokenloom.core.extras import require
-from tokenloom.store.shard import to_arrow
 from tokenloom.training.batch import Batch
 from tokenloom.training.objectives.tokens import NextToken
 
@@ -30,34 +31,25 @@ def as_dataset(batches: Callable[[], Iterator[Batch]], *, streaming: bool) -> An
         features = datasets.Features(
             dict.fromkeys(_COLUMNS, datasets.List(datasets.Value("int32")))
         )
-        return datasets.IterableDataset.from_generator(_Rows(batches), features)
-    numbered = groupby(enumerate(_Rows(batches)()), lambda pair: pair[0] // _ROWS_A_CHUNK)
+        return datasets.IterableDataset.from_generator(partial(_rows, batches), features)
+    numbered = groupby(enumerate(_rows(batches)), lambda pair: pair[0] // _ROWS_A_CHUNK)
     chunks = [_as_arrow([row for _, row in chunk]) for _, chunk in numbered]
     return datasets.Dataset(pa.Table.from_batches(chunks))
 
 
-class _Rows:
+def _rows(batches: Callable[[], Iterator[Batch]]) -> Iterator[dict[str, Array]]:
     """Each row without its padding. `seq_lengths` are those of the examples in it."""
-
-    def __init__(self, batches: Callable[[], Iterator[Batch]]) -> None:
-        self._batches = batches
-
-    def __call__(self) -> Iterator[dict[str, Array]]:
-        for batch in self._batches():
-            for row, places in groupby(batch.places, itemgetter(0)):
-                lengths = np.array([length for _, _, length in places])
-                own = (batch[name][row, : lengths.sum()] for name in ("input_ids", "labels"))
-                values = (each.astype(np.int32) for each in (*own, lengths))
-                yield dict(zip(_COLUMNS, values, strict=True))
+    for batch in batches():
+        for row, places in groupby(batch.places, itemgetter(0)):
+            lengths = np.array([length for _, _, length in places])
+            own = (batch[name][row, : lengths.sum()] for name in ("input_ids", "labels"))
+            values = (each.astype(np.int32) for each in (*own, lengths))
+            yield dict(zip(_COLUMNS, values, strict=True))
 
 
 def _as_arrow(rows: list[dict[str, Array]]) -> pa.RecordBatch:
     columns = (Ragged.from_arrays([row[name] for row in rows]) for name in _COLUMNS)
-    lists = [
-        pa.ListArray.from_arrays(to_arrow(each.offsets.astype(np.int32)), to_arrow(each.values))
-        for each in columns
-    ]
-    return pa.record_batch(lists, list(_COLUMNS))
+    return pa.record_batch([list_column(each.values, each) for each in columns], list(_COLUMNS))
 
 
 def _refuse_what_would_be_lost(batch: Batch) -> None:

@@ -23,7 +23,7 @@ from tokenloom.loader.position import Position
 from tokenloom.loader.route import Route
 from tokenloom.loader.streams import PlannedRow, SourceStream
 
-# Up to this many ranks, each lays out whole pages sooner than pick its own rows from them.
+# Up to this many ranks, laying out all rows ahead is quicker than picking out a rank's own.
 _FEW_RANKS = 16
 
 

@@ -25,7 +25,7 @@ def plan(
     cache: str | os.PathLike[str] | None = None,
     **loader_options: Any,
 ) -> dict[str, Any]:
-    """Say what a run will see. No token is read, unless the objective needs it to count labels.
+    """Say what a run will see. Only trees and `MaskedLM` need any token to be read.
 
     Args:
         sources: A recipe's path, a loader, or whatever a loader takes as its stores.
