@@ -10,10 +10,12 @@ import msgspec
 
 from tokenloom.core.errors import BadRecord, quote
 from tokenloom.core.rows import Row, shallow
+from tokenloom.records.literals import Abridged, as_json
 
 T = TypeVar("T")
 
 LARGEST_FLOAT = 3.4e38
+_NOT_JSON = msgspec.DecodeError, ValueError, RecursionError
 _KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
 
 
@@ -61,15 +63,23 @@ def text(row: Row, *keys: str) -> str:
 
 
 def embedded(value: object, what: str) -> Any:
-    """A value that may have been written as a string of JSON."""
+    """A value that may have been written into a string, as JSON or as Python prints it."""
     if not isinstance(value, str):
         return value
+    if not value.strip():
+        return None
     try:
-        return shallow(msgspec.json.decode(value), value) if value.strip() else None
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise BadRecord(
-            "invalid-json", f"{what} is a string that is not JSON", f"{quote(value)}: {error}."
-        ) from None
+        return shallow(msgspec.json.decode(value), value)
+    except _NOT_JSON as error:
+        fault = str(error)
+    try:
+        return shallow(msgspec.json.decode(as_json(value)), value)
+    except Abridged as error:
+        fault = str(error)
+    except (*_NOT_JSON, SyntaxError):
+        pass
+    headline = f"{what} is a string that is not JSON, nor a list or object as Python prints it"
+    raise BadRecord("invalid-json", headline, f"{quote(value)}: {fault}.")
 
 
 def flag(value: object) -> bool | None:
