@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
+import dataclasses
+import glob
+import json
+import math
+import os
+import re
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tokenloom.core.errors import UsageError
+from tokenloom.core.errors import TokenloomWarning, UsageError, plural, quote
+from tokenloom.reading.paths import find_files
 from tokenloom.recipes.recipe import (
     Ingredient,
     Recipe,
     default_cache,
     local_or_name,
     locate,
+    names_of,
     split_weight,
     warn_of_near_misses,
 )
 from tokenloom.tokenizers.files import MISTRAL_FILES
+
+_V3_VOCAB_SIZE = 32768
+
+
+class FinetuneRecipe(Recipe):
+    """`check` holds its tools to the rules of that trainer's validator."""
 
 
 class _Instruct(msgspec.Struct):
@@ -58,34 +74,105 @@ def parse(content: dict[str, Any], path: Path) -> Recipe:
         raise UsageError(
             "model_id_or_path is empty. It names the model, whose tokenizer is needed."
         )
-    tokenizer = local_or_name(config.model_id_or_path, path)
-    # A model's folder may also have a tokenizer.json, which that trainer does not use.
-    own = sorted(file for pattern in MISTRAL_FILES for file in Path(tokenizer).glob(pattern))
-    tokenizer = str(own[-1]) if own else tokenizer
+    tokenizer = _tokenizer_of(local_or_name(config.model_id_or_path, path))
 
     def listed(sources: str | None, shuffle: bool, **options: Any) -> list[Ingredient]:
-        entries = (
-            split_weight(entry.strip()) for entry in (sources or "").split(",") if entry.strip()
-        )
         return [
-            Ingredient(
-                (locate(name, path),),
-                tokenizer,
-                options,
-                None,
-                1 if weight is None else weight,
-                shuffle,
-            )
-            for name, weight in entries
+            Ingredient((locate(name, path),), tokenizer, options, weight=weight, shuffle=shuffle)
+            for name, weight in _weighted_paths(sources or "")
         ]
 
-    chat = {"task": "chat", "only_last": None if instruct.dynamic_chunk_fn_call else "with-tools"}
-    train = listed(data.data, data.shuffle, task="text") + listed(
-        data.instruct_data, instruct.shuffle, **chat
-    )
+    only_last = None if instruct.dynamic_chunk_fn_call else "with-tools"
+    train = listed(data.data, data.shuffle, task="text")
+    train += listed(data.instruct_data, instruct.shuffle, task="chat", only_last=only_last)
     if not train:
         raise UsageError("Neither data.data nor data.instruct_data names a file.")
+    # That trainer never chunks its evaluation data.
+    evaluation = listed(data.eval_instruct_data, False, task="chat", only_last="with-tools")
     loader = {"seq_len": config.seq_len, "batch_size": config.batch_size, "seed": config.seed}
     loader["accumulate"] = config.num_microbatches
-    evaluation = listed(data.eval_instruct_data, False, **chat)
-    return Recipe(train, evaluation, loader, default_cache(path), steps=config.max_steps)
+    return FinetuneRecipe(
+        _narrowed(train), _narrowed(evaluation), loader, default_cache(path), steps=config.max_steps
+    )
+
+
+def _weighted_paths(sources: str) -> list[tuple[str, float]]:
+    """From `path[:weight],…`."""
+    entries = [split_weight(entry.strip()) for entry in sources.split(",") if entry.strip()]
+    for name, weight in entries:
+        if weight is not None and not 0 <= weight < math.inf:
+            raise UsageError(f"The weight of {name} is {quote(weight)}. Use a positive number.")
+    return [(name, 1 if weight is None else weight) for name, weight in entries]
+
+
+def _tokenizer_of(model: str) -> str:
+    """The one that the trainer would take. Where it would refuse the model, the model's own."""
+    files = sorted(file for pattern in MISTRAL_FILES for file in Path(model).glob(pattern))
+    own = str(files[-1]) if files else model
+    if not (params := Path(model, "params.json")).is_file():
+        return own
+    if (size := _vocab_size(params)) < _V3_VOCAB_SIZE:
+        _warn(
+            f"{params} gives no vocab_size of {_V3_VOCAB_SIZE} or more, so mistral-finetune would "
+            "refuse this model. The tokenizer in its folder is used."
+        )
+        return own
+    taken = "mistral:v3" if size == _V3_VOCAB_SIZE else "mistral:tekken"
+    if files and _version_of(files[-1]) not in (None, 3):
+        _warn(
+            f"{taken} is used, as mistral-finetune would, but {own} has another chat format. "
+            "To train in the model's own, pass that file as the tokenizer."
+        )
+    return taken
+
+
+def _version_of(tokenizer: Path) -> int | None:
+    """SentencePiece's is in the file's name, and Tekken's in its first lines."""
+    with tokenizer.open("rb") as file:
+        stated = os.fsencode(tokenizer.name) + b" " + file.read(4096)
+    found = re.search(rb'(?:\.model\.|"version": ?")v(\d+)', stated)
+    return int(found[1]) if found else None
+
+
+def _vocab_size(params: Path) -> int:
+    """0 if the file states none."""
+    try:
+        return int(json.loads(params.read_bytes())["vocab_size"])
+    except (ValueError, KeyError, TypeError, OverflowError):
+        return 0
+
+
+def _narrowed(sources: list[Ingredient]) -> list[Ingredient]:
+    """Each folder cut down to its `*jsonl` files. It keeps the folder's name."""
+    return [
+        dataclasses.replace(source, paths=_jsonl_in(source.paths[0]), name=name)
+        for source, name in zip(sources, names_of(sources), strict=True)
+    ]
+
+
+def _jsonl_in(path: str) -> tuple[str, ...]:
+    if not os.path.isdir(path):
+        return (path,)
+    names = sorted(glob.glob("**/*jsonl", root_dir=path, recursive=True))
+    wanted = [file for name in names if os.path.isfile(file := os.path.join(path, name))]
+    data_files = []
+    with suppress(UsageError), warnings.catch_warnings(action="ignore", category=TokenloomWarning):
+        data_files = find_files(path)
+    if wanted == data_files:
+        return (path,)  # As a folder, it keeps its store when a file is added.
+    if not wanted:
+        _warn(
+            f"{path} has no *jsonl file, so mistral-finetune would refuse it. "
+            "Its other data files are read."
+        )
+        return (path,)
+    if others := sorted(set(data_files) - set(wanted)):
+        _warn(
+            f"In mistral-finetune's YAML a folder means its *jsonl files. That passes over "
+            f"{plural(len(others), 'file')}, such as {others[0]}. To read one, name it."
+        )
+    return tuple(wanted)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, TokenloomWarning, stacklevel=2)
