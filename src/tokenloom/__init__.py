@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from tokenloom import molecules as molecules
     from tokenloom import objectives as objectives
     from tokenloom.building.build import build as build
-    from tokenloom.building.check import check as check
     from tokenloom.building.encoder import Encoder as Encoder
     from tokenloom.chat.messages import Conversation as Conversation
     from tokenloom.chat.messages import Message as Message
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from tokenloom.integrations.convert import convert as convert
     from tokenloom.integrations.export import export as export
     from tokenloom.loader.loader import Loader as Loader
+    from tokenloom.recipes.checking import check as check
     from tokenloom.recipes.loading import from_recipe as from_recipe
     from tokenloom.recipes.planning import plan as plan
     from tokenloom.records.stream import read as read
@@ -53,7 +53,6 @@ if TYPE_CHECKING:
 # Imported on first use, so that `tokenloom --help` does not wait for NumPy and Arrow.
 _EXPORTS = {
     "building.build": ["build"],
-    "building.check": ["check"],
     "building.encoder": ["Encoder"],
     "chat.messages": ["Conversation", "Message", "ToolCall"],
     "core.errors": [
@@ -73,6 +72,7 @@ _EXPORTS = {
     "integrations.convert": ["convert"],
     "integrations.export": ["export"],
     "loader.loader": ["Loader"],
+    "recipes.checking": ["check"],
     "recipes.loading": ["from_recipe"],
     "recipes.planning": ["plan"],
     "records.stream": ["read"],

@@ -55,17 +55,14 @@ class _Inspected:
     sample: list[Sample]
 
 
-def check(
+def check_source(
     source: Source,
     *,
     tokenizer: object,
     against: Source | None = None,
     **options: Unpack[BuildOptions],
 ) -> Outcome:
-    """Find every problem in a source. Bad records are returned, not raised.
-
-    `against` is an evaluation set that the source should not overlap. The options are `build`'s.
-    """
+    """What `tokenloom.check` does for data, and for each source of a recipe."""
     settings = registry.build_options(options, tokenizer)
     inputs = resolve(source)
     held_out, unread = _questions_of(against, settings) if against is not None else ({}, [])

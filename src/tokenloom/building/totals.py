@@ -22,7 +22,7 @@ from tokenloom.core.spec import TaskSpec
 from tokenloom.records.unread import summed
 from tokenloom.store.manifest import Receipt
 
-_COUNTS = "records", "rejected", "filtered", "examples", "tokens", "targets"
+COUNTS = "records", "rejected", "filtered", "examples", "tokens", "targets"
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Totals:
     @property
     def counts(self) -> dict[str, int]:
         extra = sum(tally.count for tally in self._tallies if tally.code == "history-rewritten")
-        return {**{name: self._counts[name] for name in _COUNTS}, "extra_tokens": extra}
+        return {**{name: self._counts[name] for name in COUNTS}, "extra_tokens": extra}
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokenloom.chat.messages import Conversation, ToolCall
+from tokenloom.chat.tool_schemas import faults_of
 from tokenloom.core.errors import quote
 
 
 def warnings_for(record: Conversation) -> Iterator[tuple[str, str]]:
     """Each warning's code and message."""
     declared = {tool["function"]["name"]: tool["function"] for tool in record.tools}
+    for function in declared.values():
+        yield from faults_of(function)
     for number, message in enumerate(record.messages, 1):
         for call in message.tool_calls:
             calls = f"message {number} calls {quote(call.name)}"

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import tokenloom
-from tokenloom.cli.flags import AsJson, Sources, Tokenizer, tokenizer_of, with_options
-from tokenloom.cli.output import Sampler, describe_counts, print_finding, print_json, say
+from tokenloom.cli.flags import TOKENIZER_HELP, AsJson, tokenizer_of, with_options
+from tokenloom.cli.output import Sampler, describe_counts, harmless, print_finding, print_json, say
 from tokenloom.core.errors import Finding
 
 _PLACES_SHOWN = 5
@@ -16,26 +16,51 @@ _LEVELS = "error", "warning", "note"
 
 @with_options()
 def check(
-    sources: Sources,
-    tokenizer: Tokenizer,
+    invocation: typer.Context,
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RECIPE | SOURCE...",
+            help="A recipe's YAML; or files, folders, globs, URLs or shard patterns.",
+        ),
+    ],
+    tokenizer: Annotated[
+        list[str] | None, typer.Option(help=f"{TOKENIZER_HELP} A recipe may name its own.")
+    ] = None,
     against: Annotated[
         list[str] | None, typer.Option(metavar="SOURCE", help="An evaluation set not to overlap.")
     ] = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Find every problem in the files, writing nothing."""
+    """Find every problem in the files, or in a recipe's sources, writing nothing."""
+    from tokenloom.recipes.checking import RecipeOutcome, would_build
+
+    # A flag's default must not override what a recipe says.
+    given = {name: value for name, value in options.items() if _was_given(invocation, name)}
     checked = tokenloom.check(
-        sources, tokenizer=tokenizer_of(tokenizer), against=against, **options
+        sources, tokenizer=tokenizer_of(tokenizer) if tokenizer else None, against=against, **given
     )
     say(f"Detected {checked.summary['task']}: {checked.detected}.")
     if as_json:
         print_json(checked.summary, checked.lazy_findings)
     else:
         _print_groups(checked.lazy_findings)
+        for source in checked.summary.get("sources", ()):
+            print(harmless(_describe_source(source)))
         print(f"{describe_counts(checked.summary)}.")
-    if not (checked.ok or (checked.complete and options["on_error"] == "skip")):
+    if not (checked.ok if isinstance(checked, RecipeOutcome) else would_build(checked, given)):
         raise typer.Exit(1)
+
+
+def _was_given(invocation: typer.Context, name: str) -> bool:
+    origin = invocation.get_parameter_source(name)
+    return origin is not None and origin.name != "DEFAULT"
+
+
+def _describe_source(source: dict[str, Any]) -> str:
+    title = f"{source['name']} ({source['split']}{'' if source['ok'] else ', fails'})"
+    return f"{title}: {source['detected']}; {describe_counts(source)}."
 
 
 def _print_groups(findings: Iterable[Finding]) -> None:

@@ -24,12 +24,10 @@ Sources = Annotated[
     typer.Argument(metavar="SOURCE...", help="Files, folders, globs, URLs or shard patterns."),
 ]
 StorePath = Annotated[str, typer.Argument(metavar="STORE", help="A folder that `build` wrote.")]
-Tokenizer = Annotated[
-    list[str],
-    typer.Option(
-        help="A hub name, folder or file, mistral:VERSION, smiles[:FILE]; or LANGUAGE=T, repeated."
-    ),
-]
+TOKENIZER_HELP = (
+    "A hub name, folder or file, mistral:VERSION, smiles[:FILE]; or LANGUAGE=T, repeated."
+)
+Tokenizer = Annotated[list[str], typer.Option(help=TOKENIZER_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
