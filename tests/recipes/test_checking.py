@@ -133,6 +133,12 @@ def test_a_recipe_among_other_files_or_with_a_slip_is_not_text_either(recipe, bu
         tokenloom.check(recipe("tokenizer: SMALL\nsource: [chats.jsonl]"))
 
 
+@pytest.mark.parametrize("section", ["data", "model"])
+def test_a_whole_nemo_config_is_known_as_a_recipe(recipe, build, section):
+    with pytest.raises(tokenloom.UsageError, match="is a recipe"):
+        build(recipe(f"name: run\n{section}:\n  train_ds: {{batch_size: 4}}"))
+
+
 def test_other_yaml_and_prose_about_recipes_are_still_text(recipe, build):
     assert len(build(recipe("kind: Pod\ndata: {paths: [a]}"))) == 2
     assert len(build(recipe("Write this\n\nsources: [a]", "README.md"))) == 2

@@ -58,4 +58,6 @@ def _has_recipe_keys(content: Any) -> bool:
             return any(key.endswith(_ENTRY_KEYS) for key in entry)
         case {"data": dict() as data} if data.keys() & _DATA_KEYS:
             return True
+        case {"model": {"train_ds": _}}:
+            return True
     return isinstance(content, dict) and bool(content.keys() & _TOP_KEYS)
