@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.support import ROOT, SMOLLM2, python, real_data, torchrun, write_lines
+from tests.support import ROOT, SMOLLM2, python, real_data, write_lines
+from tests.support.preloaded import run, torchrun
 from tests.support.stores import conversations, tiny_model
 from tests.support.training import by_hand
 
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.slow
 EXAMPLES = ROOT / "examples"
 
 
-def run(*arguments):
+def run_afresh(*arguments):
     done = python(*arguments)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -33,9 +34,8 @@ def model(tmp_path):
 
 def test_the_demos_loss_falls(build):
     store = build(map(json.loads, first_lines("weaving.jsonl", 3)), tokenizer=SMOLLM2)
-    losses = list(
-        map(float, re.findall(r"loss (\S+)", run(EXAMPLES / "quickstart.py", store.path)))
-    )
+    output = run_afresh(EXAMPLES / "quickstart.py", store.path)
+    losses = list(map(float, re.findall(r"loss (\S+)", output)))
     assert losses[-1] < losses[0] / 2
 
 
@@ -51,8 +51,7 @@ def test_one_process_two_and_accumulation_end_at_the_same_weights(build, model, 
 
     def train(name, processes, *flags):
         script = EXAMPLES / "torchrun_loop.py", store.path, tmp_path / name, "--model", model
-        done = torchrun(processes, *script, *flags)
-        assert done.returncode == 0, done.stderr
+        torchrun(processes, *script, *flags)
         return torch.load(tmp_path / name)["model"]
 
     alone = train("alone", 1, "--steps=5", "--batch-size=4")
@@ -80,8 +79,7 @@ def test_the_trainer_example_resumes(build, model, tmp_path):
 def test_two_ranks_and_then_one_end_where_a_plain_loop_does(build, model, tmp_path, script):
     store, is_lightning = build(conversations(30)), "lightning" in script
     command = EXAMPLES / script, store.path, tmp_path / "saved", "--model", model
-    done = torchrun(2, *command, "--steps=2", "--accumulate=2", *["--devices=2"] * is_lightning)
-    assert done.returncode == 0, done.stderr
+    torchrun(2, *command, "--steps=2", "--accumulate=2", *["--devices=2"] * is_lightning)
     run(*command, "--steps=6", "--accumulate=4")
     if is_lightning:
         saved = torch.load(tmp_path / "saved")["state_dict"]
@@ -101,8 +99,8 @@ def test_the_trl_example_resumes(build, model, tmp_path):
 
 
 def test_the_data_loader_example_resumes(build):
-    lines = run(EXAMPLES / "dataloader_workers.py", build(conversations(9)).path).splitlines()
-    first, second, resumed = (line.partition(": ")[2] for line in lines)
+    output = run_afresh(EXAMPLES / "dataloader_workers.py", build(conversations(9)).path)
+    first, second, resumed = (line.partition(": ")[2] for line in output.splitlines())
     assert first == resumed != second
 
 

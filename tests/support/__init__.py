@@ -88,10 +88,15 @@ def python(*arguments, **options):
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
 
 
-def torchrun(processes, *arguments, **options):
-    """The same, in several processes that meet on 127.0.0.1."""
+def on_loopback(processes):
+    """The flags and the environment with which torchrun's ranks meet on 127.0.0.1."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"
-    loopback = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
-    return python(*launch, f"--nproc-per-node={processes}", *arguments, env=loopback, **options)
+    flags = "--master-addr=127.0.0.1", f"--master-port={port}", f"--nproc-per-node={processes}"
+    return flags, os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+
+
+def torchrun(processes, *arguments, **options):
+    """As `python`, in several processes."""
+    flags, environment = on_loopback(processes)
+    return python("-m", "torch.distributed.run", *flags, *arguments, env=environment, **options)

@@ -6,7 +6,8 @@ import warnings
 import pytest
 
 import tokenloom
-from tests.support import ROOT, torchrun
+from tests.support import ROOT
+from tests.support.preloaded import torchrun
 from tests.support.stores import documents, tiny_model
 from tests.support.training import gradient, loss_alone, torch, use_attention
 from tokenloom import Loader, TokenloomWarning, UsageError
@@ -388,10 +389,7 @@ def test_two_ranks_under_ddp_and_fsdp(forked, tmp_path, kind):
     )
     assert len(Loader(store, 100, batching="tree")) <= 5
     model.save_pretrained(tmp_path / "model")
-    done = torchrun(
-        2, "-m", "tests.support.ranks", store.path, tmp_path / "model", tmp_path / "out", cwd=ROOT
-    )
-    assert done.returncode == 0, done.stderr
+    torchrun(2, ROOT / "tests/support/ranks.py", store.path, tmp_path / "model", tmp_path / "out")
     found, expected = torch.load(tmp_path / "out"), reference(model, store)[1]
     assert len(found) == 10
     assert_same(found, dict.fromkeys(found, expected))

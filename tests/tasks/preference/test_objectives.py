@@ -5,8 +5,9 @@ import pickle
 import pytest
 
 import tokenloom
-from tests.support import ROOT, chat, torchrun
+from tests.support import ROOT, chat
 from tests.support.preferences import by_pair, dpo_leads, logprob, pair_loss, pairs, reward_leads
+from tests.support.preloaded import torchrun
 from tests.support.stores import REWRITING, tiny_model
 from tests.support.training import gradient, torch, transformers
 from tokenloom import Loader, TokenloomWarning, UsageError
@@ -236,8 +237,7 @@ def test_two_ranks(build, tmp_path):
     for name, each in ("model", model), ("reference", reference), ("rewarder", scorer):
         each.save_pretrained(tmp_path / name)
     tokenloom.score(store, reference, tmp_path / "run")
-    done = torchrun(2, "-m", "tests.support.pair_ranks", store.path, tmp_path, cwd=ROOT)
-    assert done.returncode == 0, done.stderr
+    torchrun(2, ROOT / "tests/support/pair_ranks.py", store.path, tmp_path)
     found = torch.load(tmp_path / "gradients")
     wanted = dict.fromkeys(
         ("live", "stored"), expected(model, dpo_leads(model, reference, store, 0.3))[1]
