@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.programs import free_port, program, wait_for_port
+from tests.support.programs import free_ports, program, wait_for_port
 
 _QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -27,7 +27,7 @@ def chromium():
 @contextlib.contextmanager
 def exploring(path, *flags):
     """The address of `tokenloom explore`, and its process."""
-    port = free_port()
+    (port,) = free_ports(1)
     command = sys.executable, "-m", "tokenloom", "explore", path, "--port", port, *flags
     with subprocess.Popen(list(map(str, command))) as process:
         try:

@@ -5,7 +5,7 @@ import json
 import subprocess
 import time
 
-from tests.support.programs import free_port, program, wait_for_port
+from tests.support.programs import free_ports, program, wait_for_port
 
 KEY, SECRET = "test-key", "test-secret"
 
@@ -24,7 +24,7 @@ def s3_server(folder):
         for part in ("master", "volume", "filer", "s3")
         for kind in ("", ".grpc")
     ]
-    ports = {part: free_port() for part in parts}
+    ports = dict(zip(parts, free_ports(len(parts)), strict=True))
     command = [
         *(program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-s3", f"-s3.config={config}", "-s3.port.iceberg=0", "-master.telemetry=false"),
