@@ -11,6 +11,8 @@ from tokenloom.core import registry
 # Tests run side by side, so threads within each would only compete.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+# With threads, fastokens also fills 32 MB for each tokenizer, which is half of a small build.
+os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

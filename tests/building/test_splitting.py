@@ -254,7 +254,9 @@ def test_a_new_small_file_changes_few_shards(build, many):
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="only Linux forks its workers")
 @pytest.mark.slow
-def test_the_command_loads_its_vocabulary_once(tmp_path, small):
+def test_the_command_loads_its_vocabulary_once(tmp_path, small, monkeypatch):
+    for name in "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS":  # It must see to its own threads.
+        monkeypatch.delenv(name, raising=False)
     script = """
 import os, sys
 from tokenloom.cli import main

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from tests.support import GPT2, SMOLLM2, chat, codes, vocabularies
+from tests.support import GPT2, ROOT, SMOLLM2, chat, codes, python, vocabularies
 from tests.support.vocabularies import SPACE_SCHEMES, added, revealing, splitting
 from tokenloom import UsageError
 from tokenloom.tokenizers.files import TokenizerFiles
@@ -75,6 +75,19 @@ def test_odd_and_long_texts_under_real_merges(name):
     if name == SMOLLM2:
         texts += [f"{c}1 {c}{c}2  {c}" for c in vocabularies.every_character()]
     assert mismatches(content, texts)[:9] == []
+
+
+@pytest.mark.slow
+def test_threads_change_nothing(monkeypatch):
+    """The other tests have one thread. fastokens reads the number once, so this needs a process."""
+    monkeypatch.setenv("FASTOKENS_BPE_THREADS", "4")
+    script = f"""
+from {__name__} import *
+for content in vocabularies.from_hub(SMOLLM2), vocabularies.sentencepiece("first"):
+    print(mismatches(content, odd_texts(20_000))[:9])
+"""
+    done = python("-c", script, cwd=ROOT)
+    assert done.stdout == "[]\n[]\n", done.stderr
 
 
 @pytest.mark.parametrize("scheme", SPACE_SCHEMES)
