@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+import tokenloom
 from tests.support import assistant, call, chat, marked, result, system, tokens, tool, user
 from tests.support.stock_templates import CASES, stock_templates, tokenizer_for
 from tests.support.vocabularies import odd_text
@@ -38,7 +39,27 @@ STOPS = {
     "": ["</s>"],
 }
 
-every_template = pytest.mark.parametrize("name", TEMPLATES)
+
+# A template's tests stay on one worker, so that they share what is built and compiled.
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in TEMPLATES],
+)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def options(name, tmp_path_factory):
+    folder = tokenizer_for(TEMPLATES[name], tmp_path_factory.mktemp("tokenizer"))
+    return {"tokenizer": folder, "on_error": "skip", "template_date": TODAY}
+
+
+@pytest.fixture(scope="module")
+def stores(options, tmp_path_factory):
+    """Each case, as it is built by default."""
+    folder = tmp_path_factory.mktemp("cases")
+    return {case: tokenloom.build([CASES[case]], out=folder / case, **options) for case in CASES}
 
 
 def renderings(name, record, count, *, prompt):
@@ -76,13 +97,11 @@ def test_trl_ships_over_a_hundred():
     assert len(TEMPLATES) > 100
 
 
-@every_template
 @pytest.mark.slow
-def test_each_reply_is_labelled_once_after_its_prompt_and_through_its_stop(name, build, tmp_path):
-    folder = tokenizer_for(TEMPLATES[name], tmp_path / "tokenizer")
+def test_each_reply_is_labelled_once_after_its_prompt_and_through_its_stop(name, stores):
     stops = tuple(next(stops for family, stops in STOPS.items() if re.match(family, name)))
     for case, record in CASES.items():
-        store = build([record], tokenizer=folder, on_error="skip", template_date=TODAY)
+        store = stores[case]
         found = {finding.code for finding in store.findings}
         if store.report["rejected"]:
             wanted = re.findall(r"Say-\d", json.dumps(record))
@@ -109,13 +128,10 @@ def test_each_reply_is_labelled_once_after_its_prompt_and_through_its_stop(name,
                 assert context in prompts, case
 
 
-@every_template
 @pytest.mark.slow
-def test_joined_history_is_the_full_text_with_every_reply_labelled(name, build, tmp_path):
-    folder = tokenizer_for(TEMPLATES[name], tmp_path / "tokenizer")
-    options = {"tokenizer": folder, "on_error": "skip", "template_date": TODAY}
+def test_joined_history_is_the_full_text_with_every_reply_labelled(name, stores, options, build):
     for case, record in CASES.items():
-        if not len(split := build([record], **options)):
+        if not len(split := stores[case]):
             continue
         joined = build([record], history="joined", **options)
         (text,) = marked(joined)
@@ -142,14 +158,12 @@ def odd_conversations(seed):
         yield chat(user(text()), calling, result(text()), assistant(text()), tools=[tool("look")])
 
 
-@every_template
 @pytest.mark.slow
-def test_the_fast_path_gives_what_the_plain_path_gives(name, build, tmp_path, monkeypatch):
-    folder = tokenizer_for(TEMPLATES[name], tmp_path / "tokenizer")
+def test_the_fast_path_gives_what_the_plain_path_gives(name, options, build, monkeypatch):
     records = list(odd_conversations(name))
-    fast = build(records, tokenizer=folder, on_error="skip")
+    fast = build(records, **options)
     monkeypatch.setattr(Skeletons, "label", lambda *_: None)
-    plain = build(records, tokenizer=folder, on_error="skip")
+    plain = build(records, **options)
     assert len(plain) >= 4
     assert tokens(fast) == tokens(plain)
     assert fast.findings == plain.findings
