@@ -1,4 +1,5 @@
 import itertools
+import multiprocessing
 import pickle
 
 import pytest
@@ -13,6 +14,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 def told(batches):
     return [(batch.examples, batch.step_targets, batch["input_ids"].tolist()) for batch in batches]
+
+
+@pytest.fixture(autouse=True)
+def _stop_workers():
+    """Left to the garbage collector, each would be waited on for five seconds."""
+    earlier = set(multiprocessing.active_children())
+    yield
+    for worker in set(multiprocessing.active_children()) - earlier:
+        worker.terminate()
+        worker.join()
 
 
 @pytest.fixture
