@@ -54,12 +54,12 @@ def test_two_builds_to_one_path_leave_one_of_the_two(build, tmp_path, small):
         )
         assert [each.returncode for each in done] == [0, 0]
     assert contents(tmp_path / "out") in [
-        contents(build(each, shard_bytes=500).path) for each in sources
+        contents(build(each, shard_bytes=500, workers=1).path) for each in sources
     ]
 
 
 def test_a_loader_outlives_a_rebuild_with_another_tokenizer(build, tmp_path):
-    store = build(conversations(60), shard_bytes=500)
+    store = build(conversations(60), shard_bytes=500, workers=1)
     expected = [batch["input_ids"].tolist() for batch in tokenloom.Loader(store, 128)]
     loader = tokenloom.Loader(store.path, 128)
     other = vocabularies.save(tmp_path / "other", vocabularies.definition(merges=[("a", "b")]))

@@ -115,7 +115,8 @@ def test_the_loss_is_the_weighted_sum_over_the_count_of_labels(build, batching):
     # The last two have the same tokens, which a tree shares.
     rows = [*weighed(8), *(chat("q", assistant("a", weight=weight)) for weight in (0.5, 4))]
     stores = [
-        build(each, chat_template=REWRITING, shard_bytes=900) for each in (rows, conversations(3))
+        build(each, chat_template=REWRITING, shard_bytes=900, workers=1)
+        for each in (rows, conversations(3))
     ]
     model, examples = tiny_model(initializer_range=0.2), [*stores[0], *stores[1]]
     total = -sum(

@@ -83,7 +83,7 @@ def test_convert_never_overwrites_its_input_or_leaves_half_a_file(tmp_path):
 
 
 def test_parquet_has_the_ids_and_labels_of_a_store_or_a_view(build, tmp_path):
-    whole = build(conversations(60), shard_bytes=1000)
+    whole = build(conversations(60), shard_bytes=1000, workers=1)
     for store in (whole, whole.split(0.3)[1]):
         tokenloom.export(store, to="parquet", out=tmp_path / "out.parquet")
         rows = pq.read_table(tmp_path / "out.parquet").to_pylist()
@@ -109,7 +109,7 @@ def test_trl_takes_the_parquet_as_it_is(build, tmp_path, small):
 @pytest.mark.slow
 def test_megatron_reads_its_export(build, tmp_path, tokenizer):
     reader = pytest.importorskip("megatron.core.datasets.indexed_dataset")
-    store = build(documents([5, 90, 2, 31]), tokenizer=tokenizer, shard_bytes=50)
+    store = build(documents([5, 90, 2, 31]), tokenizer=tokenizer, shard_bytes=50, workers=1)
     tokenloom.export(store, to="megatron", out=tmp_path / "a.b")
     read = reader.IndexedDataset(str(tmp_path / "a.b"))
     assert [read[n].tolist() for n in range(len(read))] == [ids for ids, _ in tokens(store)]
@@ -127,7 +127,7 @@ def test_megatron_says_that_it_cannot_hold_labels(build, tmp_path):
 
 def test_datasets_reads_its_export(build, tmp_path):
     datasets = pytest.importorskip("datasets")
-    view = build(conversations(30), shard_bytes=500).split(0.5)[0]
+    view = build(conversations(30), shard_bytes=500, workers=1).split(0.5)[0]
     tokenloom.export(view, to="datasets", out=tmp_path / "out")
     read = datasets.load_from_disk(tmp_path / "out")
     assert [(row["input_ids"], row["labels"]) for row in read] == tokens(view)

@@ -36,7 +36,7 @@ pytestmark = pytest.mark.usefixtures("small_blocks")
 @pytest.fixture(scope="module")
 def chats(tmp_path_factory, small):
     out = tmp_path_factory.mktemp("chats")
-    return tokenloom.build(conversations(61), tokenizer=small, out=out, shard_bytes=600)
+    return tokenloom.build(conversations(61), tokenizer=small, out=out, shard_bytes=600, workers=1)
 
 
 @pytest.fixture(scope="module")

@@ -35,9 +35,9 @@ def stores(tmp_path_factory, small):
         documents(rng.choices([3, 9, 40, 120], k=50)),
         [chat("m" * rng.randint(1, 70), "k" * rng.randint(1, 20)) for _ in range(60)],
     )
+    options = {"tokenizer": small, "shard_bytes": 500, "workers": 1}
     built = (
-        tokenloom.build(each, tokenizer=small, out=tmp_path_factory.mktemp("mix"), shard_bytes=500)
-        for each in sources
+        tokenloom.build(each, out=tmp_path_factory.mktemp("mix"), **options) for each in sources
     )
     return dict(zip(built, [1, 2, 3], strict=True))
 

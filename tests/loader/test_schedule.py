@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.usefixtures("small_blocks"), pytest.mark.once]
 @pytest.fixture(scope="module")
 def store(tmp_path_factory, small):
     out = tmp_path_factory.mktemp("chats")
-    return tokenloom.build(conversations(61), tokenizer=small, out=out, shard_bytes=600)
+    return tokenloom.build(conversations(61), tokenizer=small, out=out, shard_bytes=600, workers=1)
 
 
 def told(batch):

@@ -52,7 +52,7 @@ def test_past_the_models_limit_a_document_is_cut_and_a_conversation_reported(bui
 
 @pytest.mark.slow
 def test_results_depend_on_neither_the_batch_size_nor_the_ranks(build, tmp_path):
-    store = build(conversations(400), shard_bytes=20_000)
+    store = build(conversations(400), shard_bytes=20_000, workers=1)
     tiny_model().save_pretrained(model := tmp_path / "model")
     alone = tokenloom.score(store, model, tmp_path / "alone", batch_size=1)
     command = "-m", "tokenloom", "score", store.path, "--model", model, "--out", tmp_path / "shared"

@@ -13,7 +13,7 @@ def shard_tables(store):
 
 
 def test_shards_are_plain_arrow_streams_in_input_order(build):
-    store = build(conversations(60), shard_bytes=1000)
+    store = build(conversations(60), shard_bytes=1000, workers=1)
     rows = pa.concat_tables(shard_tables(store)).to_pylist()
     assert [row["line"] for row in rows] == list(range(1, 61))
     for row, (ids, labels) in zip(rows, tokens(store), strict=True):

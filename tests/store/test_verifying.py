@@ -20,7 +20,7 @@ def test_any_flipped_byte_is_named_and_a_rebuild_mends_it(build, small, tmp_path
     # The manifest names its source and tokenizer, so with relative paths its bytes never vary.
     monkeypatch.chdir(tmp_path)
     source = write_lines(Path("a.jsonl"), conversations(8))
-    build = partial(build, tokenizer=shutil.copytree(small, "tokenizer"))
+    build = partial(build, tokenizer=shutil.copytree(small, "tokenizer"), workers=1)
     out, rng = build(source, shard_bytes=500).path, random.Random(0)
     right = contents(out)
     for path in (path for path in sorted(out.rglob("*")) if path.is_file() and path.stat().st_size):
@@ -46,7 +46,7 @@ def test_every_flip_in_the_seals_own_key_is_named(build):
 
 
 def test_the_command_names_every_missing_shard_and_exits_with_1(build):
-    out = build(conversations(20), shard_bytes=500).path
+    out = build(conversations(20), shard_bytes=500, workers=1).path
     assert CliRunner().invoke(app, ["verify", str(out)]).exit_code == 0
     for path in (missing := sorted(out.glob("*.arrow"))[1:3]):
         path.unlink()

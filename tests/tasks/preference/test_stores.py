@@ -104,7 +104,7 @@ def test_check_warns_of_what_would_harm_training(small):
 @pytest.mark.parametrize("batching", BATCHINGS)
 @pytest.mark.slow
 def test_every_rank_gets_whole_pairs_and_the_step_counts_them(build, batching):
-    store = build(pairs(60), chat_template=REWRITING, shard_bytes=2000)
+    store = build(pairs(60), chat_template=REWRITING, shard_bytes=2000, workers=1)
     sizes, options = (
         Counter(each["line"] for each in store),
         BATCHINGS[batching] | {"objective": Reward(), "overflow": "fit"},
