@@ -21,7 +21,7 @@ from tokenloom.reading.chunk import Chunk
 from tokenloom.records.decoding import Decoder
 from tokenloom.tokenizers.base import Tokenizer
 
-RULES_VERSION = 4
+RULES_VERSION = 5
 """Raise this when any input would get other ids, labels or findings, so that shards are redone."""
 
 

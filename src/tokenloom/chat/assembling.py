@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tokenloom.chat.messages import Conversation, Message, Role, ToolCall
+from tokenloom.chat.parts import lists_parts, objects, text_of
 from tokenloom.chat.tools import parse_tools, short_id
 from tokenloom.core.errors import BadRecord, quote
 from tokenloom.core.rows import Row
@@ -20,7 +21,10 @@ ROLES: dict[str, Role] = {
     "gpt": "assistant",
     "function_call": "assistant",
     "function-call": "assistant",
+    "tool_call": "assistant",
     "tool": "tool",
+    "tool_response": "tool",
+    "ipython": "tool",
     "function": "tool",
     "observation": "tool",
     "function-response": "tool",
@@ -37,6 +41,10 @@ def parse_role(speaker: object) -> Role:
             "Use system, user, assistant or tool.",
         )
     return role
+
+
+def role_of(turn: Row) -> Role | None:
+    return ROLES.get(str(fields.first(turn, "role", "from")).lower())
 
 
 def parse_weight(message: Row) -> float:
@@ -72,6 +80,8 @@ def assemble(row: Row, messages: list[Message], *, two_field: bool = False) -> C
     messages = _join_replies(_pair_results(messages))
     if not row:
         return Conversation(messages, (), two_field)
+    if lists_parts(row.get("system")):
+        row["system"] = text_of(objects(row["system"], "'system'"), row, "'system'")
     system = fields.text(row, "system", "system_prompt")
     if system and (messages[0].role, messages[0].content) != ("system", system):
         messages.insert(0, Message("system", system))
@@ -79,7 +89,7 @@ def assemble(row: Row, messages: list[Message], *, two_field: bool = False) -> C
     if only_last not in (None, "") and fields.expect(fields.flag(only_last), bool, "'only_last'"):
         messages = train_only_last(messages)
     keys = "tools", "available_tools", "functions", "function_description"
-    tools = parse_tools(next((row.pop(key) for key in keys if row.get(key)), None))
+    tools = parse_tools(next((row.pop(key) for key in keys if row.get(key)), None), row)
     return Conversation(messages, tools, two_field, _template_args(row))
 
 
@@ -162,7 +172,7 @@ def _answered(result: Message, number: int, waiting: list[ToolCall], made: set[s
         candidates += [call for call in waiting if call.id in made]
         cause = f'Message {number} answers call "{wanted}", which no assistant message left open.'
     else:
-        candidates = waiting
+        candidates = [call for call in waiting if call.name == result.name] or waiting
         cause = f"Message {number} is a result, but no call is waiting for one."
     if not candidates:
         headline = "tool result with no call before it"

@@ -12,6 +12,7 @@ from tokenloom.building.encoder import Encoder
 from tokenloom.chat.assembling import no_messages, train_only_last
 from tokenloom.chat.messages import Conversation, Message
 from tokenloom.chat.options import ChatOptions
+from tokenloom.chat.tool_options import report_tools
 from tokenloom.core.errors import BadRecord, Finding, Level, plural, quote
 from tokenloom.core.examples import WEIGHTS, Examples, list_column
 from tokenloom.core.log import Log
@@ -51,6 +52,7 @@ class ChatEncoder(Encoder):
         messages, only_last = record.messages, self.options["only_last"]
         if not messages:
             raise no_messages()
+        report_tools(record, log)
         if only_last == "always" or (only_last and record.tools):
             messages = train_only_last(messages)
         for number, each in enumerate(messages, 1):

@@ -21,18 +21,27 @@ _QUOTED_ARGUMENTS = re.compile(r"""(\s*\{.*?"arguments":\s*)'(.*)'(\s*\}\s*)""",
 _BETWEEN_OBJECTS = re.compile(r"(?<=\})\s*\n\s*(?=\{)")
 
 
-def parse_tools(value: object) -> tuple[dict[str, Any], ...]:
+def parse_tools(value: object, row: Row) -> tuple[dict[str, Any], ...]:
+    """`row` gets what is left of them."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         value = f"[{_BETWEEN_OBJECTS.sub(',', value)}]"
     tools = fields.embedded(value, "the list of tools")
     if not tools:
         return ()
     listed = [tools] if isinstance(tools, dict) else fields.expect(tools, list, "the list of tools")
-    return tuple(map(_parse_tool, listed))
+    return tuple([_parse_tool(tool, row) for tool in listed])
 
 
-def _parse_tool(value: object) -> dict[str, Any]:
+def in_usual_order(function: Row) -> Row:
+    """A template prints a schema's keys as they come, and vendors' SDKs each have their order."""
+    ordered = dict.fromkeys(("name", "description", "parameters")) | function
+    return {key: value for key, value in ordered.items() if value is not None}
+
+
+def _parse_tool(value: object, row: Row) -> dict[str, Any]:
     tool = folded(fields.expect(fields.embedded(value, "a tool"), dict, "a tool"), _TOOL_KEYS)
+    if tool.get("input_schema") is not None:
+        tool = _from_anthropic(dict(tool), row)
     if tool.get("function") is None:
         schema = {key: item for key, item in tool.items() if (key, item) != ("type", "function")}
         tool = {"type": "function", "function": schema}
@@ -45,6 +54,15 @@ def _parse_tool(value: object) -> dict[str, Any]:
         rest = {key: item for key, item in function.items() if key != "description"}
         tool = {**tool, "function": {"name": name, "description": "", **rest}}
     return tool
+
+
+def _from_anthropic(tool: Row, row: Row) -> Row:
+    """Its other keys, such as `cache_control`, are for the service and not for the model."""
+    function = {key: tool.pop(key, None) for key in ("name", "description", "strict")}
+    function["parameters"] = tool.pop("input_schema")
+    tool.pop("type", None)
+    fields.leave(tool, row, "tools[]")
+    return in_usual_order(function)
 
 
 def parse_calls(value: object, turn: Row) -> tuple[ToolCall, ...]:

@@ -13,6 +13,8 @@ _PLACEHOLDER = re.compile(r"<(image|audio|sound|video)>")
 _TEMPLATE_MARKS = re.compile(r"###|<\||\[INST\]|<start_of_turn>")
 _BACKGROUND = {"context", "passage", "document", "article", "hint", "instruction"}
 _SETTINGS = {"parallel_tool_calls"}
+_SETTINGS_AS_OBJECTS = {"text", "reasoning", "thinking"}
+_HISTORY_ELSEWHERE = {"previous_response_id", "cachedContent", "config.cached_content"}
 _IDS = {"input_ids", "completion_ids", "response_ids"}
 
 
@@ -22,14 +24,26 @@ class ChatKeyAdvice(KeyAdvice):
     def about(self, key: str) -> str | None:
         if key in _IDS:
             return f"The text is encoded anew. To take {quote(key)} as it is, pass --task tokens."
+        if key in _HISTORY_ELSEWHERE:
+            return f"{quote(key)} points to earlier turns that the file lacks. Add them to it."
         return None if key in _SETTINGS else super().about(key)
 
     def on_reading(self, key: str) -> str:
-        if words_of_key(key)[-1] in _BACKGROUND:
-            return f"To make it the system prompt, pass --columns system={key}."
-        return super().on_reading(key)
+        if (word := words_of_key(key)[-1]) in _BACKGROUND:
+            return (
+                f"To put it in the prompt, pass --prompt-format '{{{key}}}\\n\\n{{question}}' with "
+                f"your own keys. To make it the system prompt, pass --columns system={key}."
+            )
+        if word in ("choices", "options"):
+            return (
+                f"To list it in the prompt, pass --prompt-format '{{question}}\\n{{{key}}}' with "
+                "your own keys."
+            )
+        return "To read it, pass --columns, --prompt-format or --reply-format."
 
     def is_harmless(self, key: str, value: Any, record: Conversation) -> bool:
+        if key in _SETTINGS_AS_OBJECTS and isinstance(value, dict):
+            return True
         if not is_media(words := words_of_key(key)):
             return _is_copy(key, value, record)
         if not value or value == "[]":

@@ -1,21 +1,18 @@
 """Conversations as rows of a dialect: the way back from `dialects`."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from tokenloom.chat.dialects import anthropic, responses
 from tokenloom.chat.messages import Conversation, Message, ToolCall
+from tokenloom.chat.parts import as_json
 from tokenloom.chat.tools import with_short_ids
 from tokenloom.core.errors import BadRecord
 from tokenloom.core.rows import Row
 from tokenloom.core.spec import Lazy, Part
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def openai_message(message: Message, *, weights: bool = True) -> Row:
@@ -35,7 +32,7 @@ def openai_message(message: Message, *, weights: bool = True) -> Row:
 
 
 def _openai_call(call: ToolCall) -> Row:
-    function = {"name": call.name, "arguments": _json(call.arguments)}
+    function = {"name": call.name, "arguments": as_json(call.arguments)}
     return {"id": call.id, "type": "function", "function": function}
 
 
@@ -95,7 +92,9 @@ def _sharegpt(record: Conversation) -> Row:
             calls = [
                 {"name": call.name, "arguments": call.arguments} for call in message.tool_calls
             ]
-            said.append({"from": "function_call", "value": _json(calls if calls[1:] else calls[0])})
+            said.append(
+                {"from": "function_call", "value": as_json(calls if calls[1:] else calls[0])}
+            )
         if message.reasoning:
             said[0]["reasoning_content"] = message.reasoning
         turns += (
@@ -110,7 +109,9 @@ def _sharegpt(record: Conversation) -> Row:
     ):
         row["system"] = turns.pop(0)["value"]
     return (
-        row | {"tools": _json([tool["function"] for tool in record.tools])} if record.tools else row
+        row | {"tools": as_json([tool["function"] for tool in record.tools])}
+        if record.tools
+        else row
     )
 
 
@@ -118,6 +119,8 @@ WRITERS: dict[str, Callable[[Conversation], Row]] = {
     "openai": _openai,
     "sharegpt": _sharegpt,
     "mistral": _mistral,
+    "anthropic": anthropic.written,
+    "responses": responses.written,
 }
 
 

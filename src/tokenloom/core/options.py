@@ -20,6 +20,7 @@ import msgspec
 from msgspec import Meta
 
 from tokenloom.core.errors import UsageError, quote
+from tokenloom.core.formats import checked_format, names_in
 
 Stage = Literal["read", "encode", "run"]
 Count = Annotated[int, Meta(ge=1)]
@@ -86,6 +87,24 @@ class Options(TypedDict, total=False):
             "Read a key under another name, as in text=body.", stage="read", metavar="OURS=THEIRS"
         ),
     ]
+    prompt_format: Annotated[
+        str | None,
+        Option(
+            "Make the prompt of columns, as in '{context}\\n\\n{question}'.",
+            stage="read",
+            metavar="FORMAT",
+            tidy=checked_format,
+        ),
+    ]
+    reply_format: Annotated[
+        str | None,
+        Option(
+            "Make the reply of columns, likewise.",
+            stage="read",
+            metavar="FORMAT",
+            tidy=checked_format,
+        ),
+    ]
     encoding: Annotated[
         str | None,
         Option(
@@ -137,6 +156,18 @@ class Options(TypedDict, total=False):
     shard_bytes: Annotated[
         Count, Option("Bytes of input that make one shard.", 8 << 20, "run", in_read="use")
     ]
+
+
+def formats_in(options: Options) -> dict[str, str]:
+    """Each format that is given, by the key that it makes."""
+    stated = {"prompt": options["prompt_format"], "completion": options["reply_format"]}
+    return {key: form for key, form in stated.items() if form}
+
+
+def named_columns(options: Options) -> tuple[str, ...]:
+    """The keys of the file that `columns` and the formats name."""
+    filling = (name for form in formats_in(options).values() for name in names_in(form))
+    return *map(str, (options["columns"] or {}).values()), *filling
 
 
 class NoOptions(TypedDict, total=False):

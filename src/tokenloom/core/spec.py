@@ -103,6 +103,10 @@ class TaskSpec:
     """`(inputs, options)` gives the inputs, joined with any files that its options name."""
     prepare_row: Part | None = None
     """`(row, options)` gives the row itself, or another for a dialect to read in its place."""
+    mending: Part | None = None
+    """`(options)` gives a function that changes each record in place, or None."""
+    way_in: Part | None = None
+    """`(row)` gives advice for a row in no known format that is nearly one of its own, or None."""
     shortcuts: Mapping[str, Part] = field(default_factory=dict)
     """For a kind of chunk: `(line)` gives a record and its unread keys faster, or else None."""
     key_advice: Part = Lazy("tokenloom.records.unread:KeyAdvice")

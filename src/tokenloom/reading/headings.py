@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tokenloom.core import registry
 from tokenloom.core.errors import Finding, plural, quote
-from tokenloom.core.options import Options
+from tokenloom.core.options import Options, named_columns
 from tokenloom.reading.failures import CHECK_ENCODING, Damaged
 
 ROWS_SEARCHED = 30
@@ -16,7 +16,8 @@ ROWS_SEARCHED = 30
 def strength(cells: Sequence[str], options: Options) -> int:
     """How many known headings a row has, or 0 if they are not enough for a record."""
     names = {cell.strip().casefold() for cell in cells}
-    named = {str(theirs).casefold() for theirs in (options["columns"] or {}).values()}
+    named = {theirs.casefold() for theirs in named_columns(options)}
+    named |= {path.partition(".")[0] for path in named}
     specs = registry.specs().values()
     known = names & named.union(*(spec.keys for spec in specs))
     enough = named.union(*(spec.keys_enough_alone for spec in specs))

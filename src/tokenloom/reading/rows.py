@@ -63,6 +63,15 @@ def passed_over_columns(chunk: Chunk) -> list[str]:
     return time_columns(schema_of(chunk.data))
 
 
+def column_names(chunk: Chunk) -> list[str]:
+    """Those of a Parquet or Arrow table, whose rows lack the keys of their nulls."""
+    if chunk.kind != "table":
+        return []
+    from tokenloom.reading.containers.tables import schema_of
+
+    return list(schema_of(chunk.data).names)
+
+
 def row_of(header: Header, line: bytes) -> Row | BadRecord | None:
     """One line of a table, or None if it holds nothing."""
     try:

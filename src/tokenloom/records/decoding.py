@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from tokenloom.core import registry
-from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.errors import BadRecord
 from tokenloom.core.log import Log
 from tokenloom.core.options import Options
 from tokenloom.core.records import Dialect, Record
@@ -17,6 +17,8 @@ from tokenloom.core.rows import Row, folded
 from tokenloom.core.spec import TaskSpec
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import decode_row, passed_over_columns, raw_rows
+from tokenloom.records.reshaping import Reshaping
+from tokenloom.records.unknown import unknown_format
 from tokenloom.records.unread import KeyAdvice, Unread, WatchedRow
 
 Resolver = Callable[[Sequence[Any], Chunk, Options], Sequence[Record | BadRecord]]
@@ -53,6 +55,10 @@ class Decoder:
         return tuple(dict.fromkeys(key for spec in self.specs.values() for key in spec.keys))
 
     @cached_property
+    def _reshaped(self) -> Reshaping:
+        return Reshaping(self.options)
+
+    @cached_property
     def _declared(self) -> list[Dialect]:
         every = (dialect for spec in self.specs.values() for dialect in spec.dialects)
         return sorted(every, key=lambda dialect: dialect.priority)
@@ -63,16 +69,19 @@ class Decoder:
             log.counts["records"] += 1
             log.reject(line, reason)
         spec = self.specs.get(self.options["task"] or "")
-        plain = not (self.options["columns"] or self.added)
+        plain = not (self._reshaped.named or self.added)
         shortcut = spec.shortcuts.get(chunk.kind) if spec and plain else None
+        mend = spec.mending(self.options) if spec and spec.mending else None
         unread = Unread(spec.key_advice() if spec else KeyAdvice())
         passed_over = dict.fromkeys(passed_over_columns(chunk), True)
         for line, raw in raw_rows(chunk):
             log.counts["records"] += 1
             decoded = shortcut(raw) if shortcut and isinstance(raw, bytes) else None
             try:
-                record, left = decoded or self._parse(decode_row(raw, chunk))
+                record, left = decoded or self._parse(decode_row(raw, chunk), chunk)
                 record.file, record.line = chunk.file, line
+                if mend:
+                    mend(record)
                 if passed_over:
                     left = passed_over | (left or {})
                 if left:
@@ -105,26 +114,10 @@ class Decoder:
         """The dialect of the chunk's first row that has one."""
         for _, raw in raw_rows(chunk):
             try:
-                return self._recognise(self._renamed(decode_row(raw, chunk))[0])[0]
+                return self._recognise(self._reshaped(decode_row(raw, chunk), chunk)[0])[0]
             except BadRecord:
                 continue
         return None
-
-    def _renamed(self, row: Row) -> tuple[Row, Row]:
-        """The row under `--columns`, and the keys whose places others have taken."""
-        if not (columns := self.options["columns"]):
-            return row, {}
-        row = folded(row, tuple(map(str, columns.values())))
-        # A CoNLL file's columns are numbers, which its reader has already applied.
-        named = {
-            ours: theirs
-            for ours, theirs in columns.items()
-            if theirs in row or not str(theirs).isdecimal()
-        }
-        others = {key: value for key, value in row.items() if key not in named.values()}
-        displaced = {key: others.pop(key) for key in list(others) if key.casefold() in named}
-        moved = {ours: row[theirs] for ours, theirs in named.items() if theirs in row}
-        return others | moved, {f"{key} (replaced)": value for key, value in displaced.items()}
 
     def _recognise(self, row: Row) -> tuple[Dialect, Row]:
         """A row's dialect, and the row as that dialect should have it."""
@@ -157,9 +150,9 @@ class Decoder:
 
     def _dialect_of(self, row: Row, added: Sequence[Dialect]) -> Dialect:
         dialects = self._declared
-        if columns := self.options["columns"]:
+        if self._reshaped.named:
             # What the user has named comes before whatever else the row has.
-            named = {key: row.get(key) for key in columns}
+            named = {key: row.get(key) for key in self._reshaped.named}
             dialects = sorted(dialects, key=lambda each: not each.suits(named, row))
         dialects = [*added, *dialects] if added else dialects
         if found := self._first_of(dialects, row):
@@ -180,17 +173,11 @@ class Decoder:
                 raise BadRecord(
                     "unknown-format", "such a record is read only when asked for", advice
                 )
-        keys = ", ".join(quote(key, 30) for key in list(row)[:12] if row[key] is not None)
-        raise BadRecord(
-            "unknown-format",
-            f"no known format has these keys: {keys or 'none'}",
-            "Say which key is which with --columns, as in text=body, messages=dialogue, "
-            "or prompt=query,completion=response. For prompts with no replies, pass --prompts.",
-        )
+        raise unknown_format(row, self.specs.values(), self.keys)
 
-    def _parse(self, row: Row) -> tuple[Record, Row]:
+    def _parse(self, row: Row, chunk: Chunk) -> tuple[Record, Row]:
         """The record, and what is left of the row."""
-        row, left = self._renamed(row)
+        row, left = self._reshaped(row, chunk)
         dialect, row = self._recognise(row)
         if dialect in self.added:
             parsed = dialect.parse(watched := WatchedRow(row))

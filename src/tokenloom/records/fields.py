@@ -3,12 +3,13 @@
 `take`, `text` and `name` remove what they read, which is how unread keys are known.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
-from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.errors import BadRecord, Level, quote
 from tokenloom.core.rows import Row, shallow
 from tokenloom.records.literals import Abridged, as_json
 
@@ -17,6 +18,21 @@ T = TypeVar("T")
 LARGEST_FLOAT = 3.4e38
 _NOT_JSON = msgspec.DecodeError, ValueError, RecursionError
 _KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
+
+
+class Notice(str):
+    """Something to say of a record that is kept. A dialect leaves it in the row, as a key.
+
+    It is its own message, in which `{count}` gets the number of such records.
+    """
+
+    level: Level
+    code: str
+
+    def __new__(cls, level: Level, code: str, message: str) -> Self:
+        notice = super().__new__(cls, message)
+        notice.level, notice.code = level, code
+        return notice
 
 
 def has(row: Row, *keys: str) -> bool:
@@ -44,7 +60,7 @@ def leave(rest: Row, row: Row, prefix: str) -> None:
     """Put what remains of an inner object into its row, to be reported as unread."""
     for key, value in rest.items():
         if value or value == 0:
-            row[f"{prefix}.{key}"] = value
+            row[key if isinstance(key, Notice) else f"{prefix}.{key}"] = value
 
 
 def expect(value: object, kind: type[T], what: str) -> T:
@@ -57,9 +73,14 @@ def expect(value: object, kind: type[T], what: str) -> T:
 def text(row: Row, *keys: str) -> str:
     """The first of `keys` as text, and empty where there is none."""
     value = take(row, *keys)
-    if type(value) is int:  # A numeric answer or id has only one spelling.
+    if is_number(value):
         return str(value)
     return "" if value is None else expect(value, str, f"{keys[0]!r}")
+
+
+def is_number(value: object) -> bool:
+    """As an answer or an id may be. It is written as Python writes it."""
+    return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
 def embedded(value: object, what: str) -> Any:

@@ -17,6 +17,7 @@ from tokenloom.core.errors import Finding, plural, quote
 from tokenloom.core.log import Log, sum_tallies
 from tokenloom.core.records import Record
 from tokenloom.core.rows import Row
+from tokenloom.records.fields import Notice
 
 CODE = "unread-keys"
 _MOST_KEPT, _MOST_NAMED = 200, 30
@@ -26,8 +27,8 @@ _PLACES = {"path", "paths", "filepath", "file", "files", "url", "urls", "base64"
 _CONTENT = re.compile(
     "contexts?|passages?|documents?|article|hint|choices|options|instruction|input|question|prompt"
     "|query|system|answers?|output|completion|response|solution|summary|refusal|reasoning|rationale"
-    "|explanation|thinking|thought|cot|chosen|rejected|messages?|conversations|history|content|text"
-    "|value|tools|functions|calls|arguments|params|kwargs"
+    "|explanation|thinking|thought|cot|chosen|rejected|messages?|conversations?|history|content|text"
+    "|dialogue|traj|trajectory|trajectories|instructions|value|tools|functions|calls|arguments|params|kwargs"
 )
 _TRAINING = {
     "weight",
@@ -101,14 +102,16 @@ class Unread:
         self._shapes.setdefault((keys, self._serious(keys)), [line, 0])[1] += count
 
     def _serious_among(self, keys: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(filter(self._advice.about, keys))
+        return tuple(key for key in keys if not isinstance(key, Notice) and self._advice.about(key))
 
     def report_to(self, log: Log) -> None:
         seen: set[str] = set()
         for (keys, serious), (line, count) in self._shapes.items():
             for key in keys:
+                if isinstance(key, Notice):
+                    log.tally(key.level, key.code, line, str(key), count)
                 # Keys that are data, such as ids, must not fill the memory.
-                if key in serious or key in seen or len(seen) < _MOST_KEPT:
+                elif key in serious or key in seen or len(seen) < _MOST_KEPT:
                     seen.add(key)
                     log.tally("warning" if key in serious else "note", CODE, line, key, count)
 

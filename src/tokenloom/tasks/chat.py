@@ -6,13 +6,13 @@ from tokenloom.chat import dialects
 from tokenloom.chat.advice import warnings_for
 from tokenloom.chat.dialects.plain import plain_chat
 from tokenloom.chat.dialects.preference import choose_reply
-from tokenloom.chat.options import ChatOptions
+from tokenloom.chat.tool_options import ToolOptions, mending
 from tokenloom.chat.writing import conversation_row, writers
 from tokenloom.core.options import Option
 from tokenloom.core.spec import Lazy, TaskSpec
 
 
-class ConversationOptions(ChatOptions, total=False):
+class ConversationOptions(ToolOptions, total=False):
     reply: Annotated[
         Literal["chosen"] | None, Option("Train on preference data's good answers.", stage="read")
     ]
@@ -28,6 +28,8 @@ SPEC = TaskSpec(
     keys=dialects.KEYS,
     keys_enough_alone=dialects.KEYS_ENOUGH_ALONE,
     prepare_row=lambda row, options: choose_reply(row, options["reply"]),
+    mending=mending,
+    way_in=Lazy("tokenloom.chat.dialects.nearest:way_in"),
     shortcuts={"json": plain_chat},
     key_advice=Lazy("tokenloom.chat.unread:ChatKeyAdvice"),
     inspect=warnings_for,

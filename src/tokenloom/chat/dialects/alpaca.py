@@ -12,6 +12,15 @@ def matches(row: Row) -> bool:
 
 
 def parse(row: Row) -> Conversation:
+    messages = history(row)
+    request = filter(None, [fields.text(row, "instruction"), fields.text(row, "input")])
+    messages.append(Message("user", "\n".join(request)))
+    if fields.has(row, "output"):
+        messages.append(Message("assistant", fields.text(row, "output")))
+    return assemble(row, messages)
+
+
+def history(row: Row) -> list[Message]:
     messages = []
     for pair in fields.expect(
         fields.embedded(row.pop("history", None), "'history'") or [], list, "'history'"
@@ -23,8 +32,4 @@ def parse(row: Row) -> Conversation:
                 raise BadRecord(
                     "invalid-field", f"'history' lists [question, answer] pairs, not {quote(pair)}"
                 )
-    request = filter(None, [fields.text(row, "instruction"), fields.text(row, "input")])
-    messages.append(Message("user", "\n".join(request)))
-    if fields.has(row, "output"):
-        messages.append(Message("assistant", fields.text(row, "output")))
-    return assemble(row, messages)
+    return messages

@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from operator import eq
 
-from tokenloom.chat.assembling import ROLES
+from tokenloom.chat.assembling import ROLES, role_of
 from tokenloom.chat.parts import objects
 from tokenloom.core.errors import BadRecord, Filtered, quote
 from tokenloom.core.rows import Row
@@ -141,11 +141,7 @@ def _as_context(turn: Row) -> Row:
 
 
 def is_reply(turn: Row) -> bool:
-    return _role(turn) == "assistant"
-
-
-def _role(turn: Row) -> str | None:
-    return ROLES.get(str(fields.first(turn, "role", "from")).lower())
+    return role_of(turn) == "assistant"
 
 
 def _content(turn: Row) -> object:
@@ -156,13 +152,13 @@ def _gist(turn: Row) -> object:
     """What two spellings of one turn have in common."""
     if isinstance(said := _content(turn), list) and all(isinstance(part, dict) for part in said):
         said = "".join(str(fields.first(part, "text", "value")) for part in said)
-    return _role(turn), said or "", turn.get("tool_calls") or None
+    return role_of(turn), said or "", turn.get("tool_calls") or None
 
 
 def _turns(value: object, role: str, what: str) -> list[Row]:
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")) and _TURN.search(value):
         value = fields.embedded(value, what)  # As a table's cell holds messages.
-    if isinstance(value, str) or type(value) is int:
+    if isinstance(value, str) or fields.is_number(value):
         return [{"role": role, "content": str(value)}]
     if not isinstance(value, dict | list):
         raise BadRecord("invalid-field", f"{what} must be text or messages, but is {quote(value)}")

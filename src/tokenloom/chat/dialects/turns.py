@@ -1,6 +1,7 @@
 """Lists of turns: OpenAI, mistral-finetune, LLaMA-Factory, ShareGPT, Glaive and NeMo SFT.
 
-They differ in the names of their keys, which never clash, so one parser reads them all.
+They differ in the names of their keys, which never clash, so one parser reads them all. A turn in a
+vendor's own shape is first rewritten by that vendor's module, in whichever list it stands.
 """
 
 import msgspec
@@ -12,8 +13,16 @@ from tokenloom.chat.assembling import (
     parse_weight,
     pass_over_weight,
 )
+from tokenloom.chat.dialects import anthropic, gemini, hermes, responses
 from tokenloom.chat.messages import Conversation, Message, ToolCall
-from tokenloom.chat.parts import keyed, objects
+from tokenloom.chat.parts import (
+    HIDDEN_REASONING,
+    TEXT_PARTS,
+    keyed,
+    objects,
+    thought_apart,
+    unknown_part,
+)
 from tokenloom.chat.tools import parse_calls
 from tokenloom.core.errors import BadRecord, quote
 from tokenloom.core.rows import Row
@@ -21,14 +30,21 @@ from tokenloom.records import fields
 
 _LISTS = "messages", "interactions", "conversations"
 _BODIES = "content", "value", "text"
-_TEXT_PARTS = {"text", "input_text", "output_text"}
 _MEDIA_PARTS = "image", "audio", "input_"
 _REASONING_PARTS = {"reasoning", "thinking"}
 
 
 def parse(row: Row) -> Conversation:
     key = next((key for key in _LISTS if row.get(key) is not None), _LISTS[0])
-    return assemble(row, parse_turns(row, key, "the list of messages"))
+    return parse_lists(row, [key])
+
+
+def parse_lists(row: Row, keys: list[str]) -> Conversation:
+    """The conversation whose turns are under each of `keys` in turn."""
+    messages = []
+    for key in keys:
+        messages += parse_turns(row, key, "the list of messages")
+    return assemble(row, hermes.with_calls(messages, row))
 
 
 def is_nemo(row: Row) -> bool:
@@ -53,12 +69,23 @@ def parse_turns(row: Row, key: str, what: str) -> list[Message]:
     messages = []
     for number, turn in enumerate(objects(row.pop(key, None), what), 1):
         try:
-            messages.append(_parse_turn(turn))
+            for own in _as_openai(turn):
+                messages.append(_parse_turn(own))
+                if own:
+                    fields.leave(own, row, f"{key}[]")
         except BadRecord as reason:
             raise BadRecord(reason.code, f"message {number}: {reason.message}") from None
-        if turn:
-            fields.leave(turn, row, f"{key}[]")
     return messages
+
+
+def _as_openai(turn: Row) -> list[Row]:
+    if type(turn.get("content")) is list and anthropic.has_blocks(turn):
+        return anthropic.as_openai(turn)
+    if "parts" in turn and gemini.is_content(turn):
+        return gemini.as_openai(turn)
+    if "type" in turn and responses.is_item(turn):
+        return responses.as_openai(turn)
+    return [turn]
 
 
 def _parse_turn(turn: Row) -> Message:
@@ -69,12 +96,16 @@ def _parse_turn(turn: Row) -> Message:
     content, reasoning = "", ""
     calls: tuple[ToolCall, ...] = ()
     if speaker.lower().endswith("call"):
+        if isinstance(body, str):
+            reasoning, body = thought_apart(body)
         if not (calls := parse_calls(body, turn)):
             raise _no_content(keys)
     elif type(body) is str and not turn:
         return Message(role, body)
     elif role == "tool" and not _is_text(body):
         content = msgspec.json.format(msgspec.json.encode(body), indent=0).decode()
+    elif role == "assistant" and fields.is_number(body):
+        content = str(body)
     else:
         content, reasoning, calls = _parse_body(body, turn)
     if (listed := fields.take(turn, "tool_calls", "function_call")) is not None:
@@ -107,7 +138,7 @@ def _is_text(result: object) -> bool:
     """A tool's result may also be the JSON value that the tool returned."""
     if isinstance(result, list) and result:
         kinds = (str(part.get("type")) if isinstance(part, dict) else "" for part in result)
-        return all(kind in _TEXT_PARTS or kind.startswith(_MEDIA_PARTS) for kind in kinds)
+        return all(kind in TEXT_PARTS or kind.startswith(_MEDIA_PARTS) for kind in kinds)
     return isinstance(result, str | None)
 
 
@@ -121,18 +152,16 @@ def _parse_body(body: object, turn: Row) -> tuple[str, str, tuple[ToolCall, ...]
         part = keyed(entry, "a part of its content")
         kind = fields.text(part, "type").lower()
         value = fields.take(part, "text", "value", kind)
-        if kind in _TEXT_PARTS:
+        if kind in TEXT_PARTS:
             text += fields.expect(value, str, "a text part")
         elif kind in _REASONING_PARTS:
             reasoning += _parse_body(value, turn)[0]
+            if part.pop("signature", None) and not value:
+                turn[HIDDEN_REASONING] = True
         elif kind == "tool_call":
             calls += parse_calls(part if value is None else value, turn)
             part = {} if value is None else part
         else:
-            raise BadRecord(
-                "unknown-part",
-                f"unknown part type {quote(kind or None)}",
-                "Parts can be text, reasoning or tool_call.",
-            )
+            raise unknown_part(kind or None, "Parts can be text, reasoning or tool_call.")
         fields.leave(part, turn, "content[]")
     return text, reasoning, calls

@@ -5,7 +5,7 @@ Each side is encoded as a conversation is, and a record's examples are a group t
 
 from functools import partial
 
-from tokenloom.chat.options import ChatOptions
+from tokenloom.chat.tool_options import ToolOptions
 from tokenloom.core.spec import Lazy, TaskSpec
 from tokenloom.tasks.preference import records, writing
 from tokenloom.tasks.preference.plain import plain_pair
@@ -16,9 +16,10 @@ SPEC = TaskSpec(
     name="preference",
     encoder=Lazy(f"{__name__}.encoder:PreferenceEncoder"),
     prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
-    options=ChatOptions,
+    options=ToolOptions,
     dialects=records.DIALECTS,
     keys=("margin",),
+    mending=records.mending,
     shortcuts={"json": plain_pair},
     key_advice=Lazy(f"{__name__}.advice:PreferenceKeyAdvice"),
     inspect=Lazy(f"{__name__}.advice:warnings_for"),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
+from tokenloom.chat import tool_options
 from tokenloom.chat.dialects import dialects_for
 from tokenloom.chat.dialects.preference import (
     BAD_KEYS,
@@ -131,6 +133,17 @@ def _untrained(message: Message) -> Message:
     return replace(message, weight=0) if message.trained else message
 
 
+def mending(options: Any) -> Callable[[Preference], None] | None:
+    if not (mend_side := tool_options.mending(options)):
+        return None
+
+    def mend(record: Preference) -> None:
+        for side in record.sides.values():
+            mend_side(side)
+
+    return mend
+
+
 def _answered(side: Conversation, name: str) -> Conversation:
     if not (weights := {each.weight for each in side.messages if each.trained}):
         raise BadRecord(
@@ -198,7 +211,8 @@ def _twin_of(chat: Dialect) -> Dialect:
             is_pair(row) or verdict_of(row)[1] is not None or _is_half(row)
         )
 
-    return Dialect("paired or judged", "preference", matches, parse, chat.priority - 1, _is_wanted)
+    name, priority = "paired or judged", chat.priority - 1
+    return Dialect(name, "preference", matches, parse, priority, _is_wanted, chat.also_reads)
 
 
 DIALECTS = [

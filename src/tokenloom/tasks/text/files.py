@@ -9,6 +9,7 @@ import msgspec
 
 from tokenloom.core import limits
 from tokenloom.core.errors import BadRecord
+from tokenloom.core.options import named_columns
 from tokenloom.reading.chunk import Chunk, Entry, Header, LineCuts, too_large
 from tokenloom.reading.containers import InputFile
 from tokenloom.reading.containers.json_files import is_json
@@ -24,7 +25,7 @@ def is_asked_for(file: InputFile) -> bool:
         return False
     if options["text_unit"] != "line":
         return True
-    if not options["task"] or options["columns"] or is_json(file):
+    if not options["task"] or named_columns(options) or is_json(file):
         return False
     first = file.head.partition(b"\n")[0].lower()
     return {b"text", b"content"}.isdisjoint(re.split(rb'[\s,;"]+', first))

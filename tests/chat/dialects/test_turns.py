@@ -262,6 +262,6 @@ def test_an_answer_marked_bad_is_filtered_and_not_rejected(build):
 
 
 def test_unknown_keys_are_shown_with_the_flag_to_pass(refusal):
-    found = refusal([{"prompt": "q", "response": "a"}] * 50)
+    found = refusal([{"prompt": "q", "retort": "a"}] * 50)
     assert codes(found) == ["unknown-format"]
-    assert all(part in found[0].message for part in ("'prompt'", "'response'", "--columns"))
+    assert all(part in found[0].message for part in ("'prompt'", "'retort'", "--columns"))
