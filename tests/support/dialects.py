@@ -4,8 +4,9 @@ A conversation is a dict of `system`, `tools` and `turns`. A reply has its calls
 """
 
 import json
+import re
 
-_WORDS = ['loom', 'warp', '3.5', 'naïve', '東京', '😀', "it's", '"so"', '{x}', '[1]', 'a\nb', '\\n', 'null']
+_WORDS = "loom", "3.5", "naïve", "東京", "😀", "it's", '"so"', "{x}", "[1]", "a\nb", "\\n", "null"
 
 
 def random_conversation(draw):
@@ -160,11 +161,9 @@ def gemini(conversation):
 
 def gemini_in_snake_case(conversation):
     written = json.dumps(gemini(conversation))
-    for key in (
-        ["system Instruction", "function Call", "function Response", "function Declarations", "max Length"]
-    ):
-        written = written.replace(key.replace(" ", ""), key.replace(" ", "_").lower())
-    return json.loads(written)
+    return json.loads(
+        re.sub(r'"([a-z]+)([A-Z][a-z]+)":', lambda m: f'"{m[1]}_{m[2].lower()}":', written)
+    )
 
 
 def atif(conversation):

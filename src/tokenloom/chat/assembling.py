@@ -19,6 +19,7 @@ ROLES: dict[str, Role] = {
     "human": "user",
     "assistant": "assistant",
     "gpt": "assistant",
+    "model": "assistant",
     "function_call": "assistant",
     "function-call": "assistant",
     "tool_call": "assistant",

@@ -12,9 +12,11 @@ from tokenloom.records.unread import KeyAdvice, is_media, words_of_key
 _PLACEHOLDER = re.compile(r"<(image|audio|sound|video)>")
 _TEMPLATE_MARKS = re.compile(r"###|<\||\[INST\]|<start_of_turn>")
 _BACKGROUND = {"context", "passage", "document", "article", "hint", "instruction"}
-_SETTINGS = {"parallel_tool_calls"}
+_SETTINGS = {"parallel_tool_calls", "candidates[].finishMessage"}
 _SETTINGS_AS_OBJECTS = {"text", "reasoning", "thinking"}
 _HISTORY_ELSEWHERE = {"previous_response_id", "cachedContent", "config.cached_content"}
+# Where vendors say why a reply ended.
+_ENDINGS = {"candidates[].finishReason", "candidates[].finish_reason", "incomplete_details"}
 _IDS = {"input_ids", "completion_ids", "response_ids"}
 
 
@@ -26,6 +28,8 @@ class ChatKeyAdvice(KeyAdvice):
             return f"The text is encoded anew. To take {quote(key)} as it is, pass --task tokens."
         if key in _HISTORY_ELSEWHERE:
             return f"{quote(key)} points to earlier turns that the file lacks. Add them to it."
+        if key in _ENDINGS:
+            return f"{quote(key)} says that a reply was cut short. It would teach stopping there."
         return None if key in _SETTINGS else super().about(key)
 
     def on_reading(self, key: str) -> str:
@@ -42,6 +46,8 @@ class ChatKeyAdvice(KeyAdvice):
         return "To read it, pass --columns, --prompt-format or --reply-format."
 
     def is_harmless(self, key: str, value: Any, record: Conversation) -> bool:
+        if key in _ENDINGS:
+            return bool(value == "STOP")
         if key in _SETTINGS_AS_OBJECTS and isinstance(value, dict):
             return True
         if not is_media(words := words_of_key(key)):

@@ -1,4 +1,4 @@
-"""The records that the other tests use, and those that `convert` writes, are the vendors' shapes."""
+"""The other tests' records, and those that `convert` writes, have the vendors' own shapes."""
 
 import json
 import os

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from tokenloom.chat.dialects.requests import refuse_extras, system_apart
 from tokenloom.chat.messages import Conversation, Message
-from tokenloom.chat.parts import HIDDEN_REASONING, keyed
+from tokenloom.chat.parts import HIDDEN_REASONING, keyed, text_of
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
@@ -13,10 +13,9 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 def matches(row: Row) -> bool:
-    messages = row.get("messages")
-    return type(messages) is list and any(
-        type(turn) is dict and has_blocks(turn) for turn in messages
-    )
+    if type(messages := row.get("messages")) is not list:
+        return False
+    return any(type(turn) is dict and has_blocks(turn) for turn in messages)
 
 
 def has_blocks(turn: Row) -> bool:
@@ -50,9 +49,11 @@ def as_openai(turn: Row) -> list[Row]:
 
 def _result(block: Row, turn: Row) -> Row:
     del block["type"]
-    answer = {"tool_call_id": block.pop("tool_use_id", None), "content": block.pop("content", None)}
+    call_id, content = block.pop("tool_use_id", None), block.pop("content", None) or ""
+    if isinstance(content, list):
+        content = text_of(content, turn, "a result")
     fields.leave({key: value for key, value in block.items() if value}, turn, "content[]")
-    return {"role": "tool", **answer, "content": answer["content"] or ""}
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
 def written(record: Conversation) -> Row:

@@ -43,7 +43,12 @@ def lists_in(row: Row) -> list[str]:
     if row.get("candidates"):
         first, *others = objects(row["candidates"], "'candidates'")
         reply = fields.expect(first.pop("content", None), dict, "the candidate's content")
-        row.update({"candidates": [reply | {"role": "model"}], "candidates[1:].content": others})
+        row.update(
+            {
+                "candidates": [{"parts": [], **reply, "role": "model"}],
+                "candidates[1:].content": others,
+            }
+        )
         fields.leave(first, row, "candidates[]")
         keys.append("candidates")
     return keys
@@ -120,7 +125,6 @@ def as_openai(turn: Row) -> list[Row]:
         fields.leave(part, turn, "parts[]")
     if results and not (said or calls):
         return [*results[:-1], turn | results[-1]]
-    role = "assistant" if str(role).lower() == "model" else role
     return [*results, turn | {"role": role, "content": said, "tool_calls": calls or None}]
 
 
