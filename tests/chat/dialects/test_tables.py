@@ -30,6 +30,7 @@ def same(row, other, **options):
         ({"prompt": f"{TALK} Go on.", "completion": "a"}, chat(f"{TALK} Go on.", "a")),
         ({"question": "q", "answer": 2.5}, chat("q", "2.5")),
         (chat(user("q"), assistant(42)), chat("q", "42")),
+        ({"conversation": [{"assistant": "a", "human": "q"}] * 2}, chat("q", "a", "q", "a")),
         ({"id": 1, "dialog": TALK, "gold": TALK[1:]}, chat("q", "a")),
     ],
 )

@@ -12,6 +12,7 @@ from tokenloom.chat.dialects import (
     any_key,
     atif,
     dolly,
+    exchanges,
     gemini,
     preference,
     query_response,
@@ -28,7 +29,7 @@ KEYS = (
     *("messages", "interactions", "conversations", "system", "system_prompt", "only_last", "mask"),
     *("tools", "available_tools", "functions", "function_description"),
     *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
-    *("query", "response", "context", *responses.KEYS, *gemini.KEYS, *atif.KEYS),
+    *("query", "response", "context", *responses.KEYS, *gemini.KEYS, *atif.KEYS, *exchanges.KEYS),
     *(*preference.KEYS, "chat_template_kwargs", "documents", "id"),
 )
 KEYS_ENOUGH_ALONE = "messages", "conversations", "interactions", "contents"
@@ -61,6 +62,7 @@ def dialects_for(task: str) -> list[Dialect]:
             112,
             also_reads=_FORMATTED,
         ),
+        Dialect("ms-swift", task, exchanges.matches, _rewritten(exchanges.lists_in), 114),
         Dialect("message list", task, any_key.matches, _rewritten(any_key.lists_in), 120),
     ]
 
