@@ -19,6 +19,7 @@ _KEYS = (
 )
 TEXT_PARTS = {"text", "input_text", "output_text"}
 _MEDIA_PART = re.compile(r"(input_)?(image|audio|video|document|file)(_url)?|(inline|file)Data")
+_OPENS_LIST = re.compile(r"\s*\[\s*\{")
 _SPEAKER = re.compile(r"""["'](role|from)["']\s*:""", re.IGNORECASE)
 _CELL_OF_PARTS = re.compile(r"""\[\{(?=.*?["']type["']: ?["']text["']).*\}\]""", re.DOTALL)
 _THOUGHT = re.compile(r"\s*<think>\n?(.*?)\n?</think>\s*(.*)", re.DOTALL)
@@ -44,7 +45,7 @@ def keyed(value: object, what: str) -> Row:
 
 def spells_messages(value: object) -> bool:
     """Whether it is a string that looks as a table's cell of messages does."""
-    return isinstance(value, str) and value.lstrip()[:1] == "[" and bool(_SPEAKER.search(value))
+    return isinstance(value, str) and bool(_OPENS_LIST.match(value) and _SPEAKER.search(value))
 
 
 def as_messages(value: object) -> list[Row] | None:

@@ -91,13 +91,17 @@ def _part(entry: object) -> Row:
 
 def _reasoning(item: Row) -> str:
     whole, summary = (
-        [fields.text(part, "text") for part in objects(item.pop(key, None) or [], repr(key))]
+        [_text(part) for part in objects(item.pop(key, None) or [], repr(key))]
         for key in ("content", "summary")
     )
     item.pop("encrypted_content", None)
     if not whole:
         item[HIDDEN_REASONING] = True
     return "".join(whole) or "\n\n".join(summary)
+
+
+def _text(part: Row) -> str:
+    return fields.expect(part.get("text"), str, "the text of its reasoning")
 
 
 def written(record: Conversation) -> Row:
