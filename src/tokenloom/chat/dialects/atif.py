@@ -35,7 +35,7 @@ def lists_in(row: Row) -> list[str]:
 def _as_openai(step: Row) -> list[Row]:
     step.pop("step_id", None)
     source, results = step.pop("source", None), _observed(step)
-    step["role"] = "assistant" if source == "agent" else source
+    step["role"] = "assistant" if str(source).lower() == "agent" else source
     step["content"] = step.pop("message", None)
     if step.get("tool_calls"):
         step["tool_calls"] = list(map(_call, objects(step["tool_calls"], "'tool_calls'")))

@@ -112,7 +112,7 @@ def as_openai(turn: Row) -> list[Row]:
     for entry in parts if isinstance(parts, list) else [parts]:
         part = {"text": entry} if isinstance(entry, str) else _camel(entry, "a part")
         is_thought = part.pop("thought", None)
-        if part.pop("thoughtSignature", None):
+        if part.pop("thoughtSignature", None) or (is_thought and "text" not in part):
             turn[HIDDEN_REASONING] = True
         if "functionCall" in part:
             calls.append(part.pop("functionCall"))
