@@ -246,6 +246,7 @@ def test_what_a_template_leaves_out_is_a_finding_and_for_a_trained_call_an_error
         (3, "warning", "dropped-reasoning"),
         (4, "warning", "dropped-call"),
         (5, "error", "dropped-call"),
+        (4, "warning", "missing-tools"),
     ]
 
 

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from tokenloom.core.rows import Row
 
+LAST_RESORT = 105
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -70,7 +71,8 @@ class Dialect:
         matches: Whether a row is in this dialect.
         parse: The row's record. It takes what it reads out of the row, and raises `BadRecord` to
             reject it.
-        priority: Of the dialects that match a row, the one with the lowest reads it.
+        priority: Of the dialects that match a row, the one with the lowest reads it. One past
+            `LAST_RESORT` also gives way to those that match with keys in another letter case.
         applies: Whether to try it at all, given the row and the options.
         also_reads: Keys of its own that would, alone, make a record of another dialect.
         keeps_case: It gets the row with its keys spelled as the file has them.

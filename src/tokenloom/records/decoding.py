@@ -12,7 +12,7 @@ from tokenloom.core import registry
 from tokenloom.core.errors import BadRecord
 from tokenloom.core.log import Log
 from tokenloom.core.options import Options
-from tokenloom.core.records import Dialect, Record
+from tokenloom.core.records import LAST_RESORT, Dialect, Record
 from tokenloom.core.rows import Row, folded
 from tokenloom.core.spec import TaskSpec
 from tokenloom.reading.chunk import Chunk
@@ -125,7 +125,8 @@ class Decoder:
             return added, row
         known = folded(row, self.keys)
         # Keys that make a record as they are spelled outrank those that would make another kind.
-        if known is not row and (exact := self._first_of(self._declared, row)):
+        exact = None if known is row else self._first_of(self._declared, row)
+        if exact and exact.priority <= LAST_RESORT:
             respelled = self._first_of(self._declared, known)
             known = known if respelled and respelled.task == exact.task else row
         dialect = self._dialect_of(known, self.added)

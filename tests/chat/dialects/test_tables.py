@@ -43,6 +43,10 @@ def test_messages_under_any_key_come_with_a_note(build):
     assert (note.code, note.count, "'traj'" in note.message) == ("found-messages", 2, True)
 
 
+def test_keys_in_capitals_outrank_a_guess(build):
+    assert build([{"Prompt": TALK[:1], "Chosen": "a", "Rejected": "b"}]).task == "preference"
+
+
 def test_a_document_beside_a_question_stays_a_document(build):
     assert build([{"text": "t", "query": "q", "response": "a"}]).task == "text"
 

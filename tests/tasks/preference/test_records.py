@@ -187,7 +187,7 @@ def test_an_unpaired_record_is_an_example_with_its_side(build, row, side):
         ({"chosen": [user("a")], "rejected": [user("b")]}, "nothing-to-train"),
         ({"chosen": HISTORY + BAD, "rejected": HISTORY[:2]}, "nothing-to-train"),
         ({"chosen": "a", "rejected": "b"}, "invalid-field"),
-        ({"prompt": "q", "chosen": repr(GOOD), "rejected": repr(BAD)}, "invalid-json"),
+        ({"prompt": "q", "chosen": repr(GOOD)[:-1], "rejected": repr(BAD)}, "invalid-json"),
         ({"prompt": "q", "chosen": "a", "rejected": "b", "margin": "wide"}, "invalid-field"),
         ({"prompt": "q", "chosen": "a", "rejected": "b", "margin": float("nan")}, "invalid-field"),
         ({"prompt": "q", "chosen": [assistant("a", weight=2)], "rejected": "b"}, "invalid-weight"),
