@@ -7,10 +7,10 @@ from msgspec import Meta
 
 from tokenloom.chat.options import ChatOptions
 from tokenloom.core.options import Count, Option, as_list
-from tokenloom.core.records import Dialect
 from tokenloom.core.spec import Lazy, TaskSpec
-from tokenloom.records.fields import with_key
-from tokenloom.tasks.speech import records
+from tokenloom.tasks.speech.dialects import DIALECTS, KEYS, prepare_row
+
+_Seconds = Annotated[float, Meta(ge=0)]
 
 
 class SpeechOptions(ChatOptions, total=False):
@@ -29,6 +29,23 @@ class SpeechOptions(ChatOptions, total=False):
     audio_tag: Annotated[str | None, Option("Speech: the token that fills a clip's slots.")]
     audio_start: Annotated[str | None, Option("Speech: a marker to put before the slots.")]
     audio_end: Annotated[str | None, Option("Speech: a marker to put after them.")]
+    audio_placeholders: Annotated[
+        Sequence[Annotated[str, Meta(min_length=1)]] | None,
+        Option(
+            "Speech: what marks a ShareGPT record's sound. By default <sound> and <speech>.",
+            stage="read",
+            tidy=as_list,
+        ),
+    ]
+    audio_context: Annotated[str | None, Option("Speech: a user's text to put before the clip.")]
+    system_prompt: Annotated[str | None, Option("Speech: a system turn to put first.")]
+    min_duration: Annotated[
+        _Seconds | None,
+        Option("Speech: leave out records with fewer seconds of audio.", in_read="refuse"),
+    ]
+    max_duration: Annotated[
+        _Seconds | None, Option("Speech: leave out those with more.", in_read="refuse")
+    ]
 
 
 class AudioOptions(TypedDict, total=False):
@@ -41,12 +58,9 @@ SPEC = TaskSpec(
     encoder=Lazy(f"{__name__}.encoder:SpeechEncoder"),
     prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
     options=SpeechOptions,
-    dialects=[
-        Dialect("NeMo speech", "speech", records.matches, records.parse, 20, also_reads=("text",)),
-        # One with no clip looks like ShareGPT, which comes first unless the task is speech.
-        Dialect("NeMo speech", "speech", with_key("conversations"), records.parse, 32),
-    ],
-    keys=("audio_filepath", "duration", "offset"),
+    dialects=DIALECTS,
+    keys=KEYS,
+    prepare_row=prepare_row,
     prepare_inputs=Lazy(f"{__name__}.tars:with_tars"),
     resolve=Lazy(f"{__name__}.headers:resolve"),
     writers={"nemo-tar": Lazy(f"{__name__}.nemo_tar:tar_shards")},

@@ -15,7 +15,7 @@ from tokenloom.building.encoder import Encoder
 from tokenloom.chat.choosing import templated_chat_encoder
 from tokenloom.chat.insertions import Insertions
 from tokenloom.chat.messages import Conversation, Message
-from tokenloom.core.errors import UsageError
+from tokenloom.core.errors import Filtered, UsageError
 from tokenloom.core.examples import Examples
 from tokenloom.core.log import Log
 from tokenloom.core.schema import Field
@@ -44,6 +44,10 @@ class SpeechEncoder(Encoder):
             raise UsageError(
                 "Speech cannot parse special tokens: a typed audio tag would be a slot."
             )
+        least, most = options["min_duration"], options["max_duration"]
+        self._least, self._most = least or 0, math.inf if most is None else most
+        if self._least > self._most:
+            raise UsageError(f"min_duration={least:g} is above max_duration={most:g}.")
         self._tag = tokenizer.single_id(tag, "audio tag")
         own = tokenizer.main.marking_special(tag)
         self._stand_in = tag if tag in own.special else own.pieces[own.require_eos()]
@@ -79,15 +83,17 @@ class SpeechEncoder(Encoder):
                 np.concatenate([before, np.full(slots, self._tag), after]), trainable
             )
 
-        conversations = []
-        for record in records:
+        prompts = self.options["system_prompt"], self.options["audio_context"]
+        kept, conversations = self._within_durations(records, log), []
+        for record in (records[number] for number in kept):
             messages = []
-            for role, run in groupby(enumerate(record.turns), key=lambda turn: turn[1][0]):
-                numbers, turns = zip(*run, strict=True)
-                content = " ".join(spell(said) for _, said in turns)
-                messages.append(Message(role, content, weight=record.weight_of(numbers[0])))
+            for role, run in groupby(record.prompted(*prompts), key=lambda turn: turn.role):
+                turns = list(run)
+                content = " ".join(spell(turn.said) for turn in turns)
+                messages.append(Message(role, content, weight=turns[0].weight))
             conversations.append(Conversation(messages, line=record.line))
         examples, made = self._chat.encode_with(insertions, conversations, log)
+        examples = dataclasses.replace(examples, records=np.array(kept, np.int64)[examples.records])
         lead = len(self._markers[0])
         placed = [[clips[number] | {"first_slot": at + lead} for number, at in own] for own in made]
         columns = {
@@ -96,3 +102,16 @@ class SpeechEncoder(Encoder):
             "clips": pa.array(placed, pa.list_(_CLIP)),
         }
         return dataclasses.replace(examples, columns=columns)
+
+    def _within_durations(self, records: Sequence[Spoken], log: Log) -> list[int]:
+        """The numbers of those whose clips, together, are neither too short nor too long."""
+        kept = []
+        for number, record in enumerate(records):
+            seconds = round(sum(clip.duration or 0 for clip in record.clips), 9)
+            if not record.clips or self._least <= seconds <= self._most:
+                kept.append(number)
+            else:
+                limit = "--min-duration" if seconds < self._least else "--max-duration"
+                message = f"left out by {limit}: it has {seconds:g} s of audio"
+                log.reject(record.line, Filtered("duration-out-of-range", message))
+        return kept

@@ -3,54 +3,51 @@
 from __future__ import annotations
 
 import os
-import tarfile
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from functools import cache, partial
+from itertools import islice
+from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from tokenloom.core.errors import BadRecord, DataError, plural
-from tokenloom.core.extras import require
 from tokenloom.core.records import Record
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import decode_row, raw_rows
 from tokenloom.tasks.speech import SpeechOptions
+from tokenloom.tasks.speech.dialects.share_gpt import typed_turns
+from tokenloom.tasks.speech.members import Member, Tar, read_header
 from tokenloom.tasks.speech.records import Clip, Spoken
-
-
-class _Recording(msgspec.Struct):
-    """What is needed of a Lhotse recording."""
-
-    sampling_rate: int
-    num_samples: int
-    duration: float
-
-
-class _Member(NamedTuple):
-    info: tarfile.TarInfo
-    recording: _Recording
-    samples: int | None
-    """By the FLAC's own header."""
+from tokenloom.tasks.speech.tars import by_number, tar_names
 
 
 def resolve(
     records: Sequence[Spoken], chunk: Chunk, options: SpeechOptions
 ) -> list[Record | BadRecord]:
     """Each record with its clips filled in, or the reason that one cannot be."""
-    members = _members_by_line(chunk, chunk.companion) if chunk.companion else None
-    resolved: list[Record | BadRecord] = []
-    for record in records:
-        own = iter(members.get(record.line, [])) if members is not None else None
+    tolerance = options["audio_frame"]
+    if not options["audio_tars"]:
+        in_file = partial(_in_file, os.path.dirname(chunk.file), tolerance)
+        return [_with_clips(record, in_file) for record in records]
+    open_tar = cache(Tar)
+    if chunk.companion and not (tar := open_tar(chunk.companion)).has_audio_only:
+        members = _members_by_line(chunk, tar, options["audio_placeholders"])
+        return [
+            _with_clips(record, partial(_next_in, tar, iter(members[record.line]), tolerance))
+            for record in records
+        ]
+    numbered = by_number(tar_names(options["audio_tars"]))
 
-        def find(clip: Clip, own: Iterator[_Member] | None = own) -> Clip:
-            if own is None:
-                return _in_file(clip, os.path.dirname(chunk.file), options["audio_frame"])
-            return _in_tar(clip, next(own), str(chunk.companion))
+    def by_name(clip: Clip) -> Clip:
+        paths = [path for path in (chunk.companion, numbered.get(clip.shard)) if path]
+        if not paths:
+            found = "none" if clip.shard is None else f"{clip.shard}, which is no tar's number"
+            message = f"a manifest of several tars needs a shard_id, and this record has {found}"
+            raise BadRecord("tar-mismatch", message)
+        path = next((path for path in paths if open_tar(path).all_named(clip.path)), paths[-1])
+        return _named_in(open_tar(path), tolerance, clip)
 
-        resolved.append(_with_clips(record, find))
-    return resolved
+    return [_with_clips(record, by_name) for record in records]
 
 
 def _with_clips(record: Spoken, find: Callable[[Clip], Clip]) -> Record | BadRecord:
@@ -63,8 +60,7 @@ def _with_clips(record: Spoken, find: Callable[[Clip], Clip]) -> Record | BadRec
     return replace(record, turns=turns)
 
 
-def _in_file(clip: Clip, folder: str, tolerance: float) -> Clip:
-    soundfile = require("soundfile", "audio", "Reading audio")
+def _in_file(folder: str, tolerance: float, clip: Clip) -> Clip:
     tried = list(
         dict.fromkeys(os.path.abspath(os.path.join(base, clip.path)) for base in (folder, ""))
     )
@@ -72,14 +68,11 @@ def _in_file(clip: Clip, folder: str, tolerance: float) -> Clip:
         raise BadRecord(
             "missing-audio", f"there is no audio file {clip.path}", f"Tried {' and '.join(tried)}."
         )
-    try:
-        with soundfile.SoundFile(path) as file:
-            rate, total = file.samplerate, file.frames
-    except (RuntimeError, TypeError) as error:
-        raise BadRecord(
-            "unreadable-audio", f"cannot read the audio file {clip.path}", str(error)
-        ) from None
+    return replace(_span(clip, *read_header(path, clip.path), tolerance), path=path)
 
+
+def _span(clip: Clip, rate: int, total: int, tolerance: float) -> Clip:
+    """The clip's place in a recording of `total` frames."""
     length, start = total / rate, min(round((clip.offset or 0) * rate), total)
     duration = (total - start) / rate if clip.duration is None else clip.duration
     frames = total if clip.offset is None else min(round(duration * rate), total - start)
@@ -95,69 +88,58 @@ def _in_file(clip: Clip, folder: str, tolerance: float) -> Clip:
             f"{clip.path} lasts {length:g} s, and the record says {asked}",
             advice,
         )
-    return Clip(path, None, duration, None, rate, start, frames, total)
+    return Clip(clip.path, None, duration, None, rate, start, frames, total)
 
 
-def _in_tar(clip: Clip, member: _Member, tar: str) -> Clip:
-    info, recording, samples = member
-    if samples not in (None, recording.num_samples):
-        sides = f"{samples:,} samples, and its JSON says {recording.num_samples:,}"
-        raise BadRecord("tar-mismatch", f"{info.name} in {tar} has {sides}")
-    if clip.path not in (info.name, os.path.splitext(info.name)[0]):
-        raise BadRecord(
-            "tar-mismatch", f"the manifest names {clip.path}, where {tar} has {info.name}"
-        )
-    if (
-        clip.duration is not None
-        and abs(clip.duration - recording.duration) * recording.sampling_rate >= 0.5
-    ):
-        sides = f"{clip.duration} s in the manifest, and {recording.duration} s in {tar}"
+def _named_in(tar: Tar, tolerance: float, clip: Clip) -> Clip:
+    member = tar.member_named(clip.path)
+    return _placed(_span(clip, *tar.header_of(member), tolerance), tar, member)
+
+
+def _next_in(tar: Tar, members: Iterator[Member], tolerance: float, clip: Clip) -> Clip:
+    """In a tar of clips with their JSON, whose order is the manifest's."""
+    name, (rate, total) = (member := next(members)).info.name, tar.header_of(member)
+    if clip.path not in (name, os.path.splitext(name)[0]):
+        message = f"the manifest names {clip.path}, where {tar.path} has {name}"
+        raise BadRecord("tar-mismatch", message)
+    assert member.recording
+    length = member.recording.duration
+    is_whole = clip.duration is None or abs(clip.duration - length) * rate < 0.5
+    if is_whole and not clip.offset:
+        duration = clip.stated_duration or clip.duration or length
+        return _placed(Clip(name, None, duration, None, rate, 0, total, total), tar, member)
+    if clip.offset is None:
+        sides = f"{clip.duration} s in the manifest, and {length} s in {tar.path}"
         raise BadRecord("tar-mismatch", f"{clip.path} lasts {sides}")
-    duration = clip.stated_duration or clip.duration or recording.duration
-    header = recording.sampling_rate, 0, recording.num_samples, recording.num_samples
-    return Clip(os.path.abspath(tar), None, duration, None, *header, info.offset_data, info.size)
+    return _placed(_span(clip, rate, total, tolerance), tar, member)
 
 
-def _members_by_line(manifest: Chunk, tar: str) -> dict[int, list[_Member]]:
+def _placed(clip: Clip, tar: Tar, member: Member) -> Clip:
+    info = member.info
+    return replace(clip, path=os.path.abspath(tar.path), position=info.offset_data, size=info.size)
+
+
+def _members_by_line(
+    manifest: Chunk, tar: Tar, placeholders: Sequence[str] | None
+) -> dict[int, list[Member]]:
     """The members of each line of a manifest. Bad records have theirs too, and are counted."""
-    counts = {line: _count_clips(raw, manifest) for line, raw in raw_rows(manifest)}
-    members = _index(tar) if os.path.isfile(tar) else []
-    if (wanted := sum(filter(None, counts.values()))) != len(members):
-        found = f"{tar} has {len(members):,}" if os.path.isfile(tar) else f"{tar} is missing"
+    counts = {line: _count_clips(raw, manifest, placeholders) for line, raw in raw_rows(manifest)}
+    if (wanted := sum(filter(None, counts.values()))) != len(tar.members):
+        found = f"has {len(tar.members):,}" if os.path.isfile(tar.path) else "is missing"
         broken = next((line for line, count in counts.items() if count is None), None)
         advice = "Mend this line, which cannot be read." if broken else "Write the shard again."
-        message = f"the manifest has {plural(wanted, 'audio turn')}, but {found}\n{advice}"
-        raise DataError.at(manifest.file, "tar-mismatch", message, broken)
-    remaining = iter(members)
+        message = f"the manifest has {plural(wanted, 'audio turn')}, but {tar.path} {found}"
+        raise DataError.at(manifest.file, "tar-mismatch", f"{message}\n{advice}", broken)
+    remaining = iter(tar.members)
     return {line: list(islice(remaining, count or 0)) for line, count in counts.items()}
 
 
-def _count_clips(raw: Any, manifest: Chunk) -> int | None:
+def _count_clips(raw: Any, manifest: Chunk, placeholders: Sequence[str] | None) -> int | None:
     try:
-        row = decode_row(raw, manifest)
+        row = dict(decode_row(raw, manifest))
         if row.get("conversations") is None:
             return int("audio_filepath" in row)
-        return sum(str(turn.get("type")).lower() == "audio" for turn in row["conversations"])
-    except (BadRecord, AttributeError, TypeError):
+        turns = typed_turns(row, placeholders)
+    except BadRecord:
         return None
-
-
-def _index(path: str) -> list[_Member]:
-    try:
-        with tarfile.open(path, "r:") as tar:
-            files = [info for info in tar if info.isfile()]
-            return [_member(tar, *pair) for pair in zip_longest(files[::2], files[1::2])]
-    except (OSError, ValueError, tarfile.TarError, msgspec.MsgspecError) as error:
-        cause = f"{error}.\nIt must be a plain tar, with each clip followed by its JSON."
-        raise DataError.at(path, "unreadable-file", f"the tar cannot be read\n{cause}") from None
-
-
-def _member(tar: Any, audio: tarfile.TarInfo, note: tarfile.TarInfo | None) -> _Member:
-    if note is None or note.name != os.path.splitext(audio.name)[0] + ".json":
-        raise ValueError(f"{audio.name} is followed by {note.name if note else 'nothing'}")
-    head = tar.extractfile(audio).read(26)
-    # FLAC's first block ends its fixed fields with the count of samples, in 36 bits.
-    samples = int.from_bytes(head[21:]) % 2**36 if head.startswith(b"fLaC") else 0
-    return _Member(
-        audio, msgspec.json.decode(tar.extractfile(note).read(), type=_Recording), samples or None
-    )
+    return sum(str(turn.get("type")).lower() == "audio" for turn in turns)

@@ -18,12 +18,11 @@ def with_tars(inputs: list[Input], options: SpeechOptions) -> list[Input]:
     files = [each for each in inputs if isinstance(each, FileInput)]
     if len(files) < len(inputs):
         raise UsageError("audio_tars goes with sources that are files.")
-    tars = _tars_of([each.name for each in files], options["audio_tars"])
+    tars = _tars_of([each.name for each in files], tar_names(options["audio_tars"]))
     return [dataclasses.replace(file, companion=tar) for file, tar in zip(files, tars, strict=True)]
 
 
-def _tars_of(manifests: list[str], patterns: Sequence[str]) -> list[str]:
-    """By shard number where that is clear, since a shard with no audio may have no tar."""
+def tar_names(patterns: Sequence[str]) -> list[str]:
     names = [
         name
         for pattern in patterns
@@ -32,18 +31,32 @@ def _tars_of(manifests: list[str], patterns: Sequence[str]) -> list[str]:
     names = [
         os.path.join(glob.escape(name), "*.tar") if os.path.isdir(name) else name for name in names
     ]
-    tars = [tar for name in names for tar in sorted(glob.glob(name)) or [name]]
-    numbered, numbers = {_number(tar): tar for tar in tars}, list(map(_number, manifests))
-    distinct = len(numbered) == len(tars) and len(set(numbers)) == len(manifests)
-    if distinct and None not in (*numbered, *numbers) and numbered.keys() & numbers:
+    return [tar for name in names for tar in sorted(glob.glob(name)) or [name]]
+
+
+def by_number(paths: Sequence[str]) -> dict[str | None, str]:
+    """Each path by the last number in its name. Empty unless each has its own."""
+    numbered = dict(zip(map(_number, paths), paths, strict=True))
+    return numbered if len(numbered) == len(paths) and None not in numbered else {}
+
+
+def _tars_of(manifests: list[str], tars: list[str]) -> Sequence[str | None]:
+    """By shard number where that is clear, since a shard with no audio may have no tar.
+
+    One manifest of several shards has no tar of its own. Each of its rows has a `shard_id`.
+    """
+    numbered, numbers = by_number(tars), by_number(manifests)
+    if numbered.keys() & numbers:
         return [numbered.get(number, f"a tar numbered {number}") for number in numbers]
-    if len(tars) != len(manifests):
-        raise UsageError(
-            f"There are {plural(len(manifests), 'manifest')} and {plural(len(tars), 'tar')}."
-        )
-    return tars
+    if len(tars) == len(manifests):
+        return tars
+    if numbered and len(manifests) == 1:
+        return [None]
+    raise UsageError(
+        f"There are {plural(len(manifests), 'manifest')} and {plural(len(tars), 'tar')}."
+    )
 
 
-def _number(path: str) -> int | None:
+def _number(path: str) -> str | None:
     found = re.findall(r"\d+", os.path.basename(path))
-    return int(found[-1]) if found else None
+    return str(int(found[-1])) if found else None
