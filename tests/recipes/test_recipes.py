@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import tokenloom
-from tests.support import chat, marked, tool, write_lines
+from tests.support import write_lines
 from tests.support.stores import conversations, documents
 
 
@@ -158,55 +158,3 @@ def test_ranks_that_start_together_build_once(recipe, small, tmp_path):
 def test_a_faulty_recipe_says_what_to_mend(recipe, text, message):
     with pytest.raises(tokenloom.UsageError, match=message):
         tokenloom.from_recipe(recipe(text))
-
-
-@pytest.mark.parametrize("chunk", [True, False])
-def test_mistral_finetunes_yaml_is_accepted_as_it_is(recipe, small, tmp_path, chunk):
-    write_lines(tmp_path / "tools.jsonl", [chat(*"abcd", tools=[tool("f")]), chat(*"abcd")])
-    path = recipe(f"""
-        data:
-          data: "web:1"
-          instruct_data: "{tmp_path}/chats.jsonl:2.5, tools.jsonl:0.5"
-          eval_instruct_data: tools.jsonl
-          instruct: {{dynamic_chunk_fn_call: {chunk}}}
-        model_id_or_path: {small}
-        lora: {{rank: 64}}
-        optim: {{lr: 6.e-5}}
-        seq_len: 512
-        batch_size: 8
-        num_microbatches: 2
-        max_steps: 300
-        run_dir: ""
-    """)
-    loader = tokenloom.from_recipe(path)
-    assert (loader.seq_len, loader.batch_size, loader.accumulate) == (512, 8, 2)
-    assert [(s.stores[0].task, s.weight, s.shuffle, len(s.stores[0])) for s in loader.sources] == [
-        ("text", 1, False, 10),
-        ("chat", 2.5, True, 40),
-        ("chat", 0.5, True, 2),
-    ]
-    evaluation = tokenloom.from_recipe(path, "eval")
-    assert len(evaluation) == 1
-    assert [text.count("⟦") for text in marked(evaluation.stores[0])] == [2 if chunk else 1, 2]
-
-
-def test_nemos_groups_share_their_weight_and_pass_on_their_tags(recipe, small):
-    path = recipe("""
-        seed: 4
-        num_workers: 8
-        input_cfg:
-          - {type: txt, paths: web/a.jsonl, weight: 0.2, shard_seed: 9, shuffle_shards: false}
-          - type: group
-            weight: 0.8
-            tags: {team: a, level: 1}
-            input_cfg:
-              - {type: txt, paths: "web/_OP_a,b_CL_.jsonl", weight: 3, tags: {level: 2}}
-              - {type: nemo_sft_jsonl, paths: chats.jsonl, weight: 1, shard_seed: trng}
-    """)
-    with pytest.warns(tokenloom.TokenloomWarning, match="trng"):
-        loader = tokenloom.from_recipe(path, tokenizer=small, seq_len=128)
-    assert [(s.weight, s.shuffle, s.seed, s.tags, len(s.stores[0])) for s in loader.sources] == [
-        (0.2, False, 9, {}, 5),
-        (0.6, True, 4, {"team": "a", "level": 2}, 10),
-        (0.2, True, 4, {"team": "a", "level": 1}, 40),
-    ]

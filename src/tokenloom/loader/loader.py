@@ -62,6 +62,9 @@ class Loader:
     (mixed, and endless). Iterating runs to the end of the epoch; iterating again gives the next.
     """
 
+    former: Callable[[], Loader] | None = None
+    """Gives the loader that an earlier release made of the same recipe, to resume its states."""
+
     def __init__(
         self,
         stores: Stores,
@@ -283,7 +286,25 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume. The sizes, `drop_last`, the weights and the phases may have changed."""
-        saved, plan, schedule, cuts = state.parse(state_dict), self.plan, self.schedule, self.cuts
+        saved = state.parse(state_dict)
+        if self.former and saved.fixed["weight_by"] == "rows" != self.weight_by:
+            self._become(self.former(), saved)
+        else:
+            self._restore(saved)
+
+    def _become(self, former: Loader, saved: state.State) -> None:
+        """Nothing changes unless the state is that loader's."""
+        former._restore(saved)
+        vars(self).update(vars(former), former=None, _workers=self._workers)
+        self._restore(saved)
+        message = (
+            "The state was saved when the recipe was read as release 0.1 read it, and the run "
+            "goes on so: weights are shares of rows, and keys that it did not know have no effect."
+        )
+        warnings.warn(message, TokenloomWarning, stacklevel=3)
+
+    def _restore(self, saved: state.State) -> None:
+        plan, schedule, cuts = self.plan, self.schedule, self.cuts
         if self._follows_state and saved.fixed["plan"] != plan:
             plan = "whole" if plan == "blocks" else "blocks"
             with warnings.catch_warnings(action="ignore", category=TokenloomWarning):

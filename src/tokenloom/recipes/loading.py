@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import re
 import uuid
 import warnings
+from collections import ChainMap
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import msgspec
 import yaml
 
 from tokenloom.building.build import build
-from tokenloom.core.errors import TokenloomWarning, UsageError, quote
+from tokenloom.core.errors import TokenloomWarning, UsageError, plural, quote
 from tokenloom.core.options import check_names
 from tokenloom.core.shuffling import key_of
 from tokenloom.loader.loader import Loader
@@ -29,6 +32,14 @@ Split = Literal["train", "eval"]
 
 
 _ONLY_FOR_TRAINING = "weight_by", "phases", "drop_last"
+
+
+class _Source(NamedTuple):
+    """One source of a loader: an ingredient's store, and those of any that continue it."""
+
+    name: str
+    first: Ingredient
+    stores: list[Store]
 
 
 @overload
@@ -67,17 +78,20 @@ def from_recipe(
         raise UsageError('by_source is for split="eval". In training, the sources are one loader.')
     recipe = read_recipe(path, cache, tokenizer)
     if not by_source:
-        return Loader(**loader_arguments(recipe, split, loader_options))
-    joined: dict[str, list[Store]] = {}
-    for name, store in _evaluation_stores(recipe):
-        joined.setdefault(name, []).append(store)
-    for name in [name for name, stores in joined.items() if not any(stores)]:
+        loader = _loader_of(recipe, split, loader_options)
+        if split == "train" and recipe.former:
+            former = dataclasses.replace(recipe.former, cache=recipe.cache)
+            loader.former = partial(_loader_of, former, split, loader_options)
+        return loader
+    joined: dict[str, list[_Source]] = {}
+    for source in _evaluation_sources(recipe):
+        joined.setdefault(source.name, []).append(source)
+    for name in [name for name, own in joined.items() if not any(any(e.stores) for e in own)]:
         message = f"No example of {name} is held out, so it has no evaluation loader."
         warnings.warn(message, TokenloomWarning, stacklevel=2)
         del joined[name]
     return {
-        name: Loader(**_for_evaluation(recipe, stores, name) | loader_options)
-        for name, stores in joined.items()
+        name: Loader(**_for_evaluation(recipe, own, loader_options)) for name, own in joined.items()
     }
 
 
@@ -92,12 +106,8 @@ def read_recipe(
         content = {"input_cfg": content} if isinstance(content, list) else content
         if not isinstance(content, dict):
             raise UsageError("A recipe is a mapping, with keys such as tokenizer and sources.")
-        content = nemo.as_native(content) if "input_cfg" in content else content
-        if tokenizer is not None:
-            key = "model_id_or_path" if mistral_finetune.matches(content) else "tokenizer"
-            content[key] = str(tokenizer) if isinstance(tokenizer, Path) else tokenizer
-        parse = mistral_finetune.parse if mistral_finetune.matches(content) else native.parse
-        recipe = parse(content, file)
+        tokenizer = str(tokenizer) if isinstance(tokenizer, Path) else tokenizer
+        recipe = _parse(content, file, tokenizer)
     except (
         OSError,
         TypeError,
@@ -110,35 +120,52 @@ def read_recipe(
     return dataclasses.replace(recipe, cache=Path(cache)) if cache else recipe
 
 
+def _parse(content: dict[str, Any], file: Path, tokenizer: object) -> Recipe:
+    if nemo.matches(content):
+        recipe: Recipe = nemo.parse(content, file, tokenizer)
+        return recipe
+    if tokenizer is not None:
+        key = "model_id_or_path" if mistral_finetune.matches(content) else "tokenizer"
+        content[key] = tokenizer
+    parse = mistral_finetune.parse if mistral_finetune.matches(content) else native.parse
+    return parse(content, file)
+
+
+def _loader_of(recipe: Recipe, split: Split, overrides: dict[str, Any]) -> Loader:
+    return Loader(**loader_arguments(recipe, split, overrides))
+
+
 def loader_arguments(recipe: Recipe, split: Split, overrides: dict[str, Any]) -> dict[str, Any]:
     check_names([split], ("train", "eval"), "split")
     if split == "eval":
-        names, stores = zip(*_evaluation_stores(recipe), strict=True)
-        return _for_evaluation(recipe, list(stores), ", ".join(dict.fromkeys(names))) | overrides
-    arguments = _for_training(recipe) | overrides
+        return _for_evaluation(recipe, _evaluation_sources(recipe), overrides)
+    arguments = _with_batching(recipe, _for_training(recipe) | overrides)
     if isinstance(phases := arguments.get("phases"), list):
         arguments["phases"] = [_in_steps(phase, recipe.steps) for phase in phases]
     return arguments
 
 
+def _with_batching(recipe: Recipe, arguments: dict[str, Any]) -> dict[str, Any]:
+    is_chosen = any(map(arguments.get, ("seq_len", "batching", "max_tokens")))
+    return arguments | {"batching": "pad"} if recipe.pads and not is_chosen else arguments
+
+
 def _for_training(recipe: Recipe) -> dict[str, Any]:
-    names = names_of(recipe.train)
-    stores = [_store_of(ingredient, recipe.cache) for ingredient in recipe.train]
-    if recipe.validation:
-        stores = [store.split(recipe.validation)[0] for store in stores]
+    sources = _sources_of(recipe.train, recipe.cache, recipe.validation, side=0)
+    names, firsts = [each.name for each in sources], [each.first for each in sources]
+    stores = [each.stores[0] if len(each.stores) == 1 else tuple(each.stores) for each in sources]
     usual = recipe.loader.get("shuffle", True)
-    shuffles = [usual if each.shuffle is None else each.shuffle for each in recipe.train]
-    if any(each.weight is not None for each in recipe.train):
-        weights = [1 if each.weight is None else each.weight for each in recipe.train]
+    shuffles = [usual if each.shuffle is None else each.shuffle for each in firsts]
+    if any(each.weight is not None for each in firsts):
+        weights = [1 if each.weight is None else each.weight for each in firsts]
         seeds = [
-            recipe.loader.get("seed", 0) if each.seed is None else each.seed
-            for each in recipe.train
+            recipe.loader.get("seed", 0) if each.seed is None else each.seed for each in firsts
         ]
-        own = {"shuffle": shuffles, "seed": seeds, "tags": [each.tags for each in recipe.train]}
+        own = {"shuffle": shuffles, "seed": seeds, "tags": [each.tags for each in firsts]}
         mixed = {"stores": dict(zip(stores, weights, strict=True)), "names": names}
         return recipe.loader | own | mixed
     if shuffles.count(shuffles[0]) < len(shuffles) or any(
-        e.tags or e.seed is not None for e in recipe.train
+        e.tags or e.seed is not None for e in firsts
     ):
         raise UsageError(
             "Sources without weights are joined, and shuffled and tagged as one. Give them weights."
@@ -159,21 +186,61 @@ def _in_steps(phase: Any, steps: int | None) -> Any:
     return {key: phase[key] for key in phase if key != "at"} | {"from_step": round(at * steps)}
 
 
-def _evaluation_stores(recipe: Recipe) -> list[tuple[str, Store]]:
-    """Each with its source's name."""
-    stores = [_store_of(each, recipe.cache) for each in recipe.eval]
-    names = names_of(recipe.eval)
-    if share := recipe.validation:
-        stores += [_store_of(each, recipe.cache).split(share)[1] for each in recipe.train]
-        names += names_of(recipe.train)
-    if not stores:
+def _evaluation_sources(recipe: Recipe) -> list[_Source]:
+    if recipe.eval_fault:
+        raise UsageError(recipe.eval_fault)
+    sources = _sources_of(recipe.eval, recipe.cache)
+    if recipe.validation:
+        sources += _sources_of(recipe.train, recipe.cache, recipe.validation, side=1)
+    if not sources:
         raise UsageError("The recipe has no evaluation data. Add eval: or validation: to it.")
-    return list(zip(names, stores, strict=True))
+    return sources
 
 
-def _for_evaluation(recipe: Recipe, stores: list[Store], name: str) -> dict[str, Any]:
-    shared = {key: value for key, value in recipe.loader.items() if key not in _ONLY_FOR_TRAINING}
-    return shared | {"stores": stores, "names": [name], "shuffle": False, "accumulate": 1}
+def _for_evaluation(
+    recipe: Recipe, sources: list[_Source], overrides: dict[str, Any]
+) -> dict[str, Any]:
+    """One pass over all the sources, with the arguments of the first that gives each."""
+    stated = ChainMap(*(each.first.loader or recipe.loader for each in sources))
+    shared = {key: value for key, value in stated.items() if key not in _ONLY_FOR_TRAINING}
+    stores = [store for each in sources for store in each.stores]
+    name = ", ".join(dict.fromkeys(each.name for each in sources))
+    own = {"stores": stores, "names": [name], "shuffle": False, "accumulate": 1}
+    return _with_batching(recipe, shared | own | overrides)
+
+
+def _sources_of(
+    ingredients: list[Ingredient], cache: Path, held_out: float | None = None, side: int = 0
+) -> list[_Source]:
+    """With a share `held_out`, each store is that `side` of its split."""
+    names = iter(names_of([each for each in ingredients if not each.continues]))
+    sources: list[_Source] = []
+    for each in ingredients:
+        if not each.continues:
+            sources.append(_Source(next(names), each, []))
+        store = _within_lengths(_store_of(each, cache), each)
+        sources[-1].stores.append(store.split(held_out)[side] if held_out else store)
+    return sources
+
+
+def _within_lengths(store: Store, ingredient: Ingredient) -> Store:
+    shortest, longest = ingredient.shortest, ingredient.longest
+    if not (shortest or longest):
+        return store
+    fits = (store.lengths >= (shortest or 0)) & (store.lengths <= (longest or math.inf))
+    if fits.all():
+        return store
+    bounds = (
+        f"at least {shortest:,}" if shortest else "",
+        f"at most {longest:,}" if longest else "",
+    )
+    limits, first = f"{' and '.join(filter(None, bounds))} tokens", store[fits.argmin()]
+    message = (
+        f"The recipe asks for {limits}, which leaves out {len(store) - fits.sum():,} of "
+        f"{plural(len(store), 'example')}. The first is {first['file']}:{first['line']}."
+    )
+    warnings.warn(message, TokenloomWarning, stacklevel=2)
+    return store._select(fits, limits)
 
 
 def _store_of(ingredient: Ingredient, cache: Path) -> Store:

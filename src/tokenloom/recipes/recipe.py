@@ -32,6 +32,13 @@ class Ingredient:
     seed: int | None = None
     tags: dict[str, Any] = field(default_factory=dict)
     name: str | None = None
+    continues: bool = False
+    """Whether it is joined to the one before, as one source with that one's name and weight."""
+    shortest: int | None = None
+    longest: int | None = None
+    """An example with fewer tokens than `shortest`, or more than this, is left out."""
+    loader: dict[str, Any] = field(default_factory=dict)
+    """For evaluation: the arguments that it has in place of the recipe's."""
 
     @property
     def stem(self) -> str:
@@ -61,6 +68,12 @@ class Recipe:
     cache: Path
     validation: float | None = None
     steps: int | None = None
+    pads: bool = False
+    """Whether each example has a row of its own, unless `seq_len` or a way to batch is given."""
+    eval_fault: str | None = None
+    """Why its evaluation data cannot be read. Training needs none of that."""
+    former: Recipe | None = None
+    """The same file as an earlier release read it, if that was otherwise."""
 
 
 def default_cache(recipe: Path) -> Path:
@@ -73,13 +86,15 @@ def locate(source: str, recipe: Path) -> str:
         return source
     source = os.path.expanduser(source)
     beside, here = (os.path.normpath(base / source) for base in (recipe.parent, Path.cwd()))
-    for candidate in (beside, here):
-        try:
-            find_files(candidate)
-        except UsageError:
-            continue
-        return candidate
-    return beside
+    return next(filter(names_files, (beside, here)), beside)
+
+
+def names_files(path: str) -> bool:
+    try:
+        find_files(path)
+    except UsageError:
+        return False
+    return True
 
 
 def local_or_name(name: str, recipe: Path) -> str:
