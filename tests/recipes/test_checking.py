@@ -104,6 +104,18 @@ def test_a_store_among_the_sources_is_counted(recipe, build, tmp_path):
     assert (checked.ok, checked.summary["records"], checked.summary["examples"]) == (True, 1, 1)
 
 
+def test_a_nemo_config_whose_evaluation_cannot_be_read_fails(recipe, small):
+    path = recipe("""
+        data:
+          train_ds: {input_cfg: [{type: nemo_sft_jsonl, paths: chats.jsonl}]}
+          validation_ds: {input_cfg: [{type: unheard_of}]}
+    """)
+    with pytest.warns(tokenloom.TokenloomWarning, match="unheard_of"):
+        checked = tokenloom.check(path, tokenizer=small)
+    assert places(checked.findings) == [("error", "unread-evaluation", "recipe.yaml")]
+    assert (checked.ok, checked.summary["records"]) == (False, 2)
+
+
 FORMS = {
     "ours.yaml": "sources: [chats.jsonl]",
     "ours.conf": "sources: [chats.jsonl]",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
 from tokenloom.building.check import check_source
@@ -30,7 +30,7 @@ class RecipeOutcome(Outcome):
     @property
     def ok(self) -> bool:
         """Whether every source passes. One with `on_error: skip` may have bad records."""
-        return all(source["ok"] for source in self.summary["sources"])
+        return self.complete and all(source["ok"] for source in self.summary["sources"])
 
 
 def check(
@@ -85,12 +85,12 @@ def _recipe_in(source: Source, tokenizer: object) -> str | None:
 def _check_recipe(
     recipe: Recipe, path: str, against: Source | None, overrides: dict[str, Any]
 ) -> RecipeOutcome:
-    findings, complete = Spool(), True
+    findings, complete = Spool(), not recipe.eval_fault
     sources: list[dict[str, Any]] = []
     is_strict = isinstance(recipe, FinetuneRecipe)
     for split, ingredients in ("train", recipe.train), ("eval", recipe.eval):
         held_out = against if split == "train" else None
-        for name, ingredient in zip(names_of(ingredients), ingredients, strict=True):
+        for name, ingredient in _named(ingredients):
             options = ingredient.options | overrides
             try:
                 checked = _check_ingredient(ingredient, held_out, options)
@@ -105,6 +105,9 @@ def _check_recipe(
             about = {"name": name, "split": split, "detected": checked.detected, "ok": ok}
             sources.append(about | checked.summary)
             complete &= checked.complete
+    if recipe.eval_fault:
+        message = f"its evaluation data cannot be read\n{recipe.eval_fault}"
+        findings.extend([Finding("error", "unread-evaluation", path, None, message)])
     if is_strict and not tool_schemas.jsonschema():
         message = "tool schemas are not checked\nThat needs jsonschema: pip install jsonschema"
         findings.extend([Finding("note", "unchecked-schemas", path, None, message)])
@@ -114,6 +117,14 @@ def _check_recipe(
     return RecipeOutcome(
         summary, f"a recipe of {plural(len(sources), 'source')}", findings, complete
     )
+
+
+def _named(ingredients: list[Ingredient]) -> Iterator[tuple[str, Ingredient]]:
+    """By the loader's names, which the parts of a joined source share."""
+    names, name = iter(names_of([each for each in ingredients if not each.continues])), ""
+    for each in ingredients:
+        name = name if each.continues else next(names)
+        yield name, each
 
 
 def _check_ingredient(
