@@ -18,18 +18,21 @@ from tokenloom.reading.containers import InputFile
 from tokenloom.reading.containers.delimited import is_csv, is_tsv
 from tokenloom.reading.rows import not_utf8
 from tokenloom.reading.streams import lines_in
+from tokenloom.tasks.tagging import conllu, spans
 from tokenloom.tasks.tagging.tags import OUTSIDE, PREFIXED, split_tag
 
 _INDEX = re.compile(r"\d+([-.]\d+)?")
 _SENTENCE_ID = re.compile(r"#\s*(?:sent_)?id\s*[= ]\s*(\S+)")
 _SPACES = re.compile(r"[ \t]+")
 _CHUNKS = {"NP", "VP", "PP", "NC", "VC"}
-_UNIVERSAL_COLUMNS, _UNIVERSAL_TAG = 10, 3
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`tags` are the tags seen, if they are plain classes."""
+    """`tags` are the tags seen, if they are plain classes.
+
+    `key`, such as `name=`, marks the tag where it is one of several attributes in its cell.
+    """
 
     tabs: bool
     width: int
@@ -37,17 +40,23 @@ class Layout:
     tag: int
     numbered: bool
     tags: frozenset[str] | None
+    key: str | None
 
     def cells(self, line: str) -> list[str]:
         return _cells(line, self.tabs)
+
+    def tag_in(self, cells: list[str]) -> str:
+        cell = cells[self.tag].strip()
+        return cell if self.key is None else conllu.tag_in(cell)
 
     def retagged(self, raw: bytes, tag: str) -> bytes:
         """A word's line with another tag, and all else as it was."""
         cell = rb"[^\t\r\n]*\t" if self.tabs and b"\t" in raw else rb"[ \t]*[^ \t]+[ \t]+"
         found = re.match(rb"(?:%b){%d}" % (cell, self.tag), raw)
         assert found is not None
-        old = self.cells(raw.decode(errors="replace"))[self.tag].strip().encode()
-        return found[0] + raw[found.end() :].replace(old, tag.encode(), 1)
+        old = self.cells(raw.decode(errors="replace"))[self.tag].strip()
+        new = tag if self.key is None else conllu.with_tag(old, tag, self.key)
+        return found[0] + raw[found.end() :].replace(old.encode(), new.encode(), 1)
 
     def is_whole(self, cells: list[str]) -> bool:
         """Tabs let a row leave out or add last columns, where its tag shows that none has moved."""
@@ -72,8 +81,7 @@ def is_conll(file: InputFile) -> bool:
     if file.named not in (None, "tsv") or (is_csv(file) and not is_tsv(file)):
         return file.named == "conll"
     if file.options["task"] == "tagging":
-        headings = file.head.partition(b"\n")[0].lower().split(b"\t")
-        return b"tokens" not in headings or _looks_like_conll(file.head)
+        return not _is_table(file.head) or _looks_like_conll(file.head)
     return file.options["task"] is None and _looks_like_conll(file.head)
 
 
@@ -84,10 +92,20 @@ def cut_conll(file: InputFile) -> Iterator[Chunk]:
     )
 
 
+def _is_table(head: bytes) -> bool:
+    """Whether its first line names the columns of a sentence a row."""
+    cells = head.partition(b"\n")[0].decode(errors="replace").lower().split("\t")
+    headings = {cell.strip('" \r') for cell in cells}
+    return "tokens" in headings or ("text" in headings and not headings.isdisjoint(spans.KEYS))
+
+
 def _looks_like_conll(head: bytes) -> bool:
     """Whether nearly every line has the same columns, one of which holds entity tags."""
     _, rows, share = _sample(head)
-    tagged = (column for column in list(zip(*rows, strict=True))[1:] if _is_tagged(column))
+    columns = list(zip(*rows, strict=True))
+    if len(columns) == conllu.COLUMNS and conllu.entity_key(columns[conllu.MISC]):
+        return share > 0.9
+    tagged = (column for column in columns[1:] if _is_tagged(column))
     return share > 0.9 and any(set(column) != {OUTSIDE} for column in tagged)
 
 
@@ -98,16 +116,17 @@ def find_layout(head: bytes, stated: Mapping[str, str | int]) -> Layout:
     numbered = len(columns) > 2 and all(map(_INDEX.fullmatch, columns[0]))
     word = int(numbered)
     tagged = [n for n in range(word + 1, len(columns)) if _is_tagged(columns[n])]
-    tag = _UNIVERSAL_TAG if len(columns) == _UNIVERSAL_COLUMNS and numbered else len(columns) - 1
+    misc = columns[conllu.MISC] if len(columns) == conllu.COLUMNS and numbered else ()
+    key = conllu.entity_key(misc)
+    tag = conllu.PART_OF_SPEECH if misc and key is None else len(columns) - 1
     if tagged:
         # CoNLL-2003 has chunks before its entities, and GermEval nested entities after them.
         types = {n: {split_tag(cell)[1] for cell in columns[n]} - {""} for n in tagged}
         tag = next((n for n in tagged if not types[n] & _CHUNKS), tagged[-1])
-    word, tag = (
-        _stated(stated, "tokens", word),
-        _stated(stated, "tags", _stated(stated, "ner_tags", tag)),
-    )
-    plain = tag not in tagged and tag < len(columns)
+    word, tag = stated_columns(stated, word, tag)
+    key = conllu.USUAL_KEY if key is None else key
+    among_others = tag == conllu.MISC and conllu.has_attributes(misc)
+    plain = not among_others and tag not in tagged and tag < len(columns)
     return Layout(
         tabs,
         len(columns),
@@ -115,6 +134,7 @@ def find_layout(head: bytes, stated: Mapping[str, str | int]) -> Layout:
         max(tag, word == tag),
         numbered,
         frozenset(columns[tag]) if plain else None,
+        key if among_others else None,
     )
 
 
@@ -132,7 +152,7 @@ def lines_of(reader: Iterable[bytes], layout: Layout) -> Iterator[Line]:
     first = words = 0
     for number, raw in enumerate(reader, 1):
         line = raw.decode(errors="surrogateescape").rstrip("\r\n")
-        if _separates(line):
+        if separates(line):
             first = words = 0
             yield Line(raw, 0, None, [])
             continue
@@ -160,10 +180,10 @@ def sentences(reader: IO[bytes], layout: Layout) -> Iterator[Entry]:
             words, tags, fault = [], [], fault or too_large()
         elif word is not None:
             words.append(cells[layout.word])
-            tags.append(cells[layout.tag].strip())
+            tags.append(layout.tag_in(cells))
         elif not cells:
             if start:
-                yield start, fault or _sentence(words, tags, name)
+                yield start, fault or as_json(words, tags, name)
                 words, tags, start, size, name, fault = [], [], 0, 0, None, None
         elif not first:
             name = found[1] if (found := _SENTENCE_ID.match(cells[0])) else name
@@ -173,14 +193,14 @@ def sentences(reader: IO[bytes], layout: Layout) -> Iterator[Entry]:
             fault = BadRecord("invalid-row", "a word lacks its tag, or has other columns", cause)
 
 
-def _sentence(words: list[str], tags: list[str], name: str | None) -> bytes | BadRecord:
+def as_json(words: list[str], tags: list[str], name: str | None) -> bytes | BadRecord:
     try:
         return msgspec.json.encode({"tokens": words, "tags": tags, "id": name})
     except UnicodeEncodeError:
         return not_utf8()
 
 
-def _separates(line: str) -> bool:
+def separates(line: str) -> bool:
     return not line.strip() or line.startswith("-DOCSTART-")
 
 
@@ -195,7 +215,7 @@ def _sample(head: bytes) -> tuple[bool, list[list[str]], float]:
     lines = head.decode(errors="replace").replace("\r", "").split("\n")
     # The last line may have been cut short.
     lines = [
-        line for line in lines[: 2000 if len(lines) > 2001 else -1] or lines if not _separates(line)
+        line for line in lines[: 2000 if len(lines) > 2001 else -1] or lines if not separates(line)
     ]
     lines = [line for line in lines if not line.startswith("#")] or lines
     tabs = 2 * sum("\t" in line for line in lines) > len(lines)
@@ -207,6 +227,12 @@ def _sample(head: bytes) -> tuple[bool, list[list[str]], float]:
 
 def _is_tagged(column: tuple[str, ...]) -> bool:
     return sum(bool(PREFIXED.fullmatch(cell.strip())) for cell in column) > 0.9 * len(column)
+
+
+def stated_columns(stated: Mapping[str, str | int], word: int, tag: int) -> tuple[int, int]:
+    """Those of the word and the tag, from 0: as `--columns` has them, or else as detected."""
+    tag = _stated(stated, "tags", _stated(stated, "ner_tags", tag))
+    return _stated(stated, "tokens", word), tag
 
 
 def _stated(columns: Mapping[str, str | int], key: str, detected: int) -> int:

@@ -68,7 +68,7 @@ def _patched(file: IO[bytes], source: str, options: TaggingOptions) -> Iterator[
             names = list(options["labels"] or ())
             for raw, first, word, cells in lines:
                 if word is not None and first == sentence.line:
-                    old, new = cells[layout.tag].strip(), sentence.tags[word]
+                    old, new = layout.tag_in(cells), sentence.tags[word]
                     new = (
                         str(names.index(new))
                         if old.isdecimal() and old not in names and new in names

@@ -8,11 +8,11 @@ class TextKeyAdvice(KeyAdvice):
     def about(self, key: str) -> str | None:
         if key == "input_ids":
             return "The text is encoded anew. To take 'input_ids' as it is, pass --task tokens."
-        return super().about(key)
+        return self.about_labels(key) if key == "ents" else super().about(key)
 
     def about_labels(self, key: str) -> str | None:
         return (
             f"{quote(key)} is not trained: these are plain documents. "
             "To train on a label for each, pass --task classification. "
-            "To train on the tags of words, give tokens and ner_tags, and pass --task tagging."
+            "To train on spans of characters, or the tags of words, pass --task tagging."
         )
