@@ -15,13 +15,16 @@ from tokenloom.tasks.molecules import chemistry
 
 __all__ = ["Fragments", "Randomize"]
 
+_LONGEST_SUBSLICE = 49
+
 
 class Fragments:
     """Gives each molecule one fragment as a condition, drawn anew each epoch.
 
-    `kind` is "brics", "scaffold", "span" (a run of the molecule's tokens), or a function. That
-    takes a SMILES string, and a seeded generator if it wants one, and returns a fragment, a list
-    to draw from, or None. Where there is none, or it is the whole molecule, the fragment is empty.
+    `kind` is "brics", "recap", "scaffold", "mol_frags" (a component of a mixture), "span" (a run of
+    the molecule's tokens), "rss" (Llamol's run, of under 50), or a function. That takes a SMILES
+    string, and a seeded generator if it wants one, and returns a fragment, a list to draw from,
+    or None. Where there is none, or it is the whole molecule, the fragment is empty.
     """
 
     only_for = "molecules"
@@ -32,13 +35,15 @@ class Fragments:
         if callable(kind):
             self._wants_generator = _takes_two(kind)
         else:
-            check_names([kind], [*chemistry.FRAGMENTS, "span"], "kind of fragment")
+            check_names([kind], [*chemistry.FRAGMENTS, *_RUNS], "kind of fragment")
 
     def __call__(
         self, example: Mapping[str, Any], generator: np.random.Generator
     ) -> dict[str, Any]:
-        if self.kind == "span":
-            return {"fragment_ids": _span(example["input_ids"][example["body"]], generator)}
+        if isinstance(self.kind, str) and self.kind in _RUNS:
+            ids = example["input_ids"][example["body"]]
+            run = _RUNS[self.kind](len(ids), generator) if len(ids) > 1 else slice(0)
+            return {"fragment_ids": ids[run]}
         choices = self._choices(example, generator)
         return {"fragment": choices[generator.integers(len(choices))] if choices else ""}
 
@@ -78,12 +83,21 @@ class Randomize:
         return {} if mol is None else {"smiles": chemistry.respelled(mol, seed)}
 
 
-def _span(ids: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    if len(ids) < 2:
-        return ids[:0]
-    length = generator.integers(1, len(ids))
-    start = generator.integers(len(ids) - length + 1)
-    return ids[start : start + length]
+def _span(count: int, generator: np.random.Generator) -> slice:
+    length = generator.integers(1, count)
+    start = generator.integers(count - length + 1)
+    return slice(start, start + length)
+
+
+def _subslice(count: int, generator: np.random.Generator) -> slice:
+    """Llamol draws the start first, which favours short runs near the end."""
+    start = int(generator.integers(count))
+    longest = min(count - start, count - 1, _LONGEST_SUBSLICE)
+    return slice(start, start + generator.integers(1, longest, endpoint=True))
+
+
+_RUNS = {"span": _span, "rss": _subslice}
+"""Each draws a run from `count` tokens, of which there are two or more, and never takes all."""
 
 
 def _takes_two(function: Callable[..., Any]) -> bool:

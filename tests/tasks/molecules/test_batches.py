@@ -109,6 +109,37 @@ def test_a_span_is_a_run_of_tokens_short_of_the_whole(store):
     assert found[6:9] == [{"O", "C", "OC", "CC"}, {""}, {"[Na+]", ".", "[Cl-]", "[Na+].", ".[Cl-]"}]
 
 
+def test_rss_draws_a_start_and_then_a_run_of_under_fifty_tokens(build):
+    atoms = [f"[{mass}C]" for mass in range(1, 61)]
+    store = build([{"smiles": "".join(atoms)}] * 2000, tokenizer="smiles")
+    (batch,) = Loader(store, batch_size=2000, transform=Fragments("rss"))
+    runs = [re.findall(r"\[\d+C\]", fragment) for fragment in batch.fragments]
+    starts, lengths = [atoms.index(run[0]) for run in runs], list(map(len, runs))
+    assert runs == [atoms[at : at + n] for at, n in zip(starts, lengths, strict=True)]
+    assert (set(starts), set(lengths)) == (set(range(60)), set(range(1, 50)))
+    # Llamol's own code gives these means.
+    assert (np.mean(starts), np.mean(lengths)) == pytest.approx((29.5, 15.2), rel=0.05)
+
+
+def test_rss_is_never_the_whole_molecule(store):
+    found = drawn(Loader(store(), batch_size=13, transform=Fragments("rss")), 40)
+    assert found[6:8] == [{"O", "C", "OC", "CC"}, {""}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("recap", {2: {"*C(C)=O", "*Nc1ccc(O)cc1"}, 5: {""}, 8: {""}}),
+        ("mol_frags", {2: {""}, 8: {"[Na+]", "[Cl-]"}}),
+    ],
+)
+def test_recap_and_components_whether_prebuilt_or_not(store, chem, kind, expected):
+    prebuilt = store(fragments=kind)
+    found = drawn(Loader(prebuilt, batch_size=13), 20)
+    assert {number: found[number] for number in expected} == expected
+    assert served(Loader(store(), transform=Fragments(kind))) == served(Loader(prebuilt))
+
+
 def test_a_users_fragments_and_their_unknown_tokens(store):
     loader = Loader(store(), batch_size=13, transform=Fragments(lambda smiles: ["OCC"]))
     assert drawn(loader, 1)[5:7] == [{"OCC"}, {""}]

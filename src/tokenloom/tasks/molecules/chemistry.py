@@ -76,7 +76,21 @@ def _brics(mol: Mol) -> list[str]:
     return sorted(found - {canonical(mol)})
 
 
-FRAGMENTS: dict[str, Callable[[Mol], list[str]]] = {"brics": _brics, "scaffold": _scaffolds}
+def _recap(mol: Mol) -> list[str]:
+    return sorted(_rdkit("Chem.Recap").RecapDecompose(mol, minFragmentSize=3).GetAllChildren())
+
+
+def _components(mol: Mol) -> list[str]:
+    parts = _rdkit().GetMolFrags(mol, asMols=True)
+    return sorted(map(canonical, parts)) if len(parts) > 1 else []
+
+
+FRAGMENTS: dict[str, Callable[[Mol], list[str]]] = {
+    "brics": _brics,
+    "recap": _recap,
+    "mol_frags": _components,
+    "scaffold": _scaffolds,
+}
 """The fragments to draw from. None of them is the whole molecule."""
 
 PROPERTIES: dict[str, Callable[[Mol], float]] = {

@@ -24,6 +24,7 @@ from tokenloom.reading.rows import passed_over_columns, row_of
 from tokenloom.records import fields
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.unread import KeyAdvice, Unread
+from tokenloom.tasks.molecules import cxsmiles
 from tokenloom.tasks.molecules.records import Molecule, find_key
 from tokenloom.tasks.molecules.smi import UNHEADED
 from tokenloom.tasks.molecules.smiles import Lexed, fault_in, lex
@@ -99,12 +100,12 @@ class ColumnAdvice(KeyAdvice):
 
 def parse(row: Row) -> Molecule:
     key = find_key("smiles", row) or ""
-    smiles = fields.text(row, key).strip()
+    smiles, extension = cxsmiles.split_cell(fields.text(row, key).strip())
     if fault := fault_in(smiles):
         raise fault
     properties = row.copy()
     row.clear()
-    return Molecule(smiles, properties)
+    return Molecule(smiles, properties, extension)
 
 
 def read_molecules(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
@@ -112,7 +113,8 @@ def read_molecules(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
     if chunk.earlier:
         log.join(chunk.earlier)
         return _from_prepared(chunk)
-    unread, every = Unread(ColumnAdvice()), skim_molecules(decoder, chunk)
+    chunk = cxsmiles.strip_lines(chunk, log)
+    unread, every = Unread(ColumnAdvice()), skim_molecules(decoder, chunk, log)
     if every is None:
         molecules = _from_rows(decoder, chunk, log, unread)
     else:
@@ -134,7 +136,7 @@ def _other_keys(keys: Collection[str], wanted: Iterable[str]) -> list[str]:
     return [key for key in keys if key not in read]
 
 
-def skim_molecules(decoder: Decoder, chunk: Chunk) -> Molecules | None:
+def skim_molecules(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules | None:
     """Every line of a table, bad ones too. None for a chunk that must be read row by row."""
     if decoder.added:
         return None
@@ -157,10 +159,11 @@ def skim_molecules(decoder: Decoder, chunk: Chunk) -> Molecules | None:
         and (comments := pc.starts_with(smiles, "#")).true_count
     ):
         smiles = pc.if_else(comments, None, smiles)
+    lines = chunk.first_line + np.arange(size)
     return Molecules(
         chunk.file,
-        chunk.first_line + np.arange(size),
-        smiles.fill_null("") if smiles.null_count else smiles,
+        lines,
+        cxsmiles.strip_column(smiles.fill_null("") if smiles.null_count else smiles, lines, log),
         {name: cells.get(keys[name] or "", pa.nulls(size, pa.string())) for name in wanted},
         {name: np.full(size, keys[name] is None) for name in wanted},
     )
@@ -219,6 +222,7 @@ def _tidy(column: pa.Array) -> pa.Array | None:
 
 def _from_rows(decoder: Decoder, chunk: Chunk, log: Log, unread: Unread) -> Molecules:
     records: list[Any] = list(decoder.records(chunk, log))
+    cxsmiles.report([record.line for record in records if record.extension], log)
     for record in () if column_names(chunk) else records:
         others = _other_keys(record.properties, decoder.options["context"] or ())
         unread.add(record, {key: record.properties[key] for key in others})

@@ -16,7 +16,7 @@ from tokenloom.core.options import check_names
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.columns import column_names
 from tokenloom.records.decoding import Decoder
-from tokenloom.tasks.molecules import context
+from tokenloom.tasks.molecules import context, cxsmiles
 from tokenloom.tasks.molecules.columns import skim_molecules
 from tokenloom.tasks.molecules.reading import may_need_rdkit, prepare, read
 from tokenloom.tasks.molecules.smiles import rare_places, rare_tokens
@@ -70,8 +70,9 @@ def _survey(decoder: Decoder, chunk: Chunk) -> tuple[set[str], dict[str, Counter
     only_tokens = unsifted and chunk.header and not decoder.options["context"]
     if only_tokens and (tokens := _from_few_lines(decoder, chunk)) is not None:
         return tokens, {}
-    molecules = skim_molecules(decoder, chunk) if unsifted else None
-    molecules = molecules or read(decoder, chunk, Log(chunk.file))
+    log = Log(chunk.file)
+    molecules = skim_molecules(decoder, cxsmiles.strip_lines(chunk, log), log) if unsifted else None
+    molecules = molecules or read(decoder, chunk, log)
     tokens = rare_tokens(molecules.smiles)
     if "fragments" in molecules.derived:
         tokens |= rare_tokens(molecules.derived["fragments"].flatten())

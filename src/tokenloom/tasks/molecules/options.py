@@ -33,7 +33,7 @@ class MoleculesOptions(Options, total=False):
         bool, Option("Molecules: rewrite as RDKit's canonical SMILES.", False, in_read="refuse")
     ]
     fragments: Annotated[
-        Literal["brics", "scaffold"] | None,
+        Literal["brics", "recap", "mol_frags", "scaffold"] | None,
         Option("Molecules: find each one's fragments now, for the loader to draw from."),
     ]
 

@@ -11,10 +11,11 @@ from tokenloom.core.rows import Row
 
 
 class Molecule(Record):
-    """`properties` are the other cells of its row."""
+    """`properties` are the other cells of its row, and `extension` is that of CXSMILES."""
 
     smiles: str
     properties: dict[str, Any] = msgspec.field(default_factory=dict)
+    extension: str = ""
 
     def content(self) -> Any:
         return self.smiles
