@@ -57,3 +57,10 @@ def test_a_missing_gap_or_answer_is_bad_and_several_gaps_are_a_warning(build):
     store = build(rows, tokenizer=BERT, on_error="skip")
     assert codes(store.findings) == ["missing-gap", "invalid-answer", "several-gaps"]
     assert marked(store) == ["[CLS] A⟦[MASK]⟧and a [MASK]. [SEP]"]
+
+
+def test_an_item_with_a_blank_option_is_left_out_and_counted(build):
+    rows = [item("A _.", ["spoon", ""]), item("A _."), item("No gap.", ["fork", " \u00a0"])]
+    store = build([{"cloze_data": rows}])
+    assert ([example["line"] for example in store], store.report["filtered"]) == ([2], 2)
+    assert [each.line for each in store.findings if each.code == "blank-option"] == [1, 3]

@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import Any
 
-from tokenloom.core.errors import BadRecord, quote
+from tokenloom.core.errors import BadRecord, Filtered, quote
 from tokenloom.core.records import Record
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
@@ -30,9 +30,6 @@ def matches(row: Row) -> bool:
 
 def parse(row: Row) -> Cloze:
     text = fields.text(row, "question", "sentence")
-    stretches = next((parts for gap in _GAPS if len(parts := gap.split(text)) > 1), None)
-    if stretches is None:
-        raise BadRecord("missing-gap", "the text has no gap", "Mark it with <MASK>, [MASK] or _.")
     answer = fields.text(row, "answer")
     if fields.has(row, "options"):
         listed = fields.expect(fields.embedded(row.pop("options"), "'options'"), list, "'options'")
@@ -42,6 +39,12 @@ def parse(row: Row) -> Cloze:
         present = itertools.takewhile(lambda key: row.get(key) not in (None, ""), keys)
         options = [fields.text(row, key) for key in present]
         names = [str(number + 1) for number in range(len(options))]
+    # IndicGLUE leaves such an item out before it looks at anything else.
+    if not all(map(str.strip, options)):
+        raise Filtered("blank-option", f"left out: one of {quote(options, 200)} is blank")
+    stretches = next((parts for gap in _GAPS if len(parts := gap.split(text)) > 1), None)
+    if stretches is None:
+        raise BadRecord("missing-gap", "the text has no gap", "Mark it with <MASK>, [MASK] or _.")
     if len(options) < 2:
         raise BadRecord("invalid-field", "a cloze item needs two options or more")
     if answer not in names:
