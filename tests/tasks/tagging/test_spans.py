@@ -149,6 +149,8 @@ def test_a_span_that_cuts_a_word_splits_it_with_a_warning(build, more):
         ({"label": [], "tokens": ["Ann", "went"]}, "invalid-field", "token 2, 'went'"),
         ({"label": [], "tokens": WORDS[:3]}, "invalid-field", "no token holds 'York.'"),
         ({"label": [], "tokens": TOKENS[1:]}, "invalid-field", "no token holds 'Ann'"),
+        ({"marks": SPANS}, "mixed-tasks", "['text', 'marks']"),
+        ({"label": [[0, 3, "X"]], "text": "e\u0301"}, "invalid-span", "accents apart"),
         ({"label": [], "text": " \u200b"}, "empty-text", "no words"),
     ],
 )
@@ -156,6 +158,12 @@ def test_what_tags_cannot_hold_is_a_bad_record(refusal, marks, code, cause):
     (error,) = refusal([{"text": TEXT, **marks}], task="tagging")
     assert (error.code, error.line) == (code, 1)
     assert cause in error.message
+
+
+def test_columns_name_the_text_and_the_spans(build):
+    columns = {"text": "data", "spans": "marks"}
+    rows = [{"data": TEXT, "marks": SPANS}]
+    assert_is_the_sentence(build, rows, task="tagging", columns=columns)
 
 
 def test_only_what_prodigys_annotator_accepted_is_kept(build):

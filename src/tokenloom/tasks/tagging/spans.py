@@ -1,6 +1,7 @@
 """A text with spans of characters, as doccano, spaCy and Prodigy export it."""
 
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -36,9 +37,7 @@ class CutSentence(Sentence):
 
 
 def matches(row: Row) -> bool:
-    """Prodigy writes no `spans` where nothing was marked."""
-    marked = fields.has(row, *KEYS) or row.get("answer") in ("accept", "reject", "ignore")
-    return marked and fields.has(row, "text")
+    return fields.has(row, "text")
 
 
 def is_asked_for(row: Row, options: TaggingOptions) -> bool:
@@ -47,6 +46,7 @@ def is_asked_for(row: Row, options: TaggingOptions) -> bool:
 
 
 def parse(row: Row) -> Sentence:
+    _require_annotated(row)
     _require_accepted(row)
     text = fields.text(row, "text")
     if not trimmed(text, 0, len(text)):
@@ -69,6 +69,17 @@ def parse(row: Row) -> Sentence:
     if len(places) == len(whole):
         return Sentence(words, _tags(places, spans), name)
     return CutSentence(words, _tags(places, spans), name, _first_cut(text, whole, spans))
+
+
+def _require_annotated(row: Row) -> None:
+    """Prodigy writes no `spans` where nothing was marked, but it does write an `answer`."""
+    if not (fields.has(row, *KEYS) or row.get("answer") in ("accept", "reject", "ignore")):
+        raise BadRecord(
+            "mixed-tasks",
+            "a text with no spans among tagging records",
+            f"Its keys are {quote(list(row), 200)}.",
+            "Name the spans' key, as in --columns spans=marks. For a text with none, write [].",
+        )
 
 
 def _require_accepted(marked: Row) -> None:
@@ -126,6 +137,8 @@ def _on_offsets(text: str) -> str:
     rule = "Offsets count characters from 0, and a span stops before its end."
     if wide := next((each for each in text if each > "\uffff"), None):
         return f"{rule} {quote(wide)} is one character here, and two in JavaScript."
+    if not unicodedata.is_normalized("NFC", text):
+        return f"{rule} This text writes accents apart, and each is a character."
     return f"{rule} A Windows line end is two characters." if "\r\n" in text else rule
 
 
