@@ -23,6 +23,9 @@ def test_calls_without_schemas_are_a_warning_until_a_file_gives_them(build, tmp_
     assert mended.findings == []
     with pytest.raises(tokenloom.UsageError, match="absent"):
         build(rows, tools="absent.json")
+    (tmp_path / "tools.json").write_text("")
+    with pytest.raises(tokenloom.UsageError, match="lists no tools"):
+        build(rows, tools=tmp_path / "tools.json")
 
 
 def test_tools_that_the_system_prompt_lists_are_not_missing_and_need_not_repeat(build):

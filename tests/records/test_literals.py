@@ -49,6 +49,14 @@ def test_anything_else_is_refused(cell):
         embedded(cell, "it")
 
 
+@pytest.mark.parametrize(
+    "broken", ['{"a": [10 500]}', '["he said "5" ok"]', "[1, 2 3]", "[(5)]", '["\\"x\\"']
+)
+def test_broken_json_is_not_mended(broken):
+    with pytest.raises(BadRecord, match="not JSON"):
+        embedded(broken, "it")
+
+
 def test_an_array_that_was_printed_without_its_middle_is_refused_as_such():
     with pytest.raises(BadRecord, match="left out its middle"):
         embedded(str(np.arange(5000)), "it")

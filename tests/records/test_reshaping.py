@@ -31,7 +31,8 @@ def test_formats_fill_columns_in_and_count_as_reading_them(build):
     [
         (r"{{{a}}}\n\\neq", "{x}\n\\neq"),
         ("{options}", "p\n2"),
-        ("{none}|{deep.flag}", "|true"),
+        ("{none}{none.inner}|{deep.flag}", "|true"),
+        ("[{{'role': 'user', 'content': '{a}'}}]", "[{'role': 'user', 'content': 'x'}]"),
         ("{a.__class__}", None),
         ("{a!r}", None),
     ],
@@ -49,7 +50,7 @@ def test_a_format_is_plain_text(form, expected):
 def test_one_format_goes_with_the_rows_own_other_half():
     row = {"context": "c", "question": "q", "answer": "a", "text": "t"}
     assert said([row], prompt_format="{context} {question}") == ["c q", "a"]
-    assert said([row], reply_format="{answer}!") == ["q", "a!"]
+    assert said([row], reply_format="{question}: {answer}") == ["q", "q: a"]
     assert said([{"instruction": "q", "input": "i", "n": 1}], reply_format="{n}") == ["q\ni", "1"]
     assert said([{"a": "x", "b": "y"}], prompt_format="{a}{b}", prompts=True) == ["xy"]
     (pair,) = tokenloom.read([{"x": "q", "chosen": "a", "rejected": "b"}], prompt_format="{x}?")

@@ -24,7 +24,6 @@ from tokenloom.core import registry
 from tokenloom.core.errors import UsageError
 from tokenloom.core.options import Options, changed, check_names, declared_in
 from tokenloom.core.spec import TaskSpec
-from tokenloom.reading.recipe_files import refuse_recipes
 from tokenloom.reading.sources import Input
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
@@ -68,7 +67,6 @@ def open_pipeline(
 ) -> Iterator[Pipeline]:
     """The tokenizer's files are written under any `folder`, where the workers read them."""
     check_names([options["task"]] if options["task"] else [], registry.specs(), "task")
-    refuse_recipes(inputs, options)
     stream = RecordStream.start(inputs, options)
     check_names([stream.task], registry.specs(), "task")
     spec = registry.spec_of(stream.task)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tokenloom.chat.messages import Conversation, Message, Role, ToolCall
-from tokenloom.chat.parts import lists_parts, objects, text_of
+from tokenloom.chat.parts import as_parts, text_of
 from tokenloom.chat.tools import parse_tools, short_id
 from tokenloom.core.errors import BadRecord, quote
 from tokenloom.core.rows import Row
@@ -81,8 +81,8 @@ def assemble(row: Row, messages: list[Message], *, two_field: bool = False) -> C
     messages = _join_replies(_pair_results(messages))
     if not row:
         return Conversation(messages, (), two_field)
-    if lists_parts(row.get("system")):
-        row["system"] = text_of(objects(row["system"], "'system'"), row, "'system'")
+    if isinstance(parts := as_parts(row.get("system")), list):
+        row["system"] = text_of(parts, row, "'system'")
     system = fields.text(row, "system", "system_prompt")
     if system and (messages[0].role, messages[0].content) != ("system", system):
         messages.insert(0, Message("system", system))

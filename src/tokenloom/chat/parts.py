@@ -21,7 +21,7 @@ TEXT_PARTS = {"text", "input_text", "output_text"}
 _MEDIA_PART = re.compile(r"(input_)?(image|audio|video|document|file)(_url)?|(inline|file)Data")
 _OPENS_LIST = re.compile(r"\s*\[\s*\{")
 _SPEAKER = re.compile(r"""["'](role|from)["']\s*:""", re.IGNORECASE)
-_CELL_OF_PARTS = re.compile(r"""\[\{(?=.*?["']type["']: ?["']text["']).*\}\]""", re.DOTALL)
+_CELL_OF_PARTS = re.compile(r"""\[\s*\{.*?["']type["']: ?["']text["']""", re.DOTALL)
 _THOUGHT = re.compile(r"\s*<think>\n?(.*?)\n?</think>\s*(.*)", re.DOTALL)
 
 HIDDEN_REASONING = fields.Notice(
@@ -45,7 +45,7 @@ def keyed(value: object, what: str) -> Row:
 
 def spells_messages(value: object) -> bool:
     """Whether it is a string that looks as a table's cell of messages does."""
-    return isinstance(value, str) and bool(_OPENS_LIST.match(value) and _SPEAKER.search(value))
+    return type(value) is str and bool(_OPENS_LIST.match(value) and _SPEAKER.search(value))
 
 
 def as_messages(value: object) -> list[Row] | None:
@@ -62,11 +62,12 @@ def is_one_message(row: Row) -> bool:
     return has_body and fields.has(row, "role", "from", "speaker")
 
 
-def lists_parts(value: object) -> bool:
-    """Whether it is a list, or a table's cell of text parts."""
-    return isinstance(value, list) or (
-        isinstance(value, str) and bool(_CELL_OF_PARTS.fullmatch(value))
-    )
+def as_parts(value: object) -> object:
+    """The list, for a table's cell of text parts. Anything else is given back."""
+    if isinstance(value, str) and _CELL_OF_PARTS.match(value):
+        with suppress(BadRecord):
+            return objects(value, "it")
+    return value
 
 
 def text_of(value: object, turn: Row, what: str) -> str:

@@ -43,9 +43,12 @@ def _schemas(given: Any) -> Any:
         listed = (
             Path(given).expanduser().read_text("utf-8-sig") if isinstance(given, str) else given
         )
-        return list(parse_tools(listed, {}))
+        tools = list(parse_tools(listed, {}))
     except (OSError, UnicodeError, BadRecord) as error:
         raise UsageError(f"tools takes a JSON file of tools' schemas, or none: {error}") from None
+    if isinstance(given, str) and not tools:
+        raise UsageError(f"{given} lists no tools. To drop the records' own, pass --tools none.")
+    return tools
 
 
 class ToolOptions(ChatOptions, total=False):

@@ -40,7 +40,7 @@ def in_usual_order(function: Row) -> Row:
 
 def _parse_tool(value: object, row: Row) -> dict[str, Any]:
     tool = folded(fields.expect(fields.embedded(value, "a tool"), dict, "a tool"), _TOOL_KEYS)
-    if tool.get("input_schema") is not None:
+    if tool.get("input_schema") is not None and tool.get("function") is None:
         tool = _from_anthropic(dict(tool), row)
     if tool.get("function") is None:
         schema = {key: item for key, item in tool.items() if (key, item) != ("type", "function")}

@@ -11,7 +11,7 @@ import msgspec
 
 from tokenloom.core.errors import BadRecord, Level, quote
 from tokenloom.core.rows import Row, shallow
-from tokenloom.records.literals import Abridged, as_json
+from tokenloom.records.literals import Abridged, printed_as_json
 
 T = TypeVar("T")
 
@@ -33,6 +33,10 @@ class Notice(str):
         notice = super().__new__(cls, message)
         notice.level, notice.code = level, code
         return notice
+
+
+class PlainText(str):
+    """Text that is meant as it stands, though it may look like a list."""
 
 
 def has(row: Row, *keys: str) -> bool:
@@ -75,7 +79,7 @@ def text(row: Row, *keys: str) -> str:
     value = take(row, *keys)
     if is_number(value):
         return str(value)
-    return "" if value is None else expect(value, str, f"{keys[0]!r}")
+    return "" if value is None else str(expect(value, str, f"{keys[0]!r}"))
 
 
 def is_number(value: object) -> bool:
@@ -94,7 +98,7 @@ def embedded(value: object, what: str) -> Any:
     except _NOT_JSON as error:
         fault = str(error)
     try:
-        return shallow(msgspec.json.decode(as_json(value)), value)
+        return shallow(msgspec.json.decode(printed_as_json(value)), value)
     except Abridged as error:
         fault = str(error)
     except (*_NOT_JSON, SyntaxError):

@@ -22,21 +22,28 @@ class Abridged(ValueError):
     """The cell has lost part of its list."""
 
 
-def as_json(printed: str) -> str:
+def printed_as_json(printed: str) -> str:
     """What is no literal is passed on, for JSON's parser to refuse."""
     if not printed.lstrip().startswith(("[", "{", "(", "array(")):
         raise ValueError("It is no list or object")
     pieces: list[str] = []
     opened: list[str] = []
-    for piece in _PIECE.findall(printed):
+    spaced = listed = False
+    for match in _PIECE.finditer(printed):
+        if (piece := match[0]) in "'\"":
+            raise ValueError("A quote is never closed")
+        is_outermost = set(opened) == {"["}
         after_value = bool(pieces) and pieces[-1] not in ("[", "{", ",", ":")
         if piece in _CLOSERS.values():
             _close(opened.pop() if opened else "", piece, pieces)
         elif piece in (",", ":"):
             pieces.append(piece)
+            listed |= is_outermost
         elif not piece.startswith(","):  # An array's dtype is left out.
-            if after_value and opened[-1:] == ["["]:
+            # NumPy prints spaces for commas, but not within an object.
+            if after_value and is_outermost and printed[match.start() - 1].isspace():
                 pieces.append(",")
+                spaced = True
             if piece in _CLOSERS:
                 opened.append(piece)
                 pieces.append(piece.replace("(", "["))
@@ -44,6 +51,8 @@ def as_json(printed: str) -> str:
                 opened.append(piece)
             else:
                 pieces.append(_scalar(piece))
+    if spaced and listed:
+        raise ValueError("It lacks a comma")
     return " ".join(pieces)
 
 
@@ -52,6 +61,8 @@ def _close(opener: str, closer: str, pieces: list[str]) -> None:
         raise ValueError("Its brackets do not match")
     if opener == "(" and pieces[-1] == ",":  # A tuple of one.
         pieces.pop()
+    elif opener == "(" and pieces[-2:-1] == ["["] and pieces[-1] not in "[]":
+        raise ValueError("A value in parentheses is no tuple")
     if opener in _CLOSERS:
         pieces.append(closer.replace(")", "]"))
 

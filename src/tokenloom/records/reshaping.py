@@ -14,6 +14,8 @@ from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import column_names
 from tokenloom.records import fields
 
+_QUESTIONS = {"prompt", "query", "question", "instruction", "input"}
+
 
 class Reshaping:
     def __init__(self, options: Options) -> None:
@@ -21,6 +23,11 @@ class Reshaping:
         self._formats, self._theirs = formats_in(options), named_columns(options)
         if both := self._columns.keys() & self._formats.keys():
             raise UsageError(f"columns and a format both say what the {both.pop()} is. Keep one.")
+        # A reply may quote the question, which is still to be asked.
+        is_asked = "prompt" in self._columns or "prompt" in self._formats
+        self._used = {*self._theirs} - (
+            set() if is_asked else _QUESTIONS - {*self._columns.values()}
+        )
         self.named = [*self._columns, *self._formats]
         """The keys that it makes."""
 
@@ -37,9 +44,9 @@ class Reshaping:
         }
         made = {ours: row[theirs] for ours, theirs in renamed.items() if theirs in row}
         for key, form in self._formats.items():
-            made[key] = filled(form, lambda name: _cell(row, name, chunk))
+            made[key] = fields.PlainText(filled(form, lambda name: _cell(row, name, chunk)))
         taken = {*renamed, *self._formats}
-        others = {key: value for key, value in row.items() if key not in self._theirs}
+        others = {key: value for key, value in row.items() if key not in self._used}
         displaced = {key: others.pop(key) for key in list(others) if key.casefold() in taken}
         return others | made, {f"{key} (replaced)": value for key, value in displaced.items()}
 
@@ -63,13 +70,21 @@ def _object(value: object) -> Row | None:
 
 
 def _cell(row: Row, name: str, chunk: Chunk) -> str:
-    if name not in row and name not in column_names(chunk):
+    if name not in row and not _is_null(row, name, chunk):
         keys = ", ".join(quote(key, 30) for key in list(row)[:12])
         headline = f"the format names {quote(name)}, which the record does not have"
         advice = f"Its keys are {keys}. A brace itself is written {{{{ or }}}}."
         raise BadRecord("invalid-field", headline, advice)
     value = row.get(name)
     return "\n".join(map(_as_text, value)) if isinstance(value, list) else _as_text(value)
+
+
+def _is_null(row: Row, path: str, chunk: Chunk) -> bool:
+    """Whether a path that the row lacks is a table's null, or leads into a null."""
+    outer = path.partition(".")[0]
+    if outer in row:
+        return row[outer] in (None, "")
+    return not {path, outer}.isdisjoint(column_names(chunk))
 
 
 def _as_text(value: object) -> str:

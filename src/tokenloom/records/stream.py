@@ -16,6 +16,7 @@ from tokenloom.core.options import Options, changed, check_names
 from tokenloom.core.records import Record
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.lookahead import Lookahead
+from tokenloom.reading.recipe_files import refuse_recipes
 from tokenloom.reading.sources import Input, Source, resolve
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.unread import summed
@@ -43,6 +44,7 @@ class RecordStream:
     @classmethod
     def start(cls, inputs: list[Input], options: Options) -> RecordStream:
         """Read up to the first record in a known dialect, which sets the task."""
+        refuse_recipes(inputs, options)
         for spec in registry.specs().values():
             inputs = spec.prepare_inputs(inputs, options) if spec.prepare_inputs else inputs
         dialects, tasks = registry.outside_dialects.values(), registry.outside_tasks.values()

@@ -28,6 +28,10 @@ def same(row, other, **options):
         ({"prompt": repr(TALK[:1]), "completion": json.dumps(TALK[1:])}, chat("q", "a")),
         ({"prompt": "Write a chat.", "completion": repr(TALK)}, chat("Write a chat.", repr(TALK))),
         ({"prompt": f"{TALK} Go on.", "completion": "a"}, chat(f"{TALK} Go on.", "a")),
+        ({"prompt": repr(TALK), "completion": "Good."}, chat(repr(TALK), "Good.")),
+        ({"question": "q", "answer": repr(TALK[1:])}, chat("q", repr(TALK[1:]))),
+        ({"input": "q", "output": repr(TALK[:1])}, chat("q", repr(TALK[:1]))),
+        ({"input": TALK[:1], "output": 0}, chat("q", "0")),
         ({"question": "q", "answer": 2.5}, chat("q", "2.5")),
         (chat(user("q"), assistant(42)), chat("q", "42")),
         ({"conversation": [{"assistant": "a", "human": "q"}] * 2}, chat("q", "a", "q", "a")),
@@ -49,6 +53,8 @@ def test_keys_in_capitals_outrank_a_guess(build):
 
 def test_a_document_beside_a_question_stays_a_document(build):
     assert build([{"text": "t", "query": "q", "response": "a"}]).task == "text"
+    assert build([{"content": "t", "output": [{"name": "Ann", "role": "CEO"}]}]).task == "text"
+    assert build([{"input_ids": [1, 2], "input": TALK[:1], "output": "a"}]).task == "tokens"
 
 
 @pytest.mark.parametrize(

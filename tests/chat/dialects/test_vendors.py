@@ -137,6 +137,20 @@ def test_hermes_calls_stay_text_unless_a_result_answers_one(refusal):
     assert [m.tool_calls[0].arguments for m in record.messages[1::2]] == [{"x": 1}] * 2
     broken = chat(user("q"), assistant("<tool_call>{'name'}</tool_call>"), result("r"))
     assert codes(refusal([broken])) == ["invalid-json"]
+    unclosed = chat(user("q"), assistant(f"{written}<tool_call>{{}}"), result("r"))
+    assert codes(refusal([unclosed])) == ["invalid-field"]
+
+
+def test_hermes_results_pair_by_the_names_in_them():
+    calls = "".join(f'<tool_call>{{"name": "{name}"}}</tool_call>' for name in "fg")
+    results = "".join(f'<tool_response>{{"name": "{name}"}}</tool_response>' for name in "gf")
+    (record,) = tokenloom.read([chat(user("q"), assistant(calls), result(results))])
+    assert [each.name for each in record.messages[2:]] == ["g", "f"]
+
+
+def test_a_result_of_zero_is_not_empty():
+    answer = {"from": "human", "content": [{"type": "tool_result", "content": 0}]}
+    assert turns(chat("q", assistant([USE]), answer))[2] == ("tool", "0")
 
 
 @pytest.mark.parametrize("to", ["anthropic", "responses"])

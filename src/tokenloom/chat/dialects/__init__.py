@@ -46,9 +46,12 @@ def dialects_for(task: str) -> list[Dialect]:
         Dialect("Alpaca", task, alpaca.matches, alpaca.parse, 60),
         Dialect("two-field", task, two_field.matches, two_field.parse, 61),
         Dialect("preference", task, preference.is_pair, turns.parse, 62),
-        Dialect("OpenAI Responses", task, responses.matches, _rewritten(responses.lists_in), 65),
-        Dialect("Gemini", task, gemini.matches, _rewritten(gemini.lists_in), 92),
-        Dialect("ATIF", task, atif.matches, _rewritten(atif.lists_in), 94),
+        Dialect(
+            "OpenAI Responses", task, responses.has_settings, _rewritten(responses.lists_in), 65
+        ),
+        Dialect("OpenAI Responses", task, responses.matches, _rewritten(responses.lists_in), 92),
+        Dialect("Gemini", task, gemini.matches, _rewritten(gemini.lists_in), 94),
+        Dialect("ATIF", task, atif.matches, _rewritten(atif.lists_in), 96),
         Dialect("Alpaca", task, with_key("instruction"), alpaca.parse, 100, _needs_no_reply),
         Dialect(
             "two-field", task, with_key("prompt", "question"), two_field.parse, 101, _needs_no_reply

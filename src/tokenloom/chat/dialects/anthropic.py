@@ -40,7 +40,7 @@ def as_openai(turn: Row) -> list[Row]:
         else:
             others.append(block)
     if results and not (others or calls):
-        del turn["role"]
+        fields.take(turn, "role", "from")
         return [*results[:-1], turn | results[-1]]
     if calls:
         turn["tool_calls"] = [*calls, *(turn.get("tool_calls") or ())]
@@ -49,7 +49,7 @@ def as_openai(turn: Row) -> list[Row]:
 
 def _result(block: Row, turn: Row) -> Row:
     del block["type"]
-    call_id, content = block.pop("tool_use_id", None), block.pop("content", None) or ""
+    call_id, content = block.pop("tool_use_id", None), block.pop("content", None)
     if isinstance(content, list):
         content = text_of(content, turn, "a result")
     fields.leave({key: value for key, value in block.items() if value}, turn, "content[]")

@@ -41,7 +41,7 @@ def _as_openai(step: Row) -> list[Row]:
         step["tool_calls"] = list(map(_call, objects(step["tool_calls"], "'tool_calls'")))
     # The one was trained where it first stood, and no model wrote the other.
     is_copied, model_calls = step.pop("is_copied_context", None), step.pop("llm_call_count", None)
-    if is_copied or model_calls == 0:
+    if fields.verdict(is_copied) or model_calls in (0, "0"):
         step["weight"] = 0
     return [step, *results]
 
@@ -58,7 +58,7 @@ def _observed(step: Row) -> list[Row]:
     for result in objects(observation.get("results") or [], "its results"):
         call_id, content = result.pop("source_call_id", None), result.pop("content", None)
         if call_id:
-            answers.append({"role": "tool", "tool_call_id": call_id, "content": content or ""})
+            answers.append({"role": "tool", "tool_call_id": call_id, "content": content})
         elif content is not None:
             others.append(text_of(content, step, "a result"))
         fields.leave(result, step, "observation.results[]")

@@ -40,8 +40,8 @@ def lists_in(row: Row) -> list[str]:
         row["tools"] = [
             f for tool in objects(row["tools"], "'tools'") for f in _declared(tool, row)
         ]
-    if row.get("candidates"):
-        first, *others = objects(row["candidates"], "'candidates'")
+    if candidates := objects(row.pop("candidates", None) or [], "'candidates'"):
+        first, *others = candidates
         reply = fields.expect(first.pop("content", None), dict, "the candidate's content")
         row.update(
             {

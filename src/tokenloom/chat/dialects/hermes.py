@@ -11,8 +11,8 @@ from tokenloom.core.errors import BadRecord
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
-_CALL = re.compile(r"<tool_call>(\s*+\{.*?)</tool_call>", re.DOTALL)
-_RESPONSE = re.compile(r"<tool_response>\n?(.*?)\n?</tool_response>", re.DOTALL)
+_OPENED = re.compile(r"<tool_call>\s*\{")
+_NAME = re.compile(r"""\s*\{\s*["']name["']\s*:\s*["']([^"']+)""")
 
 
 def with_calls(messages: list[Message], row: Row) -> list[Message]:
@@ -36,17 +36,31 @@ def with_calls(messages: list[Message], row: Row) -> list[Message]:
 
 def _reply(message: Message, left: Row) -> Message:
     reasoning, said = thought_apart(message.content)
-    pieces = _CALL.split(said)
-    if not (calls := parse_calls(pieces[1::2], left)):
+    outside, inside = _split(said, "tool_call")
+    if any(_OPENED.search(text) for text in outside):
+        raise BadRecord("invalid-field", "a <tool_call> is never closed", "Add </tool_call>.")
+    if not (calls := parse_calls(inside, left)):
         return message
-    content = "\n".join(filter(None, map(str.strip, pieces[::2])))
+    content = "\n".join(filter(None, map(str.strip, outside)))
     reasoning = "\n".join(filter(None, [message.reasoning, reasoning]))
     return replace(message, content=content, reasoning=reasoning, tool_calls=calls)
 
 
 def _results(message: Message) -> list[Message]:
-    """One turn holds the results of all of a reply's calls."""
-    pieces = _RESPONSE.split(message.content)
-    if len(pieces) == 1 or "".join(pieces[::2]).strip():
+    """One turn holds the results of all of a reply's calls. Each may open with its call's name."""
+    outside, inside = _split(message.content, "tool_response")
+    if not inside or "".join(outside).strip():
         return [message]
-    return [replace(message, content=content) for content in pieces[1::2]]
+    results = []
+    for text in inside:
+        name = named[1] if (named := _NAME.match(text)) else message.name
+        content = text.removeprefix("\n").removesuffix("\n")
+        results.append(replace(message, content=content, name=name))
+    return results
+
+
+def _split(text: str, tag: str) -> tuple[list[str], list[str]]:
+    """What lies outside pairs of tags, and what inside."""
+    *closed, rest = text.split(f"</{tag}>")
+    parts = [each.rpartition(f"<{tag}>") for each in closed]
+    return [*(before for before, _, _ in parts), rest], [inside for _, _, inside in parts]

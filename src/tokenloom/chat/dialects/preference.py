@@ -156,7 +156,7 @@ def _gist(turn: Row) -> object:
 
 
 def _turns(value: object, role: str, what: str) -> list[Row]:
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")) and _TURN.search(value):
+    if type(value) is str and value.lstrip().startswith(("[", "{")) and _TURN.search(value):
         value = fields.embedded(value, what)  # As a table's cell holds messages.
     if isinstance(value, str) or fields.is_number(value):
         return [{"role": role, "content": str(value)}]

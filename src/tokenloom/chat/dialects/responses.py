@@ -1,6 +1,8 @@
 """OpenAI's Responses: `input` and `output` list items, and reasoning and calls are items too."""
 
+import re
 from contextlib import suppress
+from typing import Any
 
 from tokenloom.chat.dialects.requests import refuse_extras, system_apart
 from tokenloom.chat.messages import Conversation, Message
@@ -18,21 +20,31 @@ from tokenloom.records import fields
 
 KEYS = ("instructions",)
 _ITEMS = "message", "reasoning", "function_call", "function_call_output"
+_IN_A_CELL = re.compile(
+    rf"""\s*\[\s*\{{.*?["'](role["']\s*:|({"|".join(_ITEMS)})["']\s*[,}}])""", re.DOTALL
+)
 
 
 def matches(row: Row) -> bool:
-    if isinstance(row.get("text"), str):  # A document. A request's `text` is an object.
-        return False
-    is_asked_otherwise = fields.has(row, "question", "query") or type(row.get("prompt")) is str
-    return _lists_items(row.get("input")) or (
-        not is_asked_otherwise and _lists_items(row.get("output"))
-    )
-
-
-def _lists_items(value: object) -> bool:
-    if isinstance(value, str) and value.startswith("[{"):
+    """A plain question with messages as its answer is of another dialect."""
+    asked, answered = row.get("input"), row.get("output") or ""
+    if _lists_items(asked):
         with suppress(BadRecord):
-            value = fields.embedded(value, "it")
+            return bool(objects(asked, "'input'"))
+        return isinstance(asked, list)
+    if fields.has(row, "question", "query") or type(row.get("prompt")) is str:
+        return False
+    return _lists_items(answered) and (isinstance(answered, list) or "type" in answered)
+
+
+def has_settings(row: Row) -> bool:
+    """Its `text` is an object, and no document."""
+    return isinstance(row.get("text"), dict) and matches(row)
+
+
+def _lists_items(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_IN_A_CELL.match(value))
     return isinstance(value, list) and any(
         isinstance(item, dict) and ("role" in item or item.get("type") in _ITEMS) for item in value
     )
@@ -45,7 +57,7 @@ def lists_in(row: Row) -> list[str]:
         raise BadRecord("missing-content", "the record has 'output', and no 'input'", advice)
     speakers = {"instructions": "system", "input": "user", "output": "assistant"}
     for key, role in speakers.items():
-        if (value := row.get(key)) and not _lists_items(value):
+        if (value := row.get(key)) not in (None, "", []) and not _lists_items(value):
             row[key] = [{"role": role, "content": value}]
     if row.get("tools"):
         row["tools"] = [*filter(None, (_tool(t, row) for t in objects(row["tools"], "'tools'")))]

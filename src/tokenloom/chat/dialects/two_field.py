@@ -25,9 +25,8 @@ def parse(row: Row) -> Conversation:
 
 def exchange(row: Row, asked: str, answered: str, history: list[Message]) -> Conversation:
     """The conversation of a request and a reply, under those two keys."""
-    for key in asked, answered:
-        if spells_messages(row.get(key)):
-            _unpack(row, key, is_reply=key == answered)
+    if spells_messages(row.get(asked)) or spells_messages(row.get(answered)):
+        _unpack(row, asked, answered)
     plain = not history and not any(isinstance(row.get(key), list) for key in (asked, answered))
     # Replies within the prompt are context, as they are for TRL.
     prompt = [
@@ -37,14 +36,18 @@ def exchange(row: Row, asked: str, answered: str, history: list[Message]) -> Con
     return assemble(row, hermes.with_calls(messages, row), two_field=plain)
 
 
-def _unpack(row: Row, key: str, *, is_reply: bool) -> None:
-    """A cell of messages. A reply that opens with another speaker has a dialogue as its text."""
-    turns = as_messages(row[key])
-    if turns and (role_of(turns[0]) == "assistant" or not is_reply):
-        row[key] = turns
-    else:
-        message = f"records whose {key!r} looks like messages, and was read as text: {{count}}"
-        row[fields.Notice("warning", "messages-as-text", message)] = True
+def _unpack(row: Row, asked: str, answered: str) -> None:
+    """Cells of messages, if they make a prompt and its reply. A transcript to judge is text."""
+    prompt, reply = as_messages(row.get(asked)), as_messages(row.get(answered))
+    roles = list(map(role_of, prompt or ()))
+    if asked != "question" and roles and all(roles) and roles[-1] != "assistant":
+        row[asked] = prompt
+        if reply and role_of(reply[0]) == "assistant":
+            row[answered] = reply
+    for key in asked, answered:
+        if spells_messages(row.get(key)):
+            message = f"records whose {key!r} looks like messages, and is read as text: {{count}}"
+            row[fields.Notice("warning", "messages-as-text", message)] = True
 
 
 def _side(row: Row, key: str, role: Role) -> list[Message]:
