@@ -30,6 +30,9 @@ def can_differ(tokenizer: Tokenizer) -> bool:
 def compare_with_transformers(tokenizer: Tokenizer, sample: Sequence[Sample]) -> Iterator[Finding]:
     if not sample or (theirs := _loaded(tokenizer)) is None:
         return
+    # Those of `add_tokens` are not in the model's config, from which transformers takes its own.
+    size, by_id = len(theirs), sorted(tokenizer.special.items(), key=lambda pair: pair[1])
+    theirs.add_tokens([token for token, number in by_id if number >= size], special_tokens=True)
     texts = [tokenizer.decode(ids) for _, _, ids in sample]
     ours = tokenizer.encode(texts)
     encoded = theirs(texts, add_special_tokens=False, verbose=False)["input_ids"]
