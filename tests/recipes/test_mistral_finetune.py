@@ -84,6 +84,23 @@ def test_vocab_size_chooses_the_tokenizer_whatever_the_folder_holds(config, tmp_
     assert read_recipe(config(model)).train[0].tokenizer == taken
 
 
+def test_a_tokenizer_that_is_passed_outranks_vocab_size(config, tmp_path):
+    model = model_folder(tmp_path, {"vocab_size": 131072}, "tokenizer.json")
+    assert read_recipe(config(model), tokenizer=model).train[0].tokenizer == str(model)
+
+
+def test_a_state_from_when_all_of_a_folder_was_read_resumes_so(config, build, tmp_path):
+    for name in "a.jsonl", "b.json":
+        write_lines(tmp_path / "talk" / name, [chat(name, "word " * n) for n in range(1, 30)])
+    released = tokenloom.Loader({build(tmp_path / "talk"): 1}, 512)
+    next(batches := iter(released))
+    with pytest.warns(tokenloom.TokenloomWarning, match="passes over"):
+        loader = tokenloom.from_recipe(config(instruct_data="talk"))
+    with pytest.warns(tokenloom.TokenloomWarning, match="release 0.1"):
+        loader.load_state_dict(released.state_dict())
+    assert next(iter(loader))["input_ids"].tolist() == next(batches)["input_ids"].tolist()
+
+
 def test_a_model_with_a_later_format_of_its_own_is_warned_of(config, tmp_path):
     model = model_folder(tmp_path, {"vocab_size": 32768}, "tokenizer.model.v7")
     with pytest.warns(tokenloom.TokenloomWarning, match="v7 has another chat format"):

@@ -287,7 +287,9 @@ class Loader:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume. The sizes, `drop_last`, the weights and the phases may have changed."""
         saved = state.parse(state_dict)
-        if self.former and saved.fixed["weight_by"] == "rows" != self.weight_by:
+        is_by_rows = saved.fixed["weight_by"] == "rows" != self.weight_by
+        has_other_stores = saved.fixed.get("stores") != self._fixed["stores"]
+        if self.former and (is_by_rows or has_other_stores):
             self._become(self.former(), saved)
         else:
             self._restore(saved)
@@ -299,7 +301,8 @@ class Loader:
         self._restore(saved)
         message = (
             "The state was saved when the recipe was read as release 0.1 read it, and the run "
-            "goes on so: weights are shares of rows, and keys that it did not know have no effect."
+            "goes on so: weights are shares of rows, keys that it did not know have no effect, "
+            "and it chooses the files and the tokenizer as it did."
         )
         warnings.warn(message, TokenloomWarning, stacklevel=3)
 

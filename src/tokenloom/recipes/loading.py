@@ -124,11 +124,9 @@ def _parse(content: dict[str, Any], file: Path, tokenizer: object) -> Recipe:
     if nemo.matches(content):
         recipe: Recipe = nemo.parse(content, file, tokenizer)
         return recipe
-    if tokenizer is not None:
-        key = "model_id_or_path" if mistral_finetune.matches(content) else "tokenizer"
-        content[key] = tokenizer
-    parse = mistral_finetune.parse if mistral_finetune.matches(content) else native.parse
-    return parse(content, file)
+    if mistral_finetune.matches(content):
+        return mistral_finetune.parse(content, file, tokenizer)
+    return native.parse(content if tokenizer is None else content | {"tokenizer": tokenizer}, file)
 
 
 def _loader_of(recipe: Recipe, split: Split, overrides: dict[str, Any]) -> Loader:

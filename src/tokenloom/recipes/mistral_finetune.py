@@ -51,7 +51,7 @@ class _Data(msgspec.Struct):
 
 class _Config(msgspec.Struct):
     data: _Data
-    model_id_or_path: str
+    model_id_or_path: str = ""
     seq_len: int = 2048
     batch_size: int = 1
     num_microbatches: int = 1
@@ -63,18 +63,21 @@ def matches(content: dict[str, Any]) -> bool:
     return isinstance(content.get("data"), dict) or "model_id_or_path" in content
 
 
-def parse(content: dict[str, Any], path: Path) -> Recipe:
+def parse(content: dict[str, Any], path: Path, given: object = None) -> Recipe:
+    """A tokenizer that is `given` is used whatever the model."""
     if isinstance(stated := content.get("data"), dict):
         warn_of_near_misses(stated, _Data.__struct_fields__)
         warn_of_near_misses(stated.get("instruct") or (), _Instruct.__struct_fields__)
     warn_of_near_misses(content, _Config.__struct_fields__)
     config = msgspec.convert(content, _Config, strict=False)
     data, instruct = config.data, config.data.instruct or _Instruct()
-    if not config.model_id_or_path:
+    if not (named := given or config.model_id_or_path):
         raise UsageError(
             "model_id_or_path is empty. It names the model, whose tokenizer is needed."
         )
-    tokenizer = _tokenizer_of(local_or_name(config.model_id_or_path, path))
+    model = local_or_name(named, path) if isinstance(named, str) else named
+    own = _own_tokenizer(model) if isinstance(model, str) else model
+    tokenizer = own if given else _trainers_tokenizer(str(model), str(own))
 
     def listed(sources: str | None, shuffle: bool, **options: Any) -> list[Ingredient]:
         return [
@@ -91,9 +94,16 @@ def parse(content: dict[str, Any], path: Path) -> Recipe:
     evaluation = listed(data.eval_instruct_data, False, task="chat", only_last="with-tools")
     loader = {"seq_len": config.seq_len, "batch_size": config.batch_size, "seed": config.seed}
     loader["accumulate"] = config.num_microbatches
-    return FinetuneRecipe(
+    recipe = FinetuneRecipe(
         _narrowed(train), _narrowed(evaluation), loader, default_cache(path), steps=config.max_steps
     )
+    # Release 0.1 read all of a folder, and took the model's own tokenizer.
+    released = [
+        dataclasses.replace(narrowed, paths=whole.paths, tokenizer=own)
+        for narrowed, whole in zip(recipe.train, train, strict=True)
+    ]
+    former = dataclasses.replace(recipe, train=released) if released != recipe.train else None
+    return dataclasses.replace(recipe, former=former)
 
 
 def _weighted_paths(sources: str) -> list[tuple[str, float]]:
@@ -105,10 +115,14 @@ def _weighted_paths(sources: str) -> list[tuple[str, float]]:
     return [(name, 1 if weight is None else weight) for name, weight in entries]
 
 
-def _tokenizer_of(model: str) -> str:
-    """The one that the trainer would take. Where it would refuse the model, the model's own."""
+def _own_tokenizer(model: str) -> str:
+    """In a folder, Mistral's own file comes before any tokenizer.json."""
     files = sorted(file for pattern in MISTRAL_FILES for file in Path(model).glob(pattern))
-    own = str(files[-1]) if files else model
+    return str(files[-1]) if files else model
+
+
+def _trainers_tokenizer(model: str, own: str) -> str:
+    """The one that the trainer would take. Where it would refuse the model, the model's own."""
     if not (params := Path(model, "params.json")).is_file():
         return own
     if (size := _vocab_size(params)) < _V3_VOCAB_SIZE:
@@ -118,7 +132,7 @@ def _tokenizer_of(model: str) -> str:
         )
         return own
     taken = "mistral:v3" if size == _V3_VOCAB_SIZE else "mistral:tekken"
-    if files and _version_of(files[-1]) not in (None, 3):
+    if own != model and _version_of(Path(own)) not in (None, 3):
         _warn(
             f"{taken} is used, as mistral-finetune would, but {own} has another chat format. "
             "To train in the model's own, pass that file as the tokenizer."
