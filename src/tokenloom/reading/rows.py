@@ -115,6 +115,8 @@ def decode_row(raw: bytes | Row | BadRecord, chunk: Chunk) -> Row:
         and set(map(str.lower, row[0])) & {"role", "from"}
     ):
         return {"messages": row}
+    if isinstance(row, list) and list(map(type, row)) == [str, dict]:  # As spaCy's examples are.
+        return {**row[1], "text": row[0]}
     if not isinstance(row, dict):
         raise BadRecord(
             "not-an-object",

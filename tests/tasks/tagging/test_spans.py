@@ -160,6 +160,10 @@ def test_what_tags_cannot_hold_is_a_bad_record(refusal, marks, code, cause):
     assert cause in error.message
 
 
+def test_spacys_pairs_of_a_text_and_its_annotations(build):
+    assert_is_the_sentence(build, [(TEXT, {"entities": SPANS})], task="tagging")
+
+
 def test_columns_name_the_text_and_the_spans(build):
     columns = {"text": "data", "spans": "marks"}
     rows = [{"data": TEXT, "marks": SPANS}]
