@@ -11,8 +11,18 @@ from tokenloom.core import registry
 # Tests run side by side, so threads within each would only compete.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 # With threads, fastokens also fills 32 MB for each tokenizer, which is half of a small build.
 os.environ.setdefault("FASTOKENS_BPE_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """`make test` runs a `once` test only in the core install, so a skip there is for good."""
+    report = yield
+    if item.get_closest_marker("once") and "Skipped: could not import" in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", "It needs an extra, so it cannot be `once`."
+    return report
 
 
 @pytest.fixture(autouse=True)

@@ -210,7 +210,10 @@ def test_files(tmp_path, small, name):
     survives(with_a_flipped_bit, FILES[name], attempt)
 
 
-@pytest.mark.parametrize("row", ROWS)
+@pytest.mark.parametrize(
+    "row",
+    [row if "audio" in str(row) else pytest.param(row, marks=pytest.mark.once) for row in ROWS],
+)
 @pytest.mark.slow
 def test_dialects(small, row):
     if "audio" in str(row):

@@ -15,7 +15,7 @@ import tokenloom
 from tests.support import chat, python, tokens, write_lines
 from tests.support.stores import contents, conversations
 from tokenloom.building import executors
-from tokenloom.building.workers import Workers
+from tokenloom.building.workers import ONE_THREAD, Workers
 from tokenloom.objectives import OwnLoss
 from tokenloom.reading.raw import Location
 from tokenloom.reading.splits import Held, Lines
@@ -255,7 +255,7 @@ def test_a_new_small_file_changes_few_shards(build, many):
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="only Linux forks its workers")
 @pytest.mark.slow
 def test_the_command_loads_its_vocabulary_once(tmp_path, small, monkeypatch):
-    for name in "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS":  # It must see to its own threads.
+    for name in ONE_THREAD:  # It must see to that itself.
         monkeypatch.delenv(name, raising=False)
     script = """
 import os, sys

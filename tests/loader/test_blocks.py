@@ -17,7 +17,7 @@ from tokenloom import Loader
 from tokenloom.loader.plans import RowRule
 from tokenloom.objectives import OwnLoss
 
-pytestmark = pytest.mark.usefixtures("small_blocks")
+pytestmark = [pytest.mark.usefixtures("small_blocks"), pytest.mark.once]
 
 
 @pytest.fixture
@@ -134,7 +134,6 @@ def test_blocks_with_nothing_that_fits_are_passed_over(build):
 
 @pytest.mark.parametrize("count", [600, 60_000])
 @pytest.mark.slow
-@pytest.mark.once
 def test_long_rows_are_full_and_get_new_neighbours(count):
     room = 131_072
     costs = np.random.default_rng(0).lognormal(9.5, 0.9, count).astype(np.uint32) % 100_000 + 2

@@ -9,6 +9,8 @@ import pytest
 import tokenloom
 from tokenloom.objectives import NextToken
 
+pytestmark = pytest.mark.once
+
 
 @dataclass(frozen=True)
 class Together(NextToken):

@@ -5,6 +5,8 @@ import pytest
 
 from tokenloom.loader.plans import RowRule
 
+pytestmark = pytest.mark.once
+
 ROOM = 64
 RULES = [
     RowRule("pack", ROOM),

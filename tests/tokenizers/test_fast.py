@@ -81,6 +81,7 @@ def test_odd_and_long_texts_under_real_merges(name):
 def test_threads_change_nothing(monkeypatch):
     """The other tests have one thread. fastokens reads the number once, so this needs a process."""
     monkeypatch.setenv("FASTOKENS_BPE_THREADS", "4")
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "true")
     script = f"""
 from {__name__} import *
 for content in vocabularies.from_hub(SMOLLM2), vocabularies.sentencepiece("first"):

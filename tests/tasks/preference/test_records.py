@@ -24,6 +24,8 @@ from tests.support.preferences import pairs
 from tokenloom.tasks.preference.plain import plain_pair
 from tokenloom.tasks.preference.records import parse
 
+pytestmark = pytest.mark.once
+
 HISTORY = [user("Hi"), assistant("Yes?"), user("2+2?")]
 SHARE = [
     {"from": "human", "value": "Hi"},
