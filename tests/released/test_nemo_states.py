@@ -45,3 +45,13 @@ def test_a_state_that_is_refused_leaves_the_loader_as_it_was(config, recorded, s
         loader.load_state_dict(recorded["state"])
     assert loader.state_dict() == fresh.state_dict()
     assert loader.weight_by == "examples"
+
+
+def test_a_state_of_today_on_changed_data_is_refused_for_its_data_alone(config, small, tmp_path):
+    loader = tokenloom.from_recipe(config, tokenizer=small)
+    state = loader.state_dict()
+    state["fixed"]["stores"][0] = ["another"]
+    built = sorted(tmp_path.rglob("*.store"))
+    with pytest.raises(tokenloom.UsageError, match=r"same: stores was [^;]*$"):
+        loader.load_state_dict(state)
+    assert sorted(tmp_path.rglob("*.store")) == built

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 from tokenloom.core import registry
-from tokenloom.core.errors import TokenloomWarning, UsageError
+from tokenloom.core.errors import DataError, TokenloomWarning, UsageError
 from tokenloom.core.extras import require
 from tokenloom.core.options import check_names
 from tokenloom.loader import state
@@ -287,12 +287,20 @@ class Loader:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume. The sizes, `drop_last`, the weights and the phases may have changed."""
         saved = state.parse(state_dict)
-        is_by_rows = saved.fixed["weight_by"] == "rows" != self.weight_by
-        has_other_stores = saved.fixed.get("stores") != self._fixed["stores"]
-        if self.former and (is_by_rows or has_other_stores):
-            self._become(self.former(), saved)
+        if former := self._former_for(saved):
+            self._become(former, saved)
         else:
             self._restore(saved)
+
+    def _former_for(self, saved: state.State) -> Loader | None:
+        """For a state that is not this loader's, and that release 0.1 may have saved."""
+        is_own = all(saved.fixed.get(name) == self._fixed[name] for name in ("stores", "weight_by"))
+        if not self.former or is_own or saved.fixed["weight_by"] != "rows":
+            return None
+        try:
+            return self.former()
+        except DataError:  # That release could not have read these files, so the state is not its.
+            return None
 
     def _become(self, former: Loader, saved: state.State) -> None:
         """Nothing changes unless the state is that loader's."""
