@@ -137,11 +137,12 @@ def test_sharegpt_has_its_sound_where_the_placeholder_is(speech, sounds):
         row("<speech>", ori_sound="c.wav", turn={"offset": 1, "duration": 0.5}),
         row("<sound>"),
         row("<sound> or <sound>", sound="a.wav"),
+        row(["<sound>"], sound="a.wav"),
         on_error="skip",
     )
     assert texts(store) == ["u:Hear <s> this|a:⟦ok|⟧", "u:<s>|a:⟦ok|⟧"]
     assert waves(store) == [sounds["a.wav"], sounds["c.wav"][8000:12_000]]
-    assert errors(store) == [(3, "missing-audio"), (4, "missing-audio")]
+    assert errors(store) == [(3, "missing-audio"), (4, "missing-audio"), (5, "invalid-field")]
     other = row("[audio]", sound="a.wav")
     assert texts(speech(other, audio_placeholders="[audio]")) == ["u:<s>|a:⟦ok|⟧"]
     (finding,) = speech(other).findings

@@ -19,7 +19,8 @@ def typed_turns(row: Row, placeholders: Sequence[str] | None) -> list[Row]:
     """The row's turns, with an audio turn at each placeholder. A sound that is used is taken."""
     sound, turns = next(filter(None, map(row.get, _SOUNDS)), None), []
     for turn in objects(row["conversations"], "the list of turns"):
-        text = "" if fields.has(turn, "type") else str(turn.get("value"))
+        is_plain = isinstance(turn.get("value"), str) and not fields.has(turn, "type")
+        text = turn["value"] if is_plain else ""
         found = [each for each in placeholders or PLACEHOLDERS if each in text]
         if not found:
             turns.append(turn)
