@@ -131,3 +131,27 @@ def test_ids_and_labels_are_those_that_the_trainer_gives(config, tmp_path):
 def test_an_impossible_weight_is_refused(config, weight):
     with pytest.raises(tokenloom.UsageError, match=r"The weight of chats\.jsonl"):
         tokenloom.check(config(instruct_data=f"chats.jsonl:{weight}"))
+
+
+def test_keys_that_have_no_effect_are_named(small, tmp_path):
+    write_lines(tmp_path / "chats.jsonl", [chat("a", "b")])
+    data = {"instruct_data": "chats.jsonl", "held_out": "x", "instruct": {"shufle": False}}
+    config = {"data": data, "model_id_or_path": str(small), "loader": {}, "lora": {"rank": 8}}
+    with pytest.warns(tokenloom.TokenloomWarning) as caught:
+        tokenloom.check(write_lines(tmp_path / "config.yaml", [config]))
+    ours, unknown, misspelt = (str(each.message) for each in caught)
+    assert "no effect: 'loader'." in ours
+    assert "'held_out' is not read. data has data, instruct_data," in unknown
+    assert "Did you mean 'shuffle'?" in misspelt
+
+
+def test_a_state_of_other_data_is_refused_for_that_whatever_else_is_in_the_folder(small, tmp_path):
+    write_lines(tmp_path / "data/chats.jsonl", [chat("a", "b")])
+    write_lines(tmp_path / "data/counts.json", [{"rows": 1}])
+    config = {"data": {"instruct_data": "data"}, "model_id_or_path": str(small)}
+    with pytest.warns(tokenloom.TokenloomWarning, match="passes over"):
+        loader = tokenloom.from_recipe(write_lines(tmp_path / "config.yaml", [config]))
+    state = loader.state_dict()
+    state["fixed"]["stores"] = [["another"]]
+    with pytest.raises(tokenloom.UsageError, match="stores was"):
+        loader.load_state_dict(state)

@@ -251,6 +251,35 @@ def test_keys_that_have_no_effect_are_named_unless_they_are_off(load):
     assert source.endswith("'wieght'. Did you mean 'weight'?")
 
 
+def test_the_models_tokenizer_serves_a_bare_input_cfg_too(config, small):
+    text = f"{{model: {{pretrained_llm: {small}}}, input_cfg: [{{type: txt, paths: a.jsonl}}]}}"
+    assert len(tokenloom.from_recipe(config(text)).stores[0]) == 5
+
+
+def test_a_models_folder_is_not_taken_for_the_prompt_format_of_its_name(load, speech, tmp_path):
+    (tmp_path / "llama2").mkdir()
+    loader = load("train_ds: {prompt_format: llama2, manifest_filepath: speech.json}")
+    assert marked(loader.stores[0])[0].startswith("<s>[INST] ")
+
+
+def test_our_own_audio_tag_comes_before_the_usual_one(load, speech):
+    loader = load("{build: {audio_tag: '#'}, train_ds: {manifest_filepath: speech.json}}")
+    assert "\n####<|im_end|>" in marked(loader.stores[0])[0]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("loaders: {seq_len: 64}", "Did you mean 'loader'"),
+        ("validation_ds: [{manifest_filepath: a}]", "validation_ds must be a mapping, not a list"),
+        ("validation_ds: {datasets: [a]}", "validation_ds.datasets must be a mapping"),
+    ],
+)
+def test_what_a_whole_config_says_in_vain_is_warned_of(load, more, message):
+    with pytest.warns(TokenloomWarning, match=message):
+        load(f"{{train_ds: {{input_cfg: [{{type: txt, paths: a.jsonl}}]}}, {more}}}")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -262,6 +291,9 @@ def test_keys_that_have_no_effect_are_named_unless_they_are_off(load):
         ("- type: txt\n  paths: ???", r"input_cfg\[0\].paths is \?\?\?"),
         ("- {type: txt, paths: '${root}/a'}", r"paths: .*'root' not found"),
         ("- {type: txt, paths: a, weight: -1}", r"input_cfg\[0\].weight: .* >= 0"),
+        ("- {type: txt, paths: 5}", r"input_cfg\[0\].paths: Expected"),
+        ("data: {train_ds: [a]}", "data.train_ds must be a mapping, not a list"),
+        ("data: {validation_ds: {batch_size: 1}}", "needs a train_ds"),
         ("- {type: group}", "needs an input_cfg"),
         ("input_cfg: config.yaml", "includes itself"),
         ("input_cfg: gone.yaml", "gone.yaml, which cannot be read"),

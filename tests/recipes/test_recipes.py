@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import tokenloom
-from tests.support import write_lines
+from tests.support import marked, tool, write_lines
 from tests.support.stores import conversations, documents
 
 
@@ -158,3 +158,24 @@ def test_ranks_that_start_together_build_once(recipe, small, tmp_path):
 def test_a_faulty_recipe_says_what_to_mend(recipe, text, message):
     with pytest.raises(tokenloom.UsageError, match=message):
         tokenloom.from_recipe(recipe(text))
+
+
+def test_a_file_of_tools_lies_beside_the_recipe_and_its_changes_are_built(recipe, small, tmp_path):
+    template = "{{ tools[0].function.name }}{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    (tmp_path / "template.jinja").write_text(template)
+    path = recipe(f"""
+        tokenizer: {small}
+        sources: [{{path: chats.jsonl, tools: tools.json, chat_template: template.jinja}}]
+    """)
+    for name in "search", "fetch":
+        write_lines(tmp_path / "tools.json", [[tool(name, "x")]])
+        assert marked(tokenloom.from_recipe(path, seq_len=128).stores[0])[0].startswith(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("gone.yaml", "No such recipe"), ("chats.jsonl", "is data, not a recipe")]
+)
+def test_a_path_that_is_no_recipe_is_told_so(recipe, tmp_path, name, message):
+    for use in tokenloom.from_recipe, tokenloom.plan:
+        with pytest.raises(tokenloom.UsageError, match=message):
+            use(tmp_path / name)

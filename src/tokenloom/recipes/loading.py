@@ -21,6 +21,8 @@ from tokenloom.core.errors import TokenloomWarning, UsageError, plural, quote
 from tokenloom.core.options import check_names
 from tokenloom.core.shuffling import key_of
 from tokenloom.loader.loader import Loader
+from tokenloom.reading.containers import container_of
+from tokenloom.reading.recipe_files import holds_recipe
 from tokenloom.recipes import mistral_finetune, native, nemo
 from tokenloom.recipes.parsing import read_yaml
 from tokenloom.recipes.recipe import Ingredient, Recipe, names_of
@@ -101,6 +103,8 @@ def read_recipe(
     tokenizer: object = None,
 ) -> Recipe:
     file = Path(path).expanduser().absolute()
+    if not file.exists():
+        raise UsageError(f"No such recipe: {path}.")
     try:
         content = read_yaml(file.read_bytes())
         content = {"input_cfg": content} if isinstance(content, list) else content
@@ -116,6 +120,10 @@ def read_recipe(
         yaml.YAMLError,
         msgspec.ValidationError,
     ) as error:
+        if container_of(str(file)) and not holds_recipe(str(file)):
+            raise UsageError(
+                f"{path} is data, not a recipe. Build it, and pass the store."
+            ) from None
         raise UsageError(f"{path}: {error}") from None
     return dataclasses.replace(recipe, cache=Path(cache)) if cache else recipe
 

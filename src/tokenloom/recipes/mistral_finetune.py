@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 import glob
 import json
 import math
@@ -18,6 +19,7 @@ import msgspec
 from tokenloom.core.errors import TokenloomWarning, UsageError, plural, quote
 from tokenloom.reading.paths import find_files
 from tokenloom.recipes.recipe import (
+    OUR_KEYS,
     Ingredient,
     Recipe,
     default_cache,
@@ -65,10 +67,7 @@ def matches(content: dict[str, Any]) -> bool:
 
 def parse(content: dict[str, Any], path: Path, given: object = None) -> Recipe:
     """A tokenizer that is `given` is used whatever the model."""
-    if isinstance(stated := content.get("data"), dict):
-        warn_of_near_misses(stated, _Data.__struct_fields__)
-        warn_of_near_misses(stated.get("instruct") or (), _Instruct.__struct_fields__)
-    warn_of_near_misses(content, _Config.__struct_fields__)
+    _warn_of_unread_keys(content)
     config = msgspec.convert(content, _Config, strict=False)
     data, instruct = config.data, config.data.instruct or _Instruct()
     if not (named := given or config.model_id_or_path):
@@ -104,6 +103,24 @@ def parse(content: dict[str, Any], path: Path, given: object = None) -> Recipe:
     ]
     former = dataclasses.replace(recipe, train=released) if released != recipe.train else None
     return dataclasses.replace(recipe, former=former)
+
+
+def _warn_of_unread_keys(content: dict[str, Any]) -> None:
+    """Any key at the top may be the trainer's, but all that it knows under `data` are read here."""
+    warn_of_near_misses(content, _Config.__struct_fields__)
+    if ours := [key for key in OUR_KEYS if key in content]:
+        _warn(
+            f"In mistral-finetune's YAML these keys have no effect: {', '.join(map(quote, ours))}. "
+            "They are for a recipe of our own, which lists its data under sources."
+        )
+    section: Any = content
+    for name, known in ("data", _Data.__struct_fields__), ("instruct", _Instruct.__struct_fields__):
+        if not isinstance(section := section.get(name), dict):
+            return
+        for key in (key for key in section if key not in known):
+            near = difflib.get_close_matches(str(key), known, 1, 0.8)
+            advice = f"Did you mean {near[0]!r}?" if near else f"{name} has {', '.join(known)}."
+            _warn(f"The recipe's key {quote(key)} is not read. {advice}")
 
 
 def _weighted_paths(sources: str) -> list[tuple[str, float]]:

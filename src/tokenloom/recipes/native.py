@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,8 +80,10 @@ def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ing
     if (tokenizer := source.tokenizer or recipe.tokenizer) is None:
         raise UsageError(f"Building {source.path} needs a tokenizer. Name one, or pass tokenizer=.")
     options = recipe.build | {key: value for key, value in entry.items() if key in _build_keys()}
-    for key in options.keys() & {"chat_template", "questions", "labels"}:
+    for key in options.keys() & {"questions", "labels"}:
         options[key] = _local(options[key], path)
+    for key in options.keys() & {"chat_template", "tools"}:
+        options[key] = _local_file(options[key], path)
     paths = tuple(locate(name, path) for name in _listed(source.path))
     if options.get("target"):
         options["target"] = [locate(name, path) for name in _listed(options["target"])]
@@ -94,6 +97,12 @@ def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ing
 
 def _listed(names: Any) -> list[str]:
     return list(map(str, names)) if isinstance(names, list) else [str(names)]
+
+
+def _local_file(value: Any, recipe: Path) -> Any:
+    """A folder called llama3 must not take the place of the template of that name."""
+    is_file = isinstance(value, str) and os.path.isfile(found := local_or_name(value, recipe))
+    return found if is_file else value
 
 
 def _local(value: Any, recipe: Path) -> Any:

@@ -18,6 +18,9 @@ from tokenloom.reading.hub import names_dataset
 from tokenloom.reading.paths import find_files
 from tokenloom.reading.remote import is_url
 
+OUR_KEYS = "tokenizer", "build", "loader", "eval", "validation", "steps", "cache"
+"""Those of our own recipes, but for `sources`. People put them in other trainers' files too."""
+
 
 @dataclass(frozen=True)
 class Ingredient:

@@ -15,5 +15,7 @@ parse = Lazy(f"{__name__}.config:parse")
 
 def matches(content: dict[str, Any]) -> bool:
     holders = content, content.get("data"), content.get("model")
-    has_section = any(isinstance(each, dict) and "train_ds" in each for each in holders)
-    return has_section or "input_cfg" in content
+    keys = {key for each in holders if isinstance(each, dict) for key in each}
+    # Beside `sources`, validation_ds is a slip for our own key.
+    is_for_validation = "validation_ds" in keys and "sources" not in content
+    return "input_cfg" in content or "train_ds" in keys or is_for_validation

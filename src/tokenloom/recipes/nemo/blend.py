@@ -90,8 +90,8 @@ def _implied_type(section: Section) -> str:
         return "lhotse"
     if section.get("manifest_filepath") is not None:
         return "nemo"
-    place = section.place or "The config"
-    raise UsageError(f"{place} needs an input_cfg, a manifest_filepath or a cuts_path.")
+    lack = f"{section.place} needs" if section.place else "The config needs a train_ds, with"
+    raise UsageError(f"{lack} an input_cfg, a manifest_filepath or a cuts_path.")
 
 
 def _tags_of(section: Section) -> dict[str, Any]:

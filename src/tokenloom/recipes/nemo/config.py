@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,21 +16,21 @@ from tokenloom.recipes.nemo import former
 from tokenloom.recipes.nemo.blend import Leaf, leaves_of
 from tokenloom.recipes.nemo.sections import Section
 from tokenloom.recipes.nemo.sources import TEMPLATES, parts_of
-from tokenloom.recipes.recipe import Ingredient, Recipe
+from tokenloom.recipes.recipe import OUR_KEYS, Ingredient, Recipe, warn_of_near_misses
 from tokenloom.tokenizers.loading import load_tokenizer
 
-_OUR_KEYS = "build", "loader", "eval", "validation", "steps", "cache"
 _TOKENIZERS = "model.tokenizer_path", "model.pretrained_llm", "model.llm.pretrained_model"
 
 
 def parse(content: dict[str, Any], file: Path, tokenizer: object = None) -> Recipe:
     """Our own keys, such as `build`, may stand at the top, and come before NeMo's."""
-    reader = _Reader(Section.root(content, file), tokenizer)
+    root = Section.root(content, file)
+    if tokenizer is None:
+        named = (root.at(path, str) for path in _TOKENIZERS)
+        tokenizer = root.get("tokenizer") or next(filter(None, named), None)
+    reader = _Reader(root, tokenizer)
     recipe = reader.recipe()
-    # A key at the top may be there only for others to refer to.
-    variables = re.findall(r"\$\{\s*(\w+)", str(content))
-    for message in dict.fromkeys(reader.warnings(variables)):
-        warnings.warn(message, TokenloomWarning, stacklevel=4)
+    reader.warn(variables=re.findall(r"\$\{\s*(\w+)", str(content)))
     if former.could_read(content):
         earlier = _Reader(Section.root(content, file, former.UNKNOWN_KEYS), tokenizer).recipe()
         recipe = replace(recipe, former=former.adjusted(earlier))
@@ -47,19 +47,22 @@ class _Reader:
 
     @property
     def model_tag(self) -> str | None:
-        tag: str | None = self._at("model.audio_locator_tag", str)
+        tag: str | None = self.root.at("model.audio_locator_tag", str)
         return tag
 
     def recipe(self) -> Recipe:
         holders = self.root.section("data"), self.root.section("model"), self.root
-        holder = next((each for each in holders if each and each.section("train_ds")), None)
+        holder = next((each for each in holders if each and each.own_section("train_ds")), None)
         train = (holder and holder.section("train_ds")) or self.root
-        ours = {key: value for key in _OUR_KEYS if (value := self.root.get(key)) is not None}
-        ours["tokenizer"] = self._own_tokenizer() if self.tokenizer is None else self.tokenizer
+        # A tokenizer that is passed stands in for one that is ???, so that key is not read.
+        ours = {
+            key: self.tokenizer if key == "tokenizer" else self.root.get(key) for key in OUR_KEYS
+        }
+        ours = {key: value for key, value in ours.items() if value is not None}
         # A bare input_cfg is part of a config that is not here, so our own default stands.
         recipe = self._dataset(train, ours, shuffles=None if train is self.root else False)
-        steps = self._at("trainer.max_steps", int) or 0
-        accumulate = self._at("trainer.accumulate_grad_batches", int)
+        steps = self.root.at("trainer.max_steps", int) or 0
+        accumulate = self.root.at("trainer.accumulate_grad_batches", int)
         recipe = replace(
             recipe,
             loader=({"accumulate": accumulate} if accumulate else {}) | recipe.loader,
@@ -67,7 +70,7 @@ class _Reader:
         )
         self._datasets.append(train)
         try:
-            if validation := (holder or self.root).section("validation_ds"):
+            if validation := (holder or self.root).own_section("validation_ds"):
                 recipe = replace(recipe, eval=[*recipe.eval, *self._evaluation(validation, ours)])
                 self._datasets.append(validation)
         except UsageError as error:
@@ -75,20 +78,18 @@ class _Reader:
             return replace(recipe, eval_fault=str(error))
         return recipe
 
-    def warnings(self, variables: Collection[str]) -> Iterator[str]:
-        yield from self._remarks
+    def warn(self, variables: Collection[str]) -> None:
+        """`variables` are keys at the top that may be there only for others to refer to."""
+        messages = list(self._remarks)
         for dataset in self._datasets:
-            yield from dataset.unread([*variables, "tokenizer"] if dataset is self.root else ())
+            messages += dataset.unread([*variables, "tokenizer"] if dataset is self.root else ())
         if self.root.get("defaults"):
-            yield "Hydra's defaults are not read. Pass the config that Hydra has composed."
-
-    def _at(self, path: str, kind: Any) -> Any:
-        within, _, key = path.rpartition(".")
-        return (section := self.root.section(within)) and section.get(key, kind)
-
-    def _own_tokenizer(self) -> Any:
-        named = (self._at(path, str) for path in _TOKENIZERS)
-        return self.root.get("tokenizer") or next(filter(None, named), None)
+            messages += ["Hydra's defaults are not read. Pass the config that Hydra has composed."]
+        for message in dict.fromkeys(messages):
+            warnings.warn(message, TokenloomWarning, stacklevel=2)
+        if self.root not in self._datasets:  # Then most keys at the top are the trainer's.
+            known = [*OUR_KEYS, "validation_ds"]
+            warn_of_near_misses([key for key in self.root.node if key not in variables], known)
 
     def _evaluation(self, validation: Section, ours: dict[str, Any]) -> list[Ingredient]:
         """Each of its `datasets` is one source of evaluation, whatever it is made of."""
@@ -107,11 +108,12 @@ class _Reader:
         if dataset.nearest("multi_config", bool):
             raise UsageError("multi_config is not read. Make its parts groups of one input_cfg.")
         sources, extras = [], []
+        usual_tag = self.root.at("build.audio_tag", str) or self.model_tag
         for leaf in leaves_of(dataset):
             mixing = self._mixing(leaf, shuffles)
             lengths = [leaf.section.nearest(key, int, -1) for key in ("min_tokens", "max_tokens")]
             shortest, longest = (each if each > 0 else None for each in lengths)
-            for part in parts_of(leaf, self.model_tag):
+            for part in parts_of(leaf, usual_tag):
                 source = _under(ours.get("build"), part.source)
                 sources.append(source | mixing | {"weight": round(part.share, 12)})
                 extras.append((part.continues, shortest, longest))

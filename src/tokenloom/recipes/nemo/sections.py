@@ -30,6 +30,8 @@ _HANDED_DOWN = {
     *("audio_locator_tag", "token_equivalent_duration", "reweight_temperature"),
     *("min_duration", "max_duration", "min_tokens", "max_tokens"),
 }
+# The value at which a key asks for nothing, where that is not false.
+_IDLE = {"measure_total_length": True}
 _ADVICE = {
     "batch_tokens": "For batches of so many tokens, pass max_tokens= and batch_size=1.",
     "batch_duration": "For batches of even size, pass max_tokens= and batch_size=1.",
@@ -64,6 +66,11 @@ class Section:
                 value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
             return default if value is None else msgspec.convert(value, kind, strict=False)
 
+    def at(self, path: str, kind: Any) -> Any:
+        """`get`, at a dotted path."""
+        within, _, key = path.rpartition(".")
+        return (section := self.section(within)) and section.get(key, kind)
+
     def nearest(self, key: str, kind: Any = Any, default: Any = None) -> Any:
         """Its own value, or else that of the nearest section around it."""
         for section in self.outwards():
@@ -86,9 +93,15 @@ class Section:
         found = Section(node, self.place_of(key), self.file, None, self.hidden)
         return found.section(rest) if rest else found
 
+    def own_section(self, key: str) -> Section | None:
+        """As `section`, for a key that can mean nothing but a mapping."""
+        if (found := self.section(key)) is None and (value := self._raw(key)) is not None:
+            raise UsageError(f"{self.place_of(key)} must be a mapping, not {_shown(value)}.")
+        return found
+
     def named_sections(self, key: str) -> dict[str, Section]:
         """The mappings in a mapping, by name. Each inherits all of this section's keys."""
-        if (holder := self.section(key)) is None:
+        if (holder := self.own_section(key)) is None:
             return {}
         with _named_errors(holder.place):
             nodes = {str(name): holder.node[name] for name in holder.node}
@@ -133,13 +146,17 @@ class Section:
             value = self.node[key]
         except OmegaConfBaseException:
             return True
-        return value is not None and value is not (key == "measure_total_length")
+        return value is not None and value is not _IDLE.get(key, False)
 
     def _within(self, node: Any, place: str, file: Path | None = None) -> Section:
         if not isinstance(node, DictConfig):
-            raise UsageError(f"{place} must be a mapping, not {quote(node)}.")
+            raise UsageError(f"{place} must be a mapping, not {_shown(node)}.")
         self._inner.append(Section(node, place, file or self.file, self, self.hidden))
         return self._inner[-1]
+
+
+def _shown(value: Any) -> str:
+    return "a list" if isinstance(value, ListConfig) else quote(value)
 
 
 def _created(content: Any) -> Any:

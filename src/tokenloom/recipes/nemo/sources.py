@@ -56,7 +56,10 @@ def parts_of(leaf: Leaf, usual_tag: str | None) -> Iterator[Part]:
     section = leaf.section
     _check_type(leaf)
     task, keys = _TYPES[leaf.type]
-    stated = {ours: section.get(theirs) for theirs, ours in keys.items()}
+    stated = {
+        ours: section.get(theirs, str | list[Any] if ours in _PATHS else Any)
+        for theirs, ours in keys.items()
+    }
     if not stated["path"]:
         raise UsageError(f"{section.place} is of type {leaf.type}, and needs {next(iter(keys))}.")
     if task == "speech":
