@@ -140,6 +140,18 @@ def test_recap_and_components_whether_prebuilt_or_not(store, chem, kind, expecte
     assert served(Loader(store(), transform=Fragments(kind))) == served(Loader(prebuilt))
 
 
+def test_recap_gives_rdkits_descendants_up_to_a_limit(build, chem):
+    from rdkit.Chem import MolFromSmiles, Recap
+
+    triester = "CCC(=O)OCC(COC(=O)c1ccccc1)OC(=O)CCN(C)CC"
+    polyester = "C" + "C(OC(C)=O)" * 14 + "N"
+    rows = [{"smiles": triester}, {"smiles": polyester}]
+    few, many = (each["fragments"] for each in build(rows, tokenizer="smiles", fragments="recap"))
+    tree = Recap.RecapDecompose(MolFromSmiles(triester), minFragmentSize=3)
+    assert list(few) == sorted(tree.GetAllChildren())
+    assert len(many) == 500 and "*C(C)=O" in many
+
+
 def test_a_users_fragments_and_their_unknown_tokens(store):
     loader = Loader(store(), batch_size=13, transform=Fragments(lambda smiles: ["OCC"]))
     assert drawn(loader, 1)[5:7] == [{"OCC"}, {""}]

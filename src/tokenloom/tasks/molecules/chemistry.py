@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -12,6 +13,8 @@ from xxhash import xxh3_64_intdigest
 from tokenloom.core.extras import require
 
 Mol: TypeAlias = Any
+
+_MOST_RECAP_FRAGMENTS = 500
 
 
 @cache
@@ -76,8 +79,21 @@ def _brics(mol: Mol) -> list[str]:
     return sorted(found - {canonical(mol)})
 
 
+class _RecapNodes(dict[str, Any]):
+    """RECAP's fragments double with each bond that it cuts. This stops it by refusing more."""
+
+    def __setitem__(self, smiles: str, node: Any) -> None:
+        if len(self) > _MOST_RECAP_FRAGMENTS:  # One is the molecule itself.
+            raise OverflowError
+        super().__setitem__(smiles, node)
+
+
 def _recap(mol: Mol) -> list[str]:
-    return sorted(_rdkit("Chem.Recap").RecapDecompose(mol, minFragmentSize=3).GetAllChildren())
+    # `GetAllChildren` gives the same, but walks every order of the cuts.
+    nodes = _RecapNodes()
+    with suppress(OverflowError):
+        _rdkit("Chem.Recap").RecapDecompose(mol, allNodes=nodes, minFragmentSize=3)
+    return sorted(nodes.keys() - {canonical(mol)})
 
 
 def _components(mol: Mol) -> list[str]:
