@@ -39,7 +39,28 @@ def test_an_extension_is_left_out_and_counted(build, tmp_path, name, row):
     assert [(each.code, each.line, each.count) for each in store.findings] == [
         ("dropped-extension", 3 if row else 2, 2)
     ]
-    assert [record.smiles for record in tokenloom.read(source)] == BARE
+    records = list(tokenloom.read(source))
+    assert [each.smiles for each in records] == BARE
+    assert [each.extension for each in records] == ["", "|&1:1|", "|$;;[R 1]$,^1:0|"]
+    assert [int(each.properties["score"]) for each in records] == [0, 1, 2]
+
+
+def test_a_name_may_follow_an_extension_in_a_file_with_no_header(tmp_path):
+    lines = ["# a |b|", "CCO ethyl alcohol", "", " C* |$;R1$|\tan R group\r", "C* |$;R2$|", "C a|b"]
+    records = tokenloom.read(write_lines(tmp_path / "a.smi", lines))
+    assert [(each.line, each.smiles, each.properties["name"]) for each in records] == [
+        (2, "CCO", "ethyl alcohol"),
+        (4, "C*", "an R group"),
+        (5, "C*", ""),
+        (6, "C", "a|b"),
+    ]
+
+
+def test_the_first_extension_may_come_late(build, tmp_path):
+    source = write_lines(tmp_path / "a.smi", ["C" * 99 + " a"] * 1000 + ["C* |$;R1$| b"])
+    store = build(source, tokenizer="smiles", context="name")
+    assert store.context["name"] == ["a", "b"]
+    assert [(each.code, each.line) for each in store.findings] == [("dropped-extension", 1001)]
 
 
 def test_an_extension_adds_no_token_to_the_vocabulary(build, tmp_path):

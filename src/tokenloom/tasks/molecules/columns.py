@@ -113,7 +113,7 @@ def read_molecules(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
     if chunk.earlier:
         log.join(chunk.earlier)
         return _from_prepared(chunk)
-    chunk = cxsmiles.strip_lines(chunk, log)
+    chunk = cxsmiles.with_tabs(chunk)
     unread, every = Unread(ColumnAdvice()), skim_molecules(decoder, chunk, log)
     if every is None:
         molecules = _from_rows(decoder, chunk, log, unread)

@@ -19,7 +19,7 @@ from tokenloom.reading.chunk import Chunk
 
 _EXTENSION = r"[ \t]+\|[^|\n]*\|"
 _ENDS_CELL = re.compile(f"{_EXTENSION}$")
-_FOLLOWS_SMILES = re.compile(rf"(\s*[^\s#]\S*){_EXTENSION}(?!\S)".encode())
+_STARTS_LINE = re.compile(rf"\s*\S+{_EXTENSION}(?!\S)")
 
 
 def split_cell(cell: str) -> tuple[str, str]:
@@ -38,17 +38,25 @@ def strip_column(cells: pa.StringArray, lines: Array, log: Log) -> pa.StringArra
     return stripped
 
 
-def strip_lines(chunk: Chunk, log: Log) -> Chunk:
+def with_tabs(chunk: Chunk) -> Chunk:
     """In a `.smi` file that spaces divide, an extension would be taken for the next column."""
-    if not chunk.header or chunk.header.delimiter or chunk.header.quoted or b"|" not in chunk.data:
+    header = chunk.header
+    if not header or header.delimiter or header.quoted or b"|" not in chunk.data:
         return chunk
-    lines, changed = chunk.data.split(b"\n"), []
-    for row, line in enumerate(lines):
-        if found := _FOLLOWS_SMILES.match(line):
-            lines[row] = found[1] + line[found.end() :]
-            changed.append(chunk.first_line + row)
-    report(changed, log)
-    return dataclasses.replace(chunk, data=b"\n".join(lines))
+    lines = chunk.data.decode(errors="surrogateescape").split("\n")
+    tabbed = "\n".join("\t".join(_cells(line, len(header.names))) for line in lines)
+    return dataclasses.replace(
+        chunk,
+        data=tabbed.encode(errors="surrogateescape"),
+        header=dataclasses.replace(header, delimiter="\t"),
+    )
+
+
+def _cells(line: str, count: int) -> list[str]:
+    """The first keeps its extension, and the last takes the rest of the line."""
+    if found := _STARTS_LINE.match(line):
+        return [" ".join(found[0].split()), *line[found.end() :].split(None, max(count - 2, 0))]
+    return line.split(None, max(count - 1, 1))
 
 
 def report(lines: Sequence[int] | Array, log: Log) -> None:

@@ -71,7 +71,7 @@ def _survey(decoder: Decoder, chunk: Chunk) -> tuple[set[str], dict[str, Counter
     if only_tokens and (tokens := _from_few_lines(decoder, chunk)) is not None:
         return tokens, {}
     log = Log(chunk.file)
-    molecules = skim_molecules(decoder, cxsmiles.strip_lines(chunk, log), log) if unsifted else None
+    molecules = skim_molecules(decoder, cxsmiles.with_tabs(chunk), log) if unsifted else None
     molecules = molecules or read(decoder, chunk, log)
     tokens = rare_tokens(molecules.smiles)
     if "fragments" in molecules.derived:

@@ -5,6 +5,7 @@ from functools import partial
 
 from tokenloom.reading.chunk import Chunk, Header, LineCuts
 from tokenloom.reading.containers import InputFile
+from tokenloom.tasks.molecules.cxsmiles import with_tabs
 
 UNHEADED = "smiles", "name"
 """The columns of a file with no header."""
@@ -26,7 +27,9 @@ def cut_smi(file: InputFile) -> Iterator[Chunk]:
             for _ in range(number):
                 file.reader.readline()
             header = Header(("smiles", *names[1:]), "\t" if "\t" in line else None, quoted=False)
-            return cut(number + 1, header)
+            return map(with_tabs, cut(number + 1, header))
         if line.strip() and not line.startswith("#"):
             break
-    return cut(1, Header(UNHEADED, None, quoted=False))
+    chunks = cut(1, Header(UNHEADED, None, quoted=False))
+    # Workers can share out only plain `LineCuts`. A build deals with any later extension itself.
+    return map(with_tabs, chunks) if b"|" in file.head else chunks
