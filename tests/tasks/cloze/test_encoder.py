@@ -64,3 +64,14 @@ def test_an_item_with_a_blank_option_is_left_out_and_counted(build):
     store = build([{"cloze_data": rows}])
     assert ([example["line"] for example in store], store.report["filtered"]) == ([2], 2)
     assert [each.line for each in store.findings if each.code == "blank-option"] == [1, 3]
+
+
+def test_a_numbered_option_is_blank_unless_it_is_a_spare_column(build):
+    lists = [["a", "b", "", ""], ["a", "b", "", "d"], ["", "b"], ["a", ""]]
+    rows = [
+        {"sentence": "A _.", "answer": 1, **{f"option{n}": each for n, each in enumerate(own, 1)}}
+        for own in lists
+    ]
+    store = build(rows)
+    assert [example["line"] for example in store] == [1]
+    assert codes(store.findings) == ["blank-option"] * 3

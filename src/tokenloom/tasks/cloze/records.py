@@ -35,9 +35,7 @@ def parse(row: Row) -> Cloze:
         listed = fields.expect(fields.embedded(row.pop("options"), "'options'"), list, "'options'")
         options = names = [fields.expect(option, str, "an option") for option in listed]
     else:
-        keys = (f"option{number}" for number in itertools.count(1))
-        present = itertools.takewhile(lambda key: row.get(key) not in (None, ""), keys)
-        options = [fields.text(row, key) for key in present]
+        options = _numbered_options(row)
         names = [str(number + 1) for number in range(len(options))]
     # IndicGLUE leaves such an item out before it looks at anything else.
     if not all(map(str.strip, options)):
@@ -51,3 +49,12 @@ def parse(row: Row) -> Cloze:
         cause = f"It must be one of {quote(names, 200)}."
         raise BadRecord("invalid-answer", f"the answer {quote(answer)} is not an option", cause)
     return Cloze(stretches, options, names.index(answer), fields.name(row, "id", "qID"))
+
+
+def _numbered_options(row: Row) -> list[str]:
+    """Empty cells after the last option are a table's spare columns, and no blank options."""
+    keys = (f"option{number}" for number in itertools.count(1))
+    options = [fields.text(row, key) for key in itertools.takewhile(row.__contains__, keys)]
+    while len(options) > 2 and not options[-1]:
+        options.pop()
+    return options
