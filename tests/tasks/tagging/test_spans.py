@@ -104,6 +104,7 @@ def test_given_tokens_are_the_words():
     assert found == "U.S./B-X is/O n't/O"
 
 
+@pytest.mark.filterwarnings("ignore:.*span-cuts-word")
 def test_each_character_keeps_the_type_of_its_span():
     chance = random.Random(0)
     rows, expected = [], []
@@ -130,6 +131,17 @@ def test_a_span_that_cuts_a_word_splits_it_with_a_warning(build, more):
     assert "'Oslo' (LOC, 2 to 6) cuts the word 'Oslos'" in warning.message
     assert "two in JavaScript" in warning.message
     assert store[1]["words"] == ["😀", "Oslo", "s", "fjord"]
+
+
+def test_reading_counts_the_sentences_with_a_cut_word():
+    rows = [{"text": "Oslos fjord", "label": [[0, end, "LOC"]]} for end in (5, 4, 3)]
+    with pytest.warns(tokenloom.TokenloomWarning, match=r":2: .* cuts a word: 2 .span-cuts-word"):
+        list(tokenloom.read(rows, task="tagging"))
+
+
+def test_unread_keys_are_named_beside_a_cut_word(build):
+    store = build([{"text": "Oslos", "label": [[0, 4, "LOC"]], "by": "Ann"}], task="tagging")
+    assert codes(store.findings) == ["span-cuts-word", "unread-keys"]
 
 
 @pytest.mark.parametrize(

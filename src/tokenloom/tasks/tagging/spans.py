@@ -19,6 +19,12 @@ _PARTS = ("start", "start_offset"), ("end", "end_offset"), ("label", "type")
 # Arrow's lists have one type, so offsets beside a name are saved as text. pandas makes them floats.
 _OFFSET = re.compile(r"-?[0-9]{1,15}(\.0)?")
 _SHAPE = 'Write a list of [start, end, "TYPE"], or of objects with start, end and label.'
+_CONSEQUENCE = "The word is split there, as it will not be in new text."
+CUTS_WORD = fields.Notice(
+    "warning",
+    "span-cuts-word",
+    f"sentences in which a span cuts a word: {{count}}\n{_CONSEQUENCE} tokenloom check names each.",
+)
 
 
 class Span(NamedTuple):
@@ -68,6 +74,7 @@ def parse(row: Row) -> Sentence:
     words, name = [text[start:end] for start, end in places], fields.name(row, "id")
     if len(places) == len(whole):
         return Sentence(words, _tags(places, spans), name)
+    row[CUTS_WORD] = True
     return CutSentence(words, _tags(places, spans), name, _first_cut(text, whole, spans))
 
 
@@ -173,5 +180,5 @@ def _first_cut(text: str, words: list[Range], spans: list[Span]) -> str:
     span = owners[_inside((start, end), edges)[0]]
     return (
         f"the span {span.shown(text)} cuts the word {quote(text[start:end])}\n"
-        f"The word is split there, as it will not be in new text.\n{_on_offsets(text)}"
+        f"{_CONSEQUENCE}\n{_on_offsets(text)}"
     )
