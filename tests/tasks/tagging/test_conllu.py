@@ -21,6 +21,7 @@ def lines(*attributes):
     [
         ("a.conllu", ("name=O", "SpaceAfter=No|name=B-GPE_LOC", "name=I-GPE_LOC|Gloss=B-52")),
         ("a.conllu", ("Surname=B-X", "NE=B-GPE_LOC", "NE=I-GPE_LOC")),
+        ("a.conllu", ("Name=Geo", "Name=Geo|NER=B-GPE_LOC", "NER=I-GPE_LOC")),
         ("a.conllu", ("O", "SpaceAfter=No|B-GPE_LOC", "I-GPE_LOC")),
         ("a.txt", ("_", "NER=B-GPE_LOC", "NER=I-GPE_LOC")),
     ],
@@ -36,6 +37,11 @@ def test_the_column_can_be_named_where_the_first_entity_comes_late(tmp_path):
     path = write_lines(tmp_path / "a.conllu", [*plain, *lines("_", "name=B-LOC", "_")])
     first, *_, last = sentences(path, columns={"tags": 10})
     assert (first[1], last[1]) == (["O"] * 3, ["O", "B-LOC", "O"])
+
+
+def test_the_named_column_may_hold_plain_classes(tmp_path):
+    path = write_lines(tmp_path / "a.conllu", lines("_", "NE=LOC", "SpaceAfter=No|NE=LOC"))
+    assert sentences(path, columns={"tags": 10}) == [(WORDS, ["O", "LOC", "LOC"])]
 
 
 def test_a_correction_changes_or_adds_one_attribute(tmp_path):

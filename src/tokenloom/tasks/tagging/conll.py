@@ -47,7 +47,7 @@ class Layout:
 
     def tag_in(self, cells: list[str]) -> str:
         cell = cells[self.tag].strip()
-        return cell if self.key is None else conllu.tag_in(cell)
+        return cell if self.key is None else conllu.tag_in(cell, self.key)
 
     def retagged(self, raw: bytes, tag: str) -> bytes:
         """A word's line with another tag, and all else as it was."""
@@ -117,14 +117,12 @@ def find_layout(head: bytes, stated: Mapping[str, str | int]) -> Layout:
     word = int(numbered)
     tagged = [n for n in range(word + 1, len(columns)) if _is_tagged(columns[n])]
     misc = columns[conllu.MISC] if len(columns) == conllu.COLUMNS and numbered else ()
-    key = conllu.entity_key(misc)
-    tag = conllu.PART_OF_SPEECH if misc and key is None else len(columns) - 1
+    tag = conllu.PART_OF_SPEECH if misc and conllu.entity_key(misc) is None else len(columns) - 1
     if tagged:
         # CoNLL-2003 has chunks before its entities, and GermEval nested entities after them.
         types = {n: {split_tag(cell)[1] for cell in columns[n]} - {""} for n in tagged}
         tag = next((n for n in tagged if not types[n] & _CHUNKS), tagged[-1])
     word, tag = stated_columns(stated, word, tag)
-    key = conllu.USUAL_KEY if key is None else key
     among_others = tag == conllu.MISC and conllu.has_attributes(misc)
     plain = not among_others and tag not in tagged and tag < len(columns)
     return Layout(
@@ -134,7 +132,7 @@ def find_layout(head: bytes, stated: Mapping[str, str | int]) -> Layout:
         max(tag, word == tag),
         numbered,
         frozenset(columns[tag]) if plain else None,
-        key if among_others else None,
+        conllu.likeliest_key(misc) if among_others else None,
     )
 
 
