@@ -182,6 +182,27 @@ def test_columns_name_the_text_and_the_spans(build):
     assert_is_the_sentence(build, rows, task="tagging", columns=columns)
 
 
+@pytest.mark.parametrize(
+    ("marks", "name"),
+    [
+        ({"entities": [[0, 3, "X"]], "label": SPANS}, "label"),
+        ({"ents": [], "spans": {"sc": objects("start", "end", "label")}}, "spans.sc"),
+    ],
+)
+def test_a_second_layer_of_spans_is_a_warning_and_can_be_named(build, marks, name):
+    rows = [{"text": TEXT, **marks}]
+    (warning,) = build(rows, task="tagging").findings
+    assert warning.level == "warning"
+    assert "--columns spans=" in warning.message
+    assert_is_the_sentence(build, rows, task="tagging", columns={"spans": name})
+
+
+def test_a_texts_own_classes_are_neither_spans_nor_tags(build):
+    rows = [{"text": TEXT, "entities": SPANS, "label": ["travel"], "tags": "news"}]
+    labels = ["O", "B-LOC", "I-LOC", "B-PER", "I-PER"]
+    assert_is_the_sentence(build, rows, task="tagging", labels=labels)
+
+
 def test_only_what_prodigys_annotator_accepted_is_kept(build):
     wrong = {"start": 0, "end": 3, "label": "LOC", "answer": "reject"}
     rows = [{"text": TEXT, "answer": answer} for answer in ("accept", "reject", "ignore")]

@@ -24,7 +24,7 @@ SPEC = TaskSpec(
         Container("iob", (), _IS_IOB, _CUT_IOB, 19),
         Container("conll", CONLL_EXTENSIONS, _IS_CONLL, _CUT_CONLL, 20),
     ],
-    prepare_row=records.name_numbers,
+    prepare_row=spans.prepare_row,
     key_advice=Lazy(f"{__name__}.unread:TaggingKeyAdvice"),
     read=Lazy(f"{__name__}.reading:read"),
     survey=labels.survey,

@@ -9,15 +9,19 @@ from typing import Any, NamedTuple
 from tokenloom.core.errors import BadRecord, Filtered, quote
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
+from tokenloom.tasks.tagging import records
 from tokenloom.tasks.tagging.options import TaggingOptions
 from tokenloom.tasks.tagging.records import Sentence
 from tokenloom.tasks.tagging.tags import OUTSIDE
 from tokenloom.tasks.tagging.words import Range, place_tokens, split_words, trimmed
 
 KEYS = "ents", "entities", "spans", "label", "labels"
+SECOND_LAYER = " (more spans)"
+"""After the name of a key whose spans are not read, since another's are."""
 _PARTS = ("start", "start_offset"), ("end", "end_offset"), ("label", "type")
 # Arrow's lists have one type, so offsets beside a name are saved as text. pandas makes them floats.
 _OFFSET = re.compile(r"-?[0-9]{1,15}(\.0)?")
+_NESTED = re.compile(r"\s*\[\s*[\[({]")
 _SHAPE = 'Write a list of [start, end, "TYPE"], or of objects with start, end and label.'
 _CONSEQUENCE = "The word is split there, as it will not be in new text."
 CUTS_WORD = fields.Notice(
@@ -51,6 +55,16 @@ def is_asked_for(row: Row, options: TaggingOptions) -> bool:
     return options["task"] == "tagging"
 
 
+def prepare_row(row: Row, options: TaggingOptions) -> Row:
+    """The spans that `--columns` names are read, whichever others the row has."""
+    if records.matches(row):
+        return records.name_numbers(row, options)
+    others = set(KEYS).difference(options["columns"] or ())
+    if len(others) == len(KEYS):
+        return row
+    return {f"{key} (replaced)" if key in others else key: value for key, value in row.items()}
+
+
 def parse(row: Row) -> Sentence:
     _require_annotated(row)
     _require_accepted(row)
@@ -59,6 +73,9 @@ def parse(row: Row) -> Sentence:
         raise BadRecord("empty-text", "the sentence has no words")
     # Annotators who share a text may each mark the same span.
     spans = sorted({_span(each, text, row) for each in _take_spans(row)})
+    for key in KEYS:
+        if _holds_spans(row.get(key)):
+            row[key + SECOND_LAYER] = row.pop(key)
     for first, second in pairwise(spans):
         if second.start < first.end:
             raise BadRecord(
@@ -98,6 +115,13 @@ def _require_accepted(marked: Row) -> None:
 
 def _is_list(value: object) -> bool:
     return isinstance(value, list) or (isinstance(value, str) and value.lstrip().startswith("["))
+
+
+def _holds_spans(value: object) -> bool:
+    """As a list, as a table's cell, or in spaCy's named groups. A list of classes holds none."""
+    if isinstance(value, dict):
+        return any(map(_holds_spans, value.values()))
+    return isinstance(value, list | str) and bool(_NESTED.match(str(value)))
 
 
 def _take_spans(row: Row) -> list[Any]:
