@@ -149,7 +149,8 @@ def test_recap_gives_rdkits_descendants_up_to_a_limit(build, chem):
     few, many = (each["fragments"] for each in build(rows, tokenizer="smiles", fragments="recap"))
     tree = Recap.RecapDecompose(MolFromSmiles(triester), minFragmentSize=3)
     assert list(few) == sorted(tree.GetAllChildren())
-    assert len(many) == 500 and "*C(C)=O" in many
+    assert len(many) == 500
+    assert "*C(C)=O" in many
 
 
 def test_a_users_fragments_and_their_unknown_tokens(store):

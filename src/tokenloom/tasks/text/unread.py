@@ -23,9 +23,8 @@ class TextKeyAdvice(KeyAdvice):
         if key == "input_ids":
             return "The text is encoded anew. To take 'input_ids' as it is, pass --task tokens."
         if key.casefold() in _OF_MESSAGES or key.casefold() in _MAY_NAME_SPEAKERS:
-            return (
-                f"By {quote(key)}, each row is one message or event, and no document. {GROUP_THEM}"
-            )
+            doubt = f"By {quote(key)}, each row may be one message or event, and no document."
+            return f"{doubt} {GROUP_THEM}"
         return self.about_labels(key) if key == "ents" else super().about(key)
 
     def is_harmless(self, key: str, value: Any, record: Any) -> bool:
