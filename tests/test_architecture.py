@@ -16,6 +16,7 @@ ALLOWED = {
     "store/format_1.py": set(registry.built_in()),
     "explorer/queries/__init__.py": {"tagging"},  # Released names, whose code is the task's.
     "loader/packing.py": {"pairs"},  # Of rows: a salt on which released orders depend.
+    "reading/rows.py": {"text"},  # A key, for the first of spaCy's pairs.
     "records/fields.py": {"text"},  # What a message calls a string.
 }
 

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tokenloom.core.errors import BadRecord, DataError, plural
+from tokenloom.core.extras import require
 from tokenloom.core.records import Record
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import decode_row, raw_rows
@@ -25,6 +26,7 @@ def resolve(
     records: Sequence[Spoken], chunk: Chunk, options: SpeechOptions
 ) -> list[Record | BadRecord]:
     """Each record with its clips filled in, or the reason that one cannot be."""
+    require("soundfile", "audio", "Reading audio")  # Before any record is blamed.
     tolerance = options["audio_frame"]
     if not options["audio_tars"]:
         in_file = partial(_in_file, os.path.dirname(chunk.file), tolerance)
