@@ -10,6 +10,7 @@ from pathlib import Path
 import tokenloom
 from bench import (
     chat,
+    curation,
     engines,
     explorer,
     files,
@@ -36,6 +37,8 @@ SUITES = {
     "text": [text.text],
     "files": [files.files],
     "scale": [scale.scale],
+    "select": [curation.comparing],
+    "where": [curation.filtering],
     "loader": [loader.loader],
     "ranks": [ranks.ranks],
     "training": [training.agents, training.tools],

@@ -10,6 +10,7 @@ SOURCES = {
     ),
     "chat/glaive_toolcall_en_demo.json": _LLAMA_FACTORY,
     "chat/dpo_en_demo.json": _LLAMA_FACTORY,
+    "chat/gsm8k_test.jsonl": "https://github.com/openai/grade-school-math, as test.jsonl",
     "tagging/en_ewt-ud-dev.iob2": "https://github.com/UniversalNER/UNER_English-EWT",
     "cloze/winogrande_dev.jsonl": "https://winogrande.allenai.org, as dev.jsonl",
     "molecules/aqsoldb_curated.csv": "https://github.com/mcsorkun/AqSolDB, its curated table",

@@ -46,19 +46,19 @@ print(time.perf_counter() - start)
 
 def text(bench: Bench) -> None:
     folder = Path(snapshot_download(GPT2, allow_patterns=["*.json"]))
-    small = _documents(bench, 20)
+    small = documents(bench, 20)
     for title, megabytes, targets in (
         ("Build 200 MB of plain text", 200, (None, None)),
         ("Build 1 GB of plain text, which is that five times", 1000, (5, 0.5)),
     ):
-        large = _documents(bench, megabytes)
+        large = documents(bench, megabytes)
         ours, peer, engine = _speeds(bench, large, small, folder)
         bench.ratio(f"{title}, against datatrove", ours, peer, "MB/s", targets[0])
         bench.ratio("… against the fast engine alone", ours, engine, "MB/s", targets[1])
         large.unlink()
 
 
-def _documents(bench: Bench, megabytes: int) -> Path:
+def documents(bench: Bench, megabytes: int) -> Path:
     path = bench.work / f"text-{megabytes}.jsonl"
     with bench.corpus(2000).open("rb") as chats, path.open("w", encoding="utf-8") as file:
         while file.tell() < megabytes * 1e6:

@@ -9,7 +9,7 @@ from tests.support import ROOT
 from tokenloom.core import registry
 
 SOURCE = ROOT / "src" / "tokenloom"
-SHARED = "core reading records store display building loader training scoring explorer"
+SHARED = "core reading records store display building loader training scoring curation explorer"
 # These are plain English too, so they count only as a whole string or in an import.
 EVERYDAY = {"text", "chat", "pairs", "tokens"}
 ALLOWED = {

@@ -64,6 +64,8 @@ def blocks_of(page, language):
 def write_inputs(folder):
     shutil.copytree(ROOT / "examples", folder / "examples")
     write_lines(folder / "chats.jsonl", conversations(300))
+    write_lines(folder / "mixed.jsonl", [row | {"category": "math"} for row in conversations(3)])
+    write_lines(folder / "gsm8k_test.jsonl", [{"question": "What is 2 + 2?", "answer": "4"}])
     write_lines(folder / "web/a.txt", [f"Page {number}." for number in range(200)])
     for name in "train", "dev":
         write_lines(folder / f"{name}.conll", ["Oslo B-LOC", "and O", "Acme B-ORG"])

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tokenloom.core.schema import Field as Field
     from tokenloom.core.spec import Container as Container
     from tokenloom.core.spec import TaskSpec as TaskSpec
+    from tokenloom.curation.select import select as select
     from tokenloom.integrations.convert import convert as convert
     from tokenloom.integrations.export import export as export
     from tokenloom.loader.loader import Loader as Loader
@@ -69,6 +70,7 @@ _EXPORTS = {
     "core.registry": ["register"],
     "core.schema": ["Field"],
     "core.spec": ["Container", "TaskSpec"],
+    "curation.select": ["select"],
     "integrations.convert": ["convert"],
     "integrations.export": ["export"],
     "loader.loader": ["Loader"],

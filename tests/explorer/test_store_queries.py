@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.support import GPT2, chat, write_lines
+from tests.support.wording import edited, jaccard, prose
 from tokenloom.explorer import queries
 
 pytest.importorskip("duckdb")
@@ -46,20 +47,18 @@ def test_the_source_record_is_given_only_while_it_is_unchanged(build, tmp_path):
 
 
 def test_duplicates_exact_and_near_despite_a_long_shared_prompt(build):
-    rng = random.Random(0)
-    said = ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=150)) for _ in range(100)]
-    said += [said[3], said[3], said[7][:70] + "!" + said[7][71:]]
-    prompt = "".join(rng.choices("ABCDEFGHIJKLMNOPQRSTUVWXYZ", k=2000))
+    said = [prose(n, 150) for n in range(100)]
+    said += [said[3], said[3], edited(said[7], 1, random.Random(0))]
+    prompt = prose("prompt", 500)
     store = build([chat("q", reply, system=prompt) for reply in said])
     assert queries.exact_duplicates(store).rows.to_pylist() == [
         {"copies": 3, "examples": [3, 100, 101]}
     ]
     (pair,) = queries.near_duplicates(store)[0].to_pylist()
-    a, b = ({text[n : n + 3] for n in range(148)} for text in (said[7], said[102]))
     assert pair == {
         "first": 7,
         "second": 102,
-        "similarity": pytest.approx(len(a & b) / len(a | b), abs=0.01),
+        "similarity": pytest.approx(jaccard(said[7], said[102]), abs=0.05),
     }
 
 

@@ -207,6 +207,16 @@ def test_ray_builds_the_same_bytes_though_a_worker_is_killed(
                 "-m", "tokenloom", "check", source, "--json", *options, env=started["env"]
             )
             assert json.loads(checked.stdout)["examples"] == 1000
+            held_out = write_lines(tmp_path / "test.jsonl", conversations(5))
+            rules = "--dedupe", "near", "--against", held_out, "--out", f"{url}.view"
+            selected = python(
+                "-m", "tokenloom", "select", url, *rules, *options[-4:], env=started["env"]
+            )
+            assert selected.returncode == 0, selected.stderr
+            here = tokenloom.select(build(source, on_error="skip"), dedupe="near", against=held_out)
+            assert tokenloom.open(f"{url}.view").lines.tolist() == here.lines.tolist()
+            assert len(here) <= 995
+            assert s3.glob(f"{url}/stages/*")
             sockets = (each for node in cluster.children(recursive=True) for each in _sockets(node))
             assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} <= {
                 "127.0.0.1",

@@ -13,12 +13,14 @@ from tokenloom.building.shards import SharedLeftovers, build_shard
 from tokenloom.core import registry
 from tokenloom.core.errors import DataError
 from tokenloom.reading.sources import Source, resolve
+from tokenloom.records.stream import RecordStream
 from tokenloom.store import format_1
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import folder_at
 from tokenloom.store.manifest import (
     VERSION,
     Manifest,
+    Reading,
     Shard,
     Vocabulary,
     receipt_file,
@@ -82,7 +84,7 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
     is_outside = stream.task in registry.outside_tasks
     is_known = stream.task in format_1.TASKS or is_outside
     is_plain = is_known and format_1.can_hold(stream.task, encoder.objective, fields)
-    is_plain &= not any(shard.shared_by for shard in shards)
+    is_plain &= not pipeline.totals.kept and not any(shard.shared_by for shard in shards)
     return Manifest(
         version=1 if is_plain else VERSION,
         fields=fields,
@@ -93,6 +95,8 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
         objective=encoder.objective,
         label_names=encoder.label_names,
         context=dict(encoder.context),
+        kept=pipeline.totals.kept,
+        reading=_reading(stream),
         fit=encoder.fit,
         batching=encoder.batching,
         engine=", ".join(sorted(pipeline.totals.engines)),
@@ -110,3 +114,9 @@ def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str])
         shards=shards,
         checksums=checksums | receipts,
     )
+
+
+def _reading(stream: RecordStream) -> Reading:
+    options, names = stream.reading.options, (each.name for each in stream.inputs)
+    is_relative = any(not os.path.isabs(name) and os.path.exists(name) for name in names)
+    return Reading(options["task"], options["shard_bytes"], os.getcwd() if is_relative else None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
@@ -20,6 +20,7 @@ from tokenloom.store.files import replacing
 
 Write = Callable[[Any], None]
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+_ONLY_READ = ".bz2", ".xz"
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,28 @@ class Destination:
     stream: RecordStream
     shard_size: int
 
-    @contextmanager
-    def file(self, kind: str, extensions: tuple[str, ...]) -> Iterator[IO[bytes]]:
+    def file(self, kind: str, extensions: tuple[str, ...]) -> AbstractContextManager[IO[bytes]]:
         """A file that appears only if all goes well. Its name must suit its kind."""
         path = self.path
         misleading = container_of(path.name) and extension_of(path.name) not in extensions
-        if misleading or path.suffix in (".bz2", ".xz"):
+        if misleading or path.suffix in _ONLY_READ:
             endings = " or ".join(extensions[:2])
             raise UsageError(
                 f"That writes {kind}. End {path} in {endings}, then .gz or .zst or neither."
             )
-        with (
-            replacing(path) as partial,
-            pa.output_stream(partial, _COMPRESSIONS.get(path.suffix), 1 << 20) as file,
-        ):
-            yield file
+        return output_file(path)
+
+
+@contextmanager
+def output_file(path: Path) -> Iterator[IO[bytes]]:
+    """Compressed as its name says. It appears only if all goes well."""
+    if path.suffix in _ONLY_READ:
+        raise UsageError(f"{path.suffix} cannot be written. End {path} in .gz or .zst, or neither.")
+    with (
+        replacing(path) as partial,
+        pa.output_stream(partial, _COMPRESSIONS.get(path.suffix), 1 << 20) as file,
+    ):
+        yield file
 
 
 @contextmanager

@@ -22,8 +22,15 @@ def start_workers(reading: Lookahead, options: Options) -> Iterator[tuple[Worker
     many, expected = size > options["shard_bytes"], float(size)
     if not many:
         many, expected = _by_peeking(reading, options)
-    with safe_interrupts(), _executor(many, size, options) as workers:
+    with workers_for(many, size, options) as workers:
         yield workers, expected
+
+
+@contextmanager
+def workers_for(many: bool, size: int, options: Options) -> Iterator[Workers]:
+    """For `size` bytes, in `many` shards or in one."""
+    with safe_interrupts(), _executor(many, size, options) as workers:
+        yield workers
 
 
 def _by_peeking(reading: Lookahead, options: Options) -> tuple[bool, float]:

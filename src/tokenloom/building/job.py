@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 
 from tokenloom.building.encoder import Encoder, RecordList, Records
+from tokenloom.building.keeping import with_kept
 from tokenloom.building.places import CHUNK, join_logs, located
 from tokenloom.building.slowness import report_slowness
 from tokenloom.building.unknown import count_unknown
@@ -124,12 +125,10 @@ class Encoded:
         counts |= {"targets": int(self.targets.sum())}
         findings = sorted(self.log.findings, key=lambda finding: finding.line or 0)
         tallies = sorted(self.log.tallies, key=lambda tally: (tally.line or 0) // CHUNK)
-        return Receipt(
-            shard,
-            encoder.tokenizer.engine_name,
-            counts,
-            *([located(self.files, each) for each in own] for own in (tallies, findings)),
+        tallies, findings = (
+            [located(self.files, each) for each in own] for own in (tallies, findings)
         )
+        return Receipt(shard, encoder.tokenizer.engine_name, counts, tallies, findings)
 
 
 @dataclass(frozen=True)
@@ -176,6 +175,8 @@ def encode_chunks(job: Job, encoder: Encoder, chunks: list[Chunk]) -> Encoded:
         records, log = _Joined(parts), join_logs(logs)
     log.counts.update(HAS_FIELD + each.name for each in examples.schema if each.is_optional)
     examples.unlabel_first_tokens()
+    if names := decoder.options["keep"]:
+        examples = with_kept(examples, records.lines, chunks, names, log)
     log.counts["encoded"] += len(examples.ids.values)
     report_slowness(encoder, sum(sizes), chunks[0].first_line, log)
     repeats = [
@@ -215,7 +216,7 @@ def _with_schema(examples: Examples, encoder: Encoder) -> Examples:
     return dataclasses.replace(examples, schema=schema)
 
 
-def kept_records(job: Job, chunks: list[Chunk], number: int) -> tuple[list[int], Array, Array]:
+def kept_records(job: Job, chunks: list[Chunk]) -> tuple[list[int], Array, Array]:
     """How many sound records each chunk has, which of all give examples, and their identities."""
     encoder = job.encoder()
     encoded = encode_chunks(job, encoder, chunks).fitted(encoder)

@@ -1,6 +1,6 @@
 """Going over the input, and more than once for what depends on all of it.
 
-That is a random sample, a task's label names or vocabulary, and which records are repeats.
+Those passes are stages: a random sample, a task's label names or vocabulary, and the repeats.
 """
 
 from __future__ import annotations
@@ -16,10 +16,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tokenloom.building.assignments import Assignment, ShardWork, Signature, carry_out
+from tokenloom.building.job import Job, kept_records
 from tokenloom.building.splitting import Splitter
+from tokenloom.building.stages import StageCache
 from tokenloom.building.workers import Workers
-from tokenloom.core.arrays import Array, offsets_of
+from tokenloom.core.arrays import Array, offsets_of, repeats
 from tokenloom.core.log import Log
+from tokenloom.core.options import changed, declared_in
 from tokenloom.core.shuffling import key_of, permute
 from tokenloom.core.spec import TaskSpec
 from tokenloom.core.terminal import progress_bar
@@ -36,8 +39,14 @@ class Passes:
     """Files are read anew for each pass. What cannot be, such as a pipe, is kept on disk."""
 
     def __init__(
-        self, stream: RecordStream, decoder: Decoder, workers: Workers, files: ExitStack
+        self,
+        stream: RecordStream,
+        decoder: Decoder,
+        workers: Workers,
+        files: ExitStack,
+        cache: StageCache,
     ) -> None:
+        self._cache = cache
         self.decoder, self.first = decoder, next(stream.reading.peek())[0]
         self._stream, self._workers, self._files = stream, workers, files
         self._splitter = Splitter(stream.reading, workers)
@@ -101,14 +110,31 @@ class Passes:
         ):
             yield from results or ()
 
-    def look(self, title: str, function: Callable[[Decoder, Chunk], T]) -> Iterator[T]:
-        """What `function`, run by the workers, finds in each chunk."""
-        found = self.run(title, partial(_for_each, function, self.decoder))
+    def stage(
+        self,
+        title: str,
+        function: Callable[[list[Chunk]], Any],
+        settings: Any,
+        resolves: bool = False,
+    ) -> Iterator[Any]:
+        """What `function` makes of each shard, unless it has before with the same `settings`."""
+        work = partial(_cached, self._cache, [title, settings], function)
+        return self.run(title, work, resolves=resolves)
+
+    def look(
+        self, title: str, function: Callable[[Decoder, Chunk], Any], settings: Any = None
+    ) -> Iterator[Any]:
+        """What `function` finds in each chunk. It goes by `settings`, beside the options."""
+        each_chunk = partial(_for_each, function, self.decoder)
+        found = self.stage(title, each_chunk, [_reading_settings(self.decoder), settings])
         return (each for own in found for each in own)
 
-    def rewrite(self, title: str, function: Callable[[Decoder, Chunk], Chunk]) -> None:
-        """Put what `function` makes of each chunk in its place."""
-        made = self.run(title, partial(_for_each, function, self.decoder))
+    def rewrite(
+        self, title: str, function: Callable[[Decoder, Chunk], Chunk], settings: Any = None
+    ) -> None:
+        """Put the prepared chunk that `function` makes of each in its place."""
+        settings = [title, _reading_settings(self.decoder), settings]
+        made = self.run(title, partial(_rewritten, self._cache, settings, function, self.decoder))
         self._spool(map(Held, made))
         self._signatures, self._marks = None, {}
 
@@ -131,13 +157,16 @@ class Passes:
                 firsts,
             )
 
-    def dedupe(self, kept: Iterable[tuple[list[int], Array, Array]]) -> None:
-        """For each shard: its chunks' counts of records, those that give examples, their hashes."""
+    def dedupe(self, job: Job) -> None:
+        """Mark the records that give examples, and repeat an earlier one that does."""
+        kept = self.stage(
+            "Finding repeats", partial(kept_records, job), job.identity, resolves=True
+        )
         counts, numbers, hashes = zip(*kept, strict=True)
         starts = offsets_of(list(map(sum, counts)))
         places = np.concatenate([own + start for own, start in zip(numbers, starts, strict=False)])
-        originals = np.unique(np.concatenate(hashes), return_index=True)[1]
-        self._marks["repeats"] = np.delete(places, originals), offsets_of(np.concatenate(counts))
+        later, _ = repeats(np.concatenate(hashes))
+        self._marks["repeats"] = places[later], offsets_of(np.concatenate(counts))
 
     def _marks_of(self, chunk: int) -> dict[str, tuple[int, ...]]:
         own = {}
@@ -148,25 +177,59 @@ class Passes:
 
     def _spool(self, splits: Iterable[Held]) -> None:
         spool = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        kept = [
-            [(dataclasses.replace(each, data=b""), spool.write(each.data)) for each in split.chunks]
-            for split in splits
-        ]
+
+        def put(chunk: Chunk) -> Callable[[], Chunk]:
+            bare, size = dataclasses.replace(chunk, data=b"", source=None), spool.write(chunk.data)
+            source = put(chunk.source) if chunk.source else lambda: None
+            return lambda: dataclasses.replace(bare, data=spool.read(size), source=source())
+
+        kept = [list(map(put, split.chunks)) for split in splits]
         share = sum(each.size for each in self._stream.inputs) // max(len(kept), 1)
 
         def replay() -> Iterator[Split]:
             spool.seek(0)
             for own in kept:
-                chunks = [dataclasses.replace(each, data=spool.read(size)) for each, size in own]
-                yield Held(chunks, share)
+                yield Held([take() for take in own], share)
 
         self._splits, self._can_repeat = replay, True
 
 
+def _reading_settings(decoder: Decoder) -> Any:
+    declared = declared_in(decoder.spec.options)
+    options = changed(decoder.options, declared)
+    return repr({name: own for name, own in options.items() if declared[name][1].stage != "run"})
+
+
+def _cached(
+    cache: StageCache, settings: Any, function: Callable[..., Any], chunks: list[Chunk], number: int
+) -> Any:
+    return cache.for_chunks(chunks, settings, partial(function, chunks))
+
+
 def _for_each(
-    function: Callable[[Decoder, Chunk], T], decoder: Decoder, chunks: list[Chunk], number: int
+    function: Callable[[Decoder, Chunk], T], decoder: Decoder, chunks: list[Chunk]
 ) -> list[T]:
     return [function(decoder, chunk) for chunk in chunks]
+
+
+def _rewritten(
+    cache: StageCache,
+    settings: Any,
+    function: Callable[[Decoder, Chunk], Chunk],
+    decoder: Decoder,
+    chunks: list[Chunk],
+    number: int,
+) -> list[Chunk]:
+    def prepare() -> list[Any]:
+        made = _for_each(function, decoder, chunks)
+        return [(each.data, each.earlier and each.earlier.as_plain()) for each in made]
+
+    return [
+        Chunk(each.file, "prepared", 1, data, earlier=Log.from_plain(each.file, log), source=each)
+        for each, (data, log) in zip(
+            chunks, cache.for_chunks(chunks, settings, prepare), strict=True
+        )
+    ]
 
 
 def _survey(decoder: Decoder, chunk: Chunk) -> tuple[int, Counter[str]]:

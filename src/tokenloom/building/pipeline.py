@@ -16,8 +16,9 @@ from xxhash import xxh3_128_hexdigest
 from tokenloom.building.assignments import ShardWork
 from tokenloom.building.encoder import RULES_VERSION, Encoder
 from tokenloom.building.executors import start_workers
-from tokenloom.building.job import ENCODERS, Job, kept_records
+from tokenloom.building.job import ENCODERS, Job
 from tokenloom.building.passes import Passes
+from tokenloom.building.stages import StageCache
 from tokenloom.building.totals import Totals
 from tokenloom.building.workers import Shared
 from tokenloom.core import registry
@@ -74,7 +75,8 @@ def open_pipeline(
     decoder = dataclasses.replace(stream.decoder, options=registry.build_options({}) | own)
 
     with start_workers(stream.reading, options) as (workers, size), ExitStack() as stack:
-        passes = Passes(stream, decoder, workers, stack)
+        cache = StageCache(None if decoder.runs_outside_code else folder)
+        passes = Passes(stream, decoder, workers, stack, cache)
         passes.survey(spec)
         decoder = passes.decoder
         loaded = spec.learn(passes, tokenizer) if spec.learn else load_tokenizer(tokenizer)
@@ -92,7 +94,7 @@ def open_pipeline(
         ENCODERS[ticket] = encoder
         stack.callback(ENCODERS.pop, ticket, None)
         if options["dedupe"]:
-            passes.dedupe(passes.run("Finding repeats", partial(kept_records, job), resolves=True))
+            passes.dedupe(job)
         totals = Totals(spec, encoder, loaded.files.remarks)
         yield Pipeline(stream, passes, share, job, encoder, loaded, kept, totals)
 
@@ -106,8 +108,7 @@ def shaping(spec: TaskSpec, options: Mapping[str, Any]) -> dict[str, Any]:
 def _identity(spec: TaskSpec, decoder: Decoder, tokenizer: TokenizerFiles) -> str:
     """A hash of all that decides a chunk's shard. An option at its default is no part of it."""
     options = changed(shaping(spec, decoder.options), declared_in(spec.options))
-    # An outside package's code can change unseen, so what it made is never reused.
-    outside = uuid.uuid4().hex if decoder.added or spec.name in registry.outside_tasks else ""
+    outside = uuid.uuid4().hex if decoder.runs_outside_code else ""
     try:
         settings = [RULES_VERSION, tokenizer.digest(), sorted(options.items()), outside]
         return xxh3_128_hexdigest(msgspec.json.encode(settings))

@@ -11,6 +11,7 @@ from xxhash import xxh3_128_hexdigest
 
 from tokenloom.building.job import Encoded, Job, encode_chunks
 from tokenloom.building.places import CHUNK
+from tokenloom.building.stages import origin_of
 from tokenloom.building.workers import Shared
 from tokenloom.core.arrays import Array
 from tokenloom.reading.chunk import Chunk
@@ -44,7 +45,8 @@ def build_shard(
     encoded = encode_chunks(job, encoder, chunks).fitted(encoder)
     examples = encoded.examples
     places = encoded.records.lines[examples.records]
-    shard = _entry(key, encoded, places // CHUNK)
+    checksums = [chunk.checksum() for chunk in chunks]
+    shard = _entry(key, origin_of(checksums), encoded, places // CHUNK)
     if shard.examples:
         hashes = encoded.records.hashes[examples.records]
         buffer, content = encode_shard(
@@ -62,15 +64,16 @@ def build_shard(
         shard = msgspec.structs.replace(
             shard, bytes=len(data), checksum=checksum(data), content=content, index=index
         )
-    receipt = encoded.receipt(encoder, shard)
+    receipt = msgspec.structs.replace(encoded.receipt(encoder, shard), checksums=checksums)
     folder.write(receipt_file(key), msgspec.json.encode(receipt))
     return receipt
 
 
-def _entry(key: str, encoded: Encoded, chunks: Array) -> Shard:
+def _entry(key: str, origin: str, encoded: Encoded, chunks: Array) -> Shard:
     """`chunks` has the number of each example's."""
     files = encoded.files
     if len(files) == 1:
-        return Shard(key, files[0], len(chunks))
+        return Shard(key, files[0], len(chunks), origin=origin)
     counts = np.bincount(chunks, minlength=len(files)).tolist()
-    return Shard(key, files[0], len(chunks), shared_by=list(zip(files, counts, strict=True)))
+    shared_by = list(zip(files, counts, strict=True))
+    return Shard(key, files[0], len(chunks), shared_by=shared_by, origin=origin)

@@ -13,9 +13,11 @@ from typing import Any
 import msgspec
 
 from tokenloom.building.encoder import Encoder
+from tokenloom.building.keeping import kinds_in
 from tokenloom.building.slowness import is_worth_saying
 from tokenloom.building.unknown import with_shares
 from tokenloom.core.errors import Finding
+from tokenloom.core.kept import Kind, field_for
 from tokenloom.core.log import HAS_FIELD, UNREAD_FILES
 from tokenloom.core.schema import Field
 from tokenloom.core.spec import TaskSpec
@@ -87,10 +89,14 @@ class Totals:
     @property
     def fields(self) -> list[Field]:
         """The encoder's, but for the optional ones that no record has."""
-        every = self._encoder.fields
+        every = [*self._encoder.fields, *([field_for(self.kept)] if self.kept else ())]
         return [
             each for each in every if not each.is_optional or self._counts[HAS_FIELD + each.name]
         ]
+
+    @property
+    def kept(self) -> dict[str, Kind]:
+        return kinds_in(self._counts, self._encoder.options["keep"] or ())
 
     @property
     def records(self) -> int:
@@ -107,6 +113,7 @@ class Totals:
 
     def conclude(self) -> list[Finding]:
         """Add the findings about the whole input, and return them."""
+        kinds_in(self._counts, self._encoder.options["keep"] or ())  # It refuses one that none has.
         tallies = (
             with_shares(each, self._counts)
             for each in summed(self._tallies, self._spec.key_advice())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from tokenloom.core.records import Record
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 _CALLS = attrgetter("tool_calls")
+_SETTING_ROLES = "system", "developer"
 
 
 class ToolCall(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -43,6 +45,15 @@ def without_ids(message: Message) -> Message:
     return msgspec.structs.replace(message, tool_calls=calls, tool_call_id="")
 
 
+def _leaves(value: Any) -> Iterator[str]:
+    """The values in some JSON, without their keys."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(each)
+    elif value is not None:
+        yield str(value)
+
+
 class Conversation(Record):
     """`tools` are in OpenAI's shape. A `two_field` record can be encoded without a template.
 
@@ -59,6 +70,18 @@ class Conversation(Record):
 
     def questions(self) -> list[str]:
         return [message.content for message in self.messages if message.role == "user"]
+
+    def passages(self) -> list[str]:
+        texts = list(_leaves(self.template_args.get("documents"))) if self.template_args else []
+        for message in self.messages:
+            if message.role not in _SETTING_ROLES:
+                texts += filter(None, (message.reasoning, message.content))
+                for call in message.tool_calls:
+                    texts += [call.name, *_leaves(call.arguments)]
+        return texts
+
+    def setting(self) -> str:
+        return "\n".join(each.content for each in self.messages if each.role in _SETTING_ROLES)
 
     def content(self) -> Any:
         # Call ids are arbitrary, and two copies of a conversation often have different ones.

@@ -60,7 +60,7 @@ class ChatKeyAdvice(KeyAdvice):
                 "unsupported-media",
                 f"the conversation has {quote(key)}, and a chat store holds only text",
                 "The model would be trained to answer without it.",
-                "For audio, write a speech manifest. If it is only metadata, rename the key.",
+                "For audio, pass --task speech. If it is only metadata, rename the key.",
             )
         return False
 

@@ -21,6 +21,7 @@ from tokenloom.cli import (
     plan,
     prune,
     score,
+    select,
     show,
     verify,
 )
@@ -40,6 +41,7 @@ _COMMANDS = (
     plan.plan,
     batch.batch,
     score.score,
+    select.select,
     explore.explore,
     convert.convert,
     export.export,
@@ -80,7 +82,7 @@ app = make_app(registry.built_in().values())
 
 
 def main() -> None:
-    if sys.argv[1:2] in (["build"], ["check"]):
+    if sys.argv[1:2] in (["build"], ["check"], ["select"]):
         gc.set_threshold(200_000)  # Imports and a vocabulary make many objects, and no garbage.
         atexit.register(gc.freeze)
         # These libraries would each start idle threads, and then workers could not be forked.
@@ -91,7 +93,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    if sys.argv[1:2] in (["build"], ["check"], ["convert"], ["score"]):
+    if sys.argv[1:2] in (["build"], ["check"], ["convert"], ["score"], ["select"]):
         with suppress(UsageError):  # The command reports it, as it does any other.
             registry.load_plugins()
     whole = (

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import tokenloom
-from tokenloom.cli.flags import TOKENIZER_HELP, AsJson, tokenizer_of, with_options
+from tokenloom.cli.flags import TOKENIZER_HELP, Against, AsJson, Ngram, tokenizer_of, with_options
 from tokenloom.cli.output import Sampler, describe_counts, harmless, print_finding, print_json, say
 from tokenloom.core.errors import Finding
 
@@ -27,9 +27,8 @@ def check(
     tokenizer: Annotated[
         list[str] | None, typer.Option(help=f"{TOKENIZER_HELP} A recipe may name its own.")
     ] = None,
-    against: Annotated[
-        list[str] | None, typer.Option(metavar="SOURCE", help="An evaluation set not to overlap.")
-    ] = None,
+    against: Against = None,
+    ngram: Ngram = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
@@ -39,7 +38,11 @@ def check(
     # A flag's default must not override what a recipe says.
     given = {name: value for name, value in options.items() if _was_given(invocation, name)}
     checked = tokenloom.check(
-        sources, tokenizer=tokenizer_of(tokenizer) if tokenizer else None, against=against, **given
+        sources,
+        tokenizer=tokenizer_of(tokenizer) if tokenizer else None,
+        against=against,
+        ngram=ngram,
+        **given,
     )
     say(f"Detected {checked.summary['task']}: {checked.detected}.")
     if as_json:

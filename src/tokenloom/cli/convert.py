@@ -10,10 +10,12 @@ from tokenloom.core.errors import plural
 
 @with_options(
     lambda name, option: option.stage == "read" or name in ("on_error", "skip_damaged_files"),
-    choices={"to": lambda spec: spec.writers},
+    choices={"to": lambda spec: [*spec.writers, "source"]},
 )
 def convert(
-    to: Annotated[str, typer.Option(help="The dialect to write, or tar shards.")],
+    to: Annotated[
+        str, typer.Option(help="A dialect or tar shards; or for a view, its source's own.")
+    ],
     out: Annotated[
         str,
         typer.Option(
@@ -31,7 +33,7 @@ def convert(
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Write records in another dialect."""
+    """Write records in another dialect, or a view's as its source has them."""
     converted = tokenloom.convert(
         sources or None, to=to, out=out, shard_size=shard_size, corrections=corrections, **options
     )

@@ -23,11 +23,19 @@ Sources = Annotated[
     list[str],
     typer.Argument(metavar="SOURCE...", help="Files, folders, globs, URLs or shard patterns."),
 ]
-StorePath = Annotated[str, typer.Argument(metavar="STORE", help="A folder that `build` wrote.")]
+StorePath = Annotated[
+    str, typer.Argument(metavar="STORE", help="A folder that `build` wrote, or a view.")
+]
 TOKENIZER_HELP = (
     "A hub name, folder or file, mistral:VERSION, smiles[:FILE]; or LANGUAGE=T, repeated."
 )
 Tokenizer = Annotated[list[str], typer.Option(help=TOKENIZER_HELP)]
+Against = Annotated[
+    list[str] | None, typer.Option(metavar="SOURCE", help="An evaluation set not to overlap.")
+]
+Ngram = Annotated[
+    int | None, typer.Option(min=1, help="Words in a row that make an overlap. 13 by default.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

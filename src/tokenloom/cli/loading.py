@@ -3,7 +3,6 @@
 import functools
 import inspect
 import json
-import os
 from typing import Annotated, Any, Literal
 
 import typer
@@ -64,9 +63,10 @@ def with_loader_flags(command: Command) -> Command:
 
 def sources_of(given: list[str]) -> Any:
     """A recipe's path, or stores as a loader takes them."""
+    from tokenloom.recipes.planning import is_recipe
     from tokenloom.recipes.recipe import split_weight
 
-    if len(given) == 1 and os.path.isfile(given[0]):
+    if len(given) == 1 and is_recipe(given[0]):
         return given[0]
     entries = [(tokenloom.open(name), weight) for name, weight in map(split_weight, given)]
     if all(weight is None for _, weight in entries):

@@ -14,6 +14,7 @@ from typing import Any, TextIO
 import typer
 
 from tokenloom.core.errors import DataError, Finding, TokenloomError, UsageError, plural
+from tokenloom.core.options import as_list
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _ERRORS_SHOWN = 10
@@ -96,6 +97,25 @@ def describe_counts(counts: Mapping[str, Any]) -> str:
         f"{records} → {plural(counts['examples'], 'example')}, "
         f"{plural(counts['tokens'], 'token')}, {counts['targets']:,} {labelled}"
     )
+
+
+def describe_selection(selection: Mapping[str, Any]) -> list[str]:
+    """A line for what it kept, and one for each rule."""
+    rules, lines = (
+        selection["rules"],
+        [f"Kept {selection['kept']:,} of {plural(selection['records'], 'record')}."],
+    )
+    against = ", ".join(as_list(rules.get("against", ())))
+    reasons = {
+        "where": f"fail {rules.get('where')}",
+        "overlap": f"overlap {against}",
+        "duplicate": "repeat an earlier record",
+        "near-duplicate": f"nearly repeat one, at {rules.get('threshold')} or more",
+    }
+    width = len(f"{max(selection['removed'].values(), default=0):,}")
+    return lines + [
+        f"  {n:>{width},} {reasons[reason]}" for reason, n in selection["removed"].items()
+    ]
 
 
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:

@@ -136,3 +136,15 @@ def places_where(test: Callable[[Array], Array], values: Array) -> Array:
     """`np.flatnonzero(test(values))`, in blocks that stay in the processor's cache."""
     starts = range(0, len(values) + 1, 8 * _BLOCK)
     return np.concatenate([test(values[at : at + 8 * _BLOCK]).nonzero()[0] + at for at in starts])
+
+
+def repeats(keys: Array) -> tuple[Array, Array]:
+    """The places of the keys that have come before, in order, and where each first came."""
+    order = keys.argsort()
+    ordered = keys[order]
+    follows = np.flatnonzero(ordered[1:] == ordered[:-1])
+    # Only the few that have an equal are looked at again.
+    places = np.sort(order[np.union1d(follows, follows + 1)])
+    _, firsts, kinds = np.unique(keys[places], return_index=True, return_inverse=True)
+    originals = places[firsts[kinds]]
+    return places[places != originals], originals[places != originals]

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
 
 from tokenloom.core.arrays import Array
 from tokenloom.core.errors import BadRecord, Filtered, Finding, Level
@@ -38,6 +41,12 @@ class Log:
         entry[0] = min(entry[0], line)
         entry[1] += count
 
+    def forget(self, code: str, message: str) -> None:
+        """Drop a tally, at whatever level."""
+        self._tallies = {
+            key: own for key, own in self._tallies.items() if key[1:] != (code, message)
+        }
+
     def filter(self, code: str, lines: Sequence[int] | Array, message: str) -> None:
         """Account, in one tally, for records that an option leaves out."""
         if len(lines):
@@ -49,6 +58,18 @@ class Log:
         self.counts.update(other.counts)
         for tally in other.tallies:
             self.tally(tally.level, tally.code, tally.line or 0, tally.message, tally.count)
+
+    def as_plain(self) -> Any:
+        return msgspec.to_builtins((dict(self.counts), self.findings, self.tallies))
+
+    @classmethod
+    def from_plain(cls, file: str, plain: Any) -> Log:
+        kinds = tuple[dict[str, int], list[Finding], list[Finding]]
+        counts, findings, tallies = msgspec.convert(plain, kinds)
+        log = cls(file, findings, Counter(counts))
+        for each in tallies:
+            log.tally(each.level, each.code, each.line or 0, each.message, each.count)
+        return log
 
     @property
     def tallies(self) -> list[Finding]:

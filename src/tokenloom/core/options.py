@@ -66,6 +66,12 @@ def _as_tokens(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _as_names(value: Any) -> Any:
+    """Each once. Commas separate them too."""
+    names = (name.strip() for entry in as_list(value) for name in entry.split(","))
+    return list(dict.fromkeys(names)) or None
+
+
 def _known_encoding(name: Any) -> Any:
     try:
         b"\0\0\0\0".decode(name, "ignore")
@@ -141,6 +147,14 @@ class Options(TypedDict, total=False):
     max_length: Annotated[
         Annotated[int, Meta(ge=2)] | None,
         Option("Fit examples into this many tokens.", in_read="refuse"),
+    ]
+    keep: Annotated[
+        Sequence[Annotated[str, Meta(min_length=1)]] | None,
+        Option(
+            "A key to keep beside each example, or a dotted path. Repeat it for more.",
+            metavar="COLUMN",
+            tidy=_as_names,
+        ),
     ]
     add_tokens: Annotated[
         Sequence[Annotated[str, Meta(min_length=1)]] | None,

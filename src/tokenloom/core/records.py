@@ -15,6 +15,8 @@ from xxhash import xxh3_64_intdigest
 from tokenloom.core.rows import Row
 
 LAST_RESORT = 105
+DISTINCTIVE_WORDS = 8
+"""A sentence or a turn that has fewer may well be in any data."""
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -39,6 +41,14 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     def questions(self) -> list[str]:
         """The texts by which it may overlap an evaluation set. With none, it must be equal."""
         return []
+
+    def passages(self) -> list[str]:
+        """All that it says, beside its setting. Near duplicates and overlap are found in these."""
+        return self.questions()
+
+    def setting(self) -> str:
+        """What many records may say alike, as a system prompt does."""
+        return ""
 
     def opposites(self) -> tuple[int, int] | None:
         """If it passes a judgement: a hash of that, and one of the opposite judgement."""

@@ -14,7 +14,15 @@ from tokenloom.core.errors import UsageError
 
 FieldLevel = Literal["token", "example", "span"]
 FieldRole = Literal[
-    "labels", "weights", "for-loss", "side", "word-index", "searchable", "prompt-flag", "internal"
+    "labels",
+    "weights",
+    "for-loss",
+    "side",
+    "word-index",
+    "searchable",
+    "prompt-flag",
+    "internal",
+    "kept",
 ]
 OWN_COLUMNS = "input_ids", "mask", "length", "targets", "hash", "line"
 """Every shard has these, so no field can."""
@@ -35,7 +43,7 @@ class Field:
             never given. "side" says if an answer is "chosen" or "rejected", and keeps a record's
             examples together. "word-index" is each token's word, or -1. "searchable" is text that
             the explorer searches. "prompt-flag" marks an example that ends in a generation prompt.
-            "internal" is left out of `batch.info`.
+            "internal" is left out of `batch.info`. "kept" holds the columns of `--keep`.
         span: For a span, the keys of its first token and of its count of tokens.
     """
 

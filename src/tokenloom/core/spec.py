@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Literal
 
 from tokenloom.core.options import NoOptions, Options
 from tokenloom.core.records import Dialect
@@ -129,13 +129,21 @@ class TaskSpec:
     writers: Mapping[str, Part] = field(default_factory=dict)
     """The formats of `convert`: `(Destination)` is a context that gives a function of a record."""
 
+    # Selecting
+    words_in: Literal["records", "tokens"] | None = "tokens"
+    """Where near duplicates and overlap are found: in its records' `passages`, or in its decoded
+    tokens. With None, its records are only ever equal or not."""
+    turn_opening: Part | None = None
+    """`(tokenizer, manifest)` gives the text that its template puts before a user's turn."""
+
     # Stores and batches
     complete_example: Part | None = None
     """`(store, example)` adds to what `store[i]` gives."""
     hashes_prompts: bool = False
     """Whether a record's hash is of its prompt alone. A tree keeps such neighbours together."""
     exported: Part | None = None
-    """`(store)` gives the Arrow schema and batches that `export` writes, if not ids and labels."""
+    """`(store)` gives the Arrow schema and batches that `export` writes, if not ids and labels.
+    They have a row for each example, or for each record if that has sides."""
     prompting: Part | None = None
     """`(tokenizer, manifest)` gives the `Prompting` that `save_pretrained` hands to inference."""
     splits: Mapping[str, Part] = field(default_factory=dict)

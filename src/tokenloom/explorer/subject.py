@@ -59,9 +59,9 @@ class Subject:
         if (store := self.found_store) is None:
             return None
         if store.fingerprint == self.run.manifest.store_fingerprint:
-            return store[example["example"]]
+            return store[int(example["example"])]
         query = "from examples where file = $file and line = $line and length = $length"
-        for number in sql(store, query, **example)["example"].to_pylist():
+        for number in map(int, sql(store, query, **example)["example"].to_pylist()):
             ids = store[number]["input_ids"]
             if all(
                 ids[each["position"]] == each["token_id"] for each in tokens if "position" in each

@@ -11,18 +11,22 @@ from tokenloom.building.totals import Outcome, Spool
 from tokenloom.core import registry
 from tokenloom.core.errors import BadRecord, DataError, UsageError
 from tokenloom.core.log import UNREAD_FILES
-from tokenloom.core.options import check_names
+from tokenloom.core.options import changed, check_names
+from tokenloom.curation.writing import write_records
 from tokenloom.reading.sources import Source, resolve
 from tokenloom.records.stream import RecordStream, reading_options
 from tokenloom.records.unread import summed
 from tokenloom.store.files import local_path
+from tokenloom.store.store import Store, is_store
 from tokenloom.tasks import BuildOptions
 from tokenloom.tasks.tagging.correcting import Correcting
 from tokenloom.tasks.tagging.corrections import Corrections
 
+SOURCE = "source"
+
 
 def convert(
-    source: Source | None = None,
+    source: Source | Store | None = None,
     *,
     to: str,
     out: str | os.PathLike[str],
@@ -34,10 +38,17 @@ def convert(
 
     "conll" writes tagged sentences, and "nemo-tar" a folder of shards, each of `shard_size`
     conversations. `corrections` is a file that the explorer wrote, which also names the source.
+    "source" takes a store or a view, and writes its records as its own source has them.
     The options are those of `build` that concern reading, and `on_error`.
     """
     specs = registry.specs().values()
-    check_names([to], dict.fromkeys(name for spec in specs for name in spec.writers), "format")
+    formats = dict.fromkeys(name for spec in specs for name in spec.writers)
+    check_names([to], [*formats, SOURCE], "format")
+    only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+    if to == SOURCE:
+        return _to_source(only, out, {"corrections": corrections, **options})
+    if is_store(only):
+        raise UsageError(f"A store or a view converts only --to {SOURCE}. Convert that file next.")
     stated = Corrections.read(corrections) if corrections else Corrections(corrections=[])
     if source is None and not stated.sources:
         raise UsageError("Name the files to convert, or corrections that name them.")
@@ -83,3 +94,13 @@ def convert(
                 "Some corrections do not apply, so nothing was written.", findings, summary
             )
     return Outcome(summary, stream.detected, findings)
+
+
+def _to_source(store: Any, out: str | os.PathLike[str], options: dict[str, Any]) -> Outcome:
+    if not isinstance(store, Store | str | os.PathLike):
+        raise UsageError(f"--to {SOURCE} takes one store or view.")
+    given = {name: value for name, value in options.items() if value is not None}
+    declared = registry.declared(registry.specs().values())
+    for name in given.keys() - declared.keys() or changed(given, declared):
+        raise UsageError(f"--to {SOURCE} copies records as they are, so it does not take {name}.")
+    return write_records(store if isinstance(store, Store) else Store(store), out)

@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from tokenloom.building.rereading import refuse_as_output
 from tokenloom.core.errors import UsageError
 from tokenloom.core.examples import IGNORE
 from tokenloom.core.extras import require
+from tokenloom.core.kept import heading
 from tokenloom.core.options import check_names
 from tokenloom.integrations.megatron import paths_for, write_megatron
 from tokenloom.store.files import local_path, new_folder, replacing
@@ -34,13 +36,8 @@ def export(
         raise UsageError(
             f"{to.title()} would hold the slots without their {field.name}. Use the loader."
         )
-    sources = set(filter(os.path.exists, store.manifest.sources))
     for file in paths_for(path) if to == "megatron" else [path]:
-        inside = Path(store.location).resolve() in file.resolve().parents
-        if inside or (file.exists() and any(map(file.samefile, sources))):
-            raise UsageError(
-                f"{file} is inside the store or one of its inputs. Choose another path."
-            )
+        refuse_as_output(store, file)
     writers[to](store, path)
     return {name: store.summary[name] for name in ("examples", "tokens", "targets")}
 
@@ -72,7 +69,21 @@ def _datasets(store: Store, path: Path) -> None:
 
 
 def _contents(store: Store) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    return store.spec.exported(store) if store.spec.exported else (_schema(store), _batches(store))
+    """With the kept columns after the task's own."""
+    exported = store.spec.exported
+    own, batches = exported(store) if exported else (_schema(store), _batches(store))
+    rows = store.group_offsets[:-1] if store.schema.with_role("side") else np.arange(len(store))
+    kept = {heading(name, own.names): store.kept_column(name).take(rows) for name in store.kept}
+    schema = pa.schema([*own, *((name, column.type) for name, column in kept.items())])
+
+    def widened() -> Iterator[pa.RecordBatch]:
+        first = 0
+        for batch in batches:
+            more = [column.slice(first, len(batch)).combine_chunks() for column in kept.values()]
+            yield pa.record_batch([*batch.columns, *more], schema)
+            first += len(batch)
+
+    return schema, widened()
 
 
 def _schema(store: Store) -> pa.Schema:

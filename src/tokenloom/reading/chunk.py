@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
-from xxhash import xxh3_128
+from xxhash import xxh3_64_intdigest, xxh3_128
 
 from tokenloom.core import limits
 from tokenloom.core.errors import BadRecord, DataError, Finding
@@ -51,6 +51,8 @@ class Chunk:
     header: Header | None = None
     earlier: Log | None = None
     """In a chunk that a task has prepared: the account of the records that it was made from."""
+    source: Chunk | None = None
+    """And the chunk that held those."""
     repeats: tuple[int, ...] = ()
     """Under `--dedupe`, which of its records have come before."""
     remarks: tuple[Finding, ...] = ()
@@ -70,9 +72,19 @@ class Chunk:
         if self.failure:
             raise DataError("", [self.failure])
 
+    def checksum(self) -> int:
+        """Of what its file holds here, wherever that file lies. 0 if that is nothing."""
+        if self.source:
+            return self.source.checksum()
+        if not self.data:
+            return 0
+        seed = xxh3_64_intdigest(repr((self.first_line, self.header)).encode())
+        return xxh3_64_intdigest(self.data, seed)
+
     def digest(self, prefix: str = "") -> bytes:
         """A hash of all that it is."""
-        described = f"{prefix} {vars(self) | {'data': b''}!r}"
+        apart = {"data": b"", "source": self.source and self.source.checksum()}
+        described = f"{prefix} {vars(self) | apart!r}"
         digest = xxh3_128(described.encode(errors="surrogatepass"))
         digest.update(self.data)
         return digest.digest()

@@ -58,6 +58,12 @@ def utf8_origin(head: bytes, encoding: str | None) -> tuple[int, bool] | None:
     return (0, not encoding) if not encoding or _is_utf8(encoding) else None
 
 
+def ends_lines_as_ascii(head: bytes, encoding: str | None) -> bool:
+    """Whether a file's own bytes have the same lines as `as_utf8` gives."""
+    is_narrow = not encoding or "\n".encode(encoding).removeprefix(codecs.BOM_UTF8) == b"\n"
+    return is_narrow and utf8_origin(head, None) is not None
+
+
 def first_beyond_ascii(data: bytes) -> int | None:
     """A place up to which the data is ASCII, and soon after which it is not."""
     blocks = range(0, len(data), _BLOCK)

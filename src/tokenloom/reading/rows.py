@@ -16,8 +16,10 @@ from tokenloom.core.rows import NUMBER_KEYS, Row, shallow, too_deep
 from tokenloom.reading.cells import split_row
 from tokenloom.reading.chunk import Chunk, Header, too_large
 
+RawRows = Iterator[tuple[int, bytes | Row | BadRecord]]
 
-def raw_rows(chunk: Chunk) -> Iterator[tuple[int, bytes | Row | BadRecord]]:
+
+def raw_rows(chunk: Chunk) -> RawRows:
     """Each row with its line. Lines stay bytes, so that a typed decoder can have them."""
     if chunk.kind == "table":
         from tokenloom.reading.containers.tables import table_rows
@@ -61,6 +63,19 @@ def passed_over_columns(chunk: Chunk) -> list[str]:
     from tokenloom.reading.containers.tables import schema_of, time_columns
 
     return time_columns(schema_of(chunk.data))
+
+
+def with_times(rows: RawRows, chunk: Chunk) -> RawRows:
+    """A table's rows with their dates and times too, as Arrow writes them."""
+    if not (names := passed_over_columns(chunk)):
+        return rows
+    from tokenloom.reading.containers.tables import times_in
+
+    times = times_in(chunk.data, names)
+    return (
+        (line, row | times[line - chunk.first_line] if isinstance(row, dict) else row)
+        for line, row in rows
+    )
 
 
 def column_names(chunk: Chunk) -> list[str]:

@@ -38,6 +38,14 @@ class LineLayout(NamedTuple):
     is_guessed: bool
 
 
+class Shape(NamedTuple):
+    """A file's container, and what that has said of it. See `InputFile`."""
+
+    container: str
+    records_are: str | None
+    heading: tuple[object, ...]
+
+
 @dataclass
 class FileInput(WholeInput):
     companion: str | None = None
@@ -67,6 +75,15 @@ class FileInput(WholeInput):
                 origin, is_guessed = as_it_is
                 return LineLayout(cuts.kind, cuts.header, origin, is_guessed)
         return None
+
+    def shape(self, options: Options) -> Shape:
+        with open_stream(self.name) as stream:
+            file = InputFile(self.name, stream.reader, options, 1 << 12, _ignore)
+            cuts = (container := _container_for(file)).cut(file)
+            if isinstance(cuts, LineCuts):
+                return Shape(container.name, "rows", file.heading)
+            next(cuts, None)
+            return Shape(container.name, file.records_are, file.heading)
 
     def _read(self, options: Options) -> Iterator[Chunk]:
         size = 4 * limits.RECORD_BYTES if self.companion else options["shard_bytes"]

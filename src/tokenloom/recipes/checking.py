@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
-from tokenloom.building.check import check_source
 from tokenloom.building.totals import COUNTS, Outcome, Spool
 from tokenloom.chat import tool_schemas
 from tokenloom.core.errors import DataError, Finding, TokenloomWarning, UsageError, plural
+from tokenloom.curation.check import check_source
 from tokenloom.reading.containers import container_of, extension_of
 from tokenloom.reading.recipe_files import holds_recipe, is_named_yaml
 from tokenloom.reading.sources import Source
@@ -38,6 +38,7 @@ def check(
     *,
     tokenizer: object = None,
     against: Source | None = None,
+    ngram: int | None = None,
     **options: Unpack[BuildOptions],
 ) -> Outcome:
     """Find every problem in a source or a recipe, writing nothing. Bad records are not raised.
@@ -47,6 +48,7 @@ def check(
             its training and evaluation sources is checked with its own options and tokenizer.
         tokenizer: As for `build`. With a recipe, as for `from_recipe`.
         against: An evaluation set that the source, or a recipe's training data, should not overlap.
+        ngram: How many words in a row make an overlap, by default 13.
         **options: Those of `build`. They override a recipe's, in every source.
 
     Returns:
@@ -56,12 +58,16 @@ def check(
         for finding in tokenloom.check("recipe.yaml").findings:
             print(finding)
     """
+    if ngram is not None and against is None:
+        raise UsageError("--ngram goes with --against, and does nothing alone.")
     if options.get("task") != "text" and (path := _recipe_in(source, tokenizer)):
         given = {name: value for name, value in options.items() if value is not None}
-        return _check_recipe(read_recipe(path, tokenizer=tokenizer), path, against, given)
+        return _check_recipe(
+            read_recipe(path, tokenizer=tokenizer), path, against, given | {"ngram": ngram}
+        )
     if tokenizer is None:
         raise UsageError("Checking data needs --tokenizer. Only a recipe can name its own.")
-    return check_source(source, tokenizer=tokenizer, against=against, **options)
+    return check_source(source, tokenizer=tokenizer, against=against, ngram=ngram, **options)
 
 
 def would_build(checked: Outcome, options: Mapping[str, Any]) -> bool:

@@ -246,7 +246,7 @@ def _within_lengths(store: Store, ingredient: Ingredient) -> Store:
         f"{plural(len(store), 'example')}. The first is {first['file']}:{first['line']}."
     )
     warnings.warn(message, TokenloomWarning, stacklevel=2)
-    return store._select(fits, limits)
+    return store._view_of(fits, f"{store._view} ({limits})")
 
 
 def _store_of(ingredient: Ingredient, cache: Path) -> Store:

@@ -15,6 +15,7 @@ from tokenloom.loader.loader import Loader
 from tokenloom.loader.sources import Stores, open_stores
 from tokenloom.reading.recipe_files import is_named_yaml
 from tokenloom.recipes.loading import loader_arguments, read_recipe
+from tokenloom.store.view_files import is_view
 from tokenloom.training.objectives import default_for
 
 
@@ -62,7 +63,7 @@ def inspection_arguments(
 ) -> tuple[dict[str, Any], int | None]:
     """The arguments of a loader that is only to be looked at, and a recipe's steps."""
     stated = None
-    if isinstance(sources, str | os.PathLike) and _is_recipe(os.path.expanduser(sources)):
+    if isinstance(sources, str | os.PathLike) and is_recipe(os.path.expanduser(sources)):
         recipe = read_recipe(sources, cache, tokenizer)
         arguments, stated = loader_arguments(recipe, "train", overrides), recipe.steps
     elif tokenizer or cache:
@@ -75,9 +76,11 @@ def inspection_arguments(
     return usual | arguments | {"tensors": "numpy"}, stated
 
 
-def _is_recipe(path: str) -> bool:
+def is_recipe(path: str) -> bool:
     """One that is missing is still no store."""
-    return os.path.isfile(path) or (is_named_yaml(path) and not os.path.exists(path))
+    if not os.path.exists(path):
+        return is_named_yaml(path)
+    return os.path.isfile(path) and not is_view(path)
 
 
 def _loader_and_refusals(arguments: dict[str, Any]) -> tuple[Loader, list[Finding]]:

@@ -50,6 +50,11 @@ class Decoder:
         """That of its task, once there is one."""
         return self.specs[str(self.options["task"])]
 
+    @property
+    def runs_outside_code(self) -> bool:
+        """Another package's code can change unseen, so what it has made is never reused."""
+        return bool(self.added) or self.spec in self.outside
+
     @cached_property
     def keys(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(key for spec in self.specs.values() for key in spec.keys))

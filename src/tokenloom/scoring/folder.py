@@ -66,15 +66,16 @@ class RunFolder:
                     shutil.rmtree(self.path / name, ignore_errors=True)
             yield mine
 
-    def gather(self, number: int, parts: range) -> list[pa.Table]:
-        """Join a stretch's parts into one file of each table, in the store's order."""
-        tables = []
-        for name in TABLES:
-            joined = pa.concat_tables(pq.read_table(self._part_file(part, name)) for part in parts)
-            tables.append(joined.sort_by("example"))
+    def gather(self, parts: range) -> list[pa.Table]:
+        """Each table of a stretch, joined from its parts, in the store's order."""
+        each_own = ([self._part_file(part, name) for part in parts] for name in TABLES)
+        return [pa.concat_tables(map(pq.read_table, own)).sort_by("example") for own in each_own]
+
+    def write(self, number: int, *tables: pa.Table) -> None:
+        """A stretch's file of each table."""
+        for name, table in zip(TABLES, tables, strict=True):
             with replacing(self.path / table_file(name, number)) as partial:
-                pq.write_table(tables[-1], partial)
-        return tables
+                pq.write_table(table, partial)
 
     def publish(self, manifest: RunManifest) -> None:
         for name, data in _extra_files(manifest).items():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -17,6 +18,7 @@ FORMAT = "tokenloom-run"
 VERSION = 1
 MANIFEST = "manifest.json"
 TABLES = "tokens", "examples"
+MEAN_LOSS = "mean_loss"
 
 
 class RunManifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +34,20 @@ class RunManifest(msgspec.Struct, frozen=True, kw_only=True):
     files: Annotated[int, msgspec.Meta(ge=1, le=999_999)]
     metrics: dict[str, Any]
     findings: list[Finding]
+    kept: list[str] = []
+    """The columns of its examples that the store had kept from the source."""
+
+
+def with_mean_loss(examples: pa.Table) -> pa.Table:
+    """Where examples have a summed loss: that for each label. It is null if none was scored."""
+    names = examples.column_names
+    if "loss" not in names or MEAN_LOSS in names:
+        return examples
+    counted = next((name for name in ("scored", "targets") if name in names), None)
+    counts = examples[counted].to_numpy() if counted else np.ones(len(examples))
+    losses = examples["loss"].cast(pa.float64()).to_numpy()
+    means = pa.array(losses / counts.clip(1), mask=(counts == 0) | np.isnan(losses))
+    return examples.append_column(MEAN_LOSS, means)
 
 
 def table_file(table: str, number: int) -> str:
@@ -89,7 +105,18 @@ class Run:
 
     def examples(self, columns: list[str] | None = None) -> pa.Table:
         """A row for each example, in the store's order."""
-        return self._table("examples", columns)
+        if (columns and MEAN_LOSS not in columns) or MEAN_LOSS in self._stored_columns():
+            return self._table("examples", columns)
+        table = with_mean_loss(self._table("examples", None))  # Release 0.1 did not write it.
+        return table.select(columns) if columns else table
+
+    def score_columns(self) -> list[str]:
+        """Those of `examples` that scoring gave, without the store's kept columns."""
+        names = [name for name in self._stored_columns() if name not in self.manifest.kept]
+        return names + [MEAN_LOSS] * ("loss" in names and MEAN_LOSS not in names)
+
+    def _stored_columns(self) -> list[str]:
+        return list(pq.read_schema(self.files("examples")[0]).names)
 
     def _table(self, table: str, columns: list[str] | None) -> pa.Table:
         return pa.concat_tables(pq.read_table(file, columns=columns) for file in self.files(table))

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tokenloom.core.errors import DataError, Finding, StorageError, quote
+from tokenloom.core.kept import Kind
 from tokenloom.core.overflow import FitRule
 from tokenloom.core.schema import Field
 from tokenloom.store import format_1
@@ -19,6 +20,7 @@ VERSION = 2
 """The newest that this release reads. A store is written as 1 where that format can hold it."""
 MANIFEST = "manifest.json"
 RECEIPTS = "receipts"
+STAGES = "stages"
 
 
 class Shard(msgspec.Struct, frozen=True):
@@ -36,6 +38,13 @@ class Shard(msgspec.Struct, frozen=True):
     """Where its columns of lengths, targets, hashes and lines start, and their checksum."""
     shared_by: list[tuple[str, int]] | msgspec.UnsetType = msgspec.UNSET
     """If it is of several files: each, with its count of examples. `source` is the first."""
+    origin: str = ""
+    """A hash of the input alone, by which the results of stages belong to it."""
+
+    @property
+    def stage_origin(self) -> str:
+        """A shard of release 0.1 has only its key."""
+        return self.origin or self.key[:16]
 
     @property
     def sources(self) -> list[tuple[str, int]]:
@@ -50,6 +59,18 @@ class Receipt(msgspec.Struct, frozen=True):
     counts: dict[str, int]
     tallies: list[Finding]
     findings: list[Finding]
+    checksums: list[int] = []
+    """Of what each of the shard's sources held."""
+
+
+class Reading(msgspec.Struct, frozen=True):
+    """What it takes, beside the options, to cut the source into the same chunks again."""
+
+    task: str | None
+    """As it was given, and not as it was detected."""
+    shard_bytes: int
+    folder: str | None
+    """The working folder, if a source was named from there."""
 
 
 class Vocabulary(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -76,6 +97,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     label_names: list[str] | None
     context: dict[str, list[str] | None] = {}
     """The columns kept as conditions, each with the names of its codes unless it holds numbers."""
+    kept: dict[str, Kind] = {}
+    """The columns of `--keep`, each with the kind of its values."""
+    reading: Reading | None = None
     fit: FitRule
     batching: str
     engine: str
@@ -133,6 +157,10 @@ def shard_file(number: int, key: str) -> str:
 
 def receipt_file(key: str) -> str:
     return f"{RECEIPTS}/{key}.json"
+
+
+def stage_file(origin: str, key: str) -> str:
+    return f"{STAGES}/{origin}-{key}.stage"
 
 
 def is_inside(name: str) -> bool:

@@ -56,11 +56,9 @@ def _digests(examples: Examples, ids: Array) -> Iterator[int]:
     optional = sorted(
         (each for each in examples.schema if each.is_optional), key=lambda each: each.name
     )
-    others = [
-        column
-        for name, column in examples.columns.items()
-        if all(name != each.name for each in optional)
-    ]
+    # Kept columns are no part of an example, so keeping more leaves runs, views and states valid.
+    apart = {each.name for each in examples.schema if each.is_optional or each.role == "kept"}
+    others = [column for name, column in examples.columns.items() if name not in apart]
     sides = zip(*(column.to_pylist() for column in others), strict=True)
     floats = [(each, to_numpy(examples.columns[each.name].flatten())) for each in optional]
     tokens, mask = ids.data, examples.mask.data

@@ -6,10 +6,11 @@ import dataclasses
 import operator
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import msgspec
 import numpy as np
@@ -17,33 +18,59 @@ import pyarrow as pa
 
 from tokenloom.core import registry
 from tokenloom.core.arrays import Array, Ragged, offsets_of
-from tokenloom.core.errors import Finding, UsageError
+from tokenloom.core.errors import DataError, Finding, UsageError
 from tokenloom.core.examples import IGNORE, Examples, reply_marks
-from tokenloom.core.options import check_names
+from tokenloom.core.kept import META, Kind, column_of, value_of
 from tokenloom.core.schema import Field, Schema
-from tokenloom.core.shuffling import key_of, scramble
-from tokenloom.core.spec import TaskSpec
-from tokenloom.store import format_1
+from tokenloom.core.shuffling import key_of
+from tokenloom.core.spec import Lazy, TaskSpec
+from tokenloom.reading.remote import is_url
+from tokenloom.store import choosing, format_1, tables, view_files
 from tokenloom.store.content import join_contents
 from tokenloom.store.example import StoredExample
+from tokenloom.store.files import checksum
 from tokenloom.store.folders import LocalFolder, folder_at
-from tokenloom.store.manifest import Receipt, damaged, receipt_file
+from tokenloom.store.manifest import Receipt, damaged, receipt_file, stored_version
 from tokenloom.store.opening import LocalFiles, RemoteFiles, VerifyingFiles, open_files, release
-from tokenloom.store.shard import ShardData, to_numpy
+from tokenloom.store.shard import ShardData, to_arrow, to_numpy
 
 if TYPE_CHECKING:
     from tokenloom.tokenizers.base import Tokenizer
 
 
 def open(path: str | os.PathLike[str]) -> Store:
-    """Open a store. One that is not complete raises `DataError`."""
+    """Open a store or a view. One that is not complete, or is out of date, raises `DataError`."""
     return Store(path)
+
+
+def is_store(given: object) -> bool:
+    """Whether it is a store or a view, or the path of one."""
+    if not isinstance(given, str | os.PathLike):
+        return isinstance(given, Store)
+    return view_files.is_view(given) or (
+        not is_url(given) and bool(stored_version(folder_at(given)))
+    )
 
 
 class Store:
     """Examples in input order, or a view of some of them. `store[i]` is a dict."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._rows: Array | None = None
+        self._view = ""
+        self._wider: tuple[tuple[str, Array], ...] = ()
+        """The name and rows of each view that this one was chosen from."""
+        self.view_path: str | None = None
+        """The file of a view that was saved."""
+        self.selections: list[dict[str, Any]] = []
+        """For each `tokenloom.select` that led to a view: its rules, and what each removed."""
+        self._list_removed: Callable[[], pa.Table] | None = None
+        if view_files.is_view(path):
+            self._open_view(folder_at(path).name)
+        else:
+            self._open(path)
+
+    def _open(self, path: str | os.PathLike[str]) -> None:
         self.folder = folder_at(path)
         self.path: Any = (
             Path(self.folder.name) if isinstance(self.folder, LocalFolder) else self.folder.name
@@ -55,13 +82,29 @@ class Store:
         """What each example has beside its ids."""
         self._entries = [shard for shard in self.manifest.shards if shard.file]
         self._firsts = offsets_of([shard.examples for shard in self._entries])
-        self._rows: Array | None = None
-        self._view = ""
+
+    def _open_view(self, path: str) -> None:
+        stated = view_files.read_view(path)
+        self._open(view_files.find_store(path, stated))
+        if self.fingerprint != stated.store_fingerprint:
+            message = f"its store, {self.path}, has changed since it was selected\nSelect it again."
+            raise DataError.at(path, "stale-view", message)
+        self._rows, self._view = stated.rows(path, len(self)), stated.name
+        self.view_path, self.selections = _absolute(path), stated.selections
 
     def __len__(self) -> int:
         return int(self._firsts[-1]) if self._rows is None else len(self._rows)
 
-    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Store: ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> dict[str, Any] | Store:
+        return self.select(index) if isinstance(index, slice) else self._example(index)
+
+    def _example(self, index: SupportsIndex) -> dict[str, Any]:
         number, row = self._locate_one(index)
         shard = self.shards[number]
         ids = shard.ids[shard.offsets[row] : shard.offsets[row + 1]].astype(np.int64)
@@ -76,6 +119,8 @@ class Store:
                 example[field.name] = _floats(field, shard, row)
                 continue
             value = _value(shard.columns[field.name][row])
+            if field.role == "kept":
+                value = {name: value_of(value[name], kind) for name, kind in self.kept.items()}
             value = field.spans_within(value, len(ids)) if field.level == "span" else value
             example["labels" if field.role == "labels" else field.name] = value
         if complete := self.spec.complete_example:
@@ -116,22 +161,23 @@ class Store:
         return int(starts[-1]) if len(starts) else len(replies)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self._example, range(len(self)))
 
     def __repr__(self) -> str:
         return f"<Store {self.name}: {len(self):,} {self.task} examples>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         verifying = isinstance(self._files, VerifyingFiles)
-        return _reopen, (self.location, self._rows, self._view, self.fingerprint, verifying)
+        view = {name: vars(self)[name] for name in ("_rows", "_view", "view_path", "selections")}
+        return _reopen, (self.location, view, self.fingerprint, verifying)
 
     @property
     def name(self) -> str:
-        return f"{self.path}{self._view}"
+        return self.view_path or f"{self.path}{self._view}"
 
     @property
     def location(self) -> str:
-        """The path or URL that finds it from any working folder."""
+        """The path or URL that finds the whole store from any working folder."""
         return (
             os.path.abspath(self.folder.path)
             if isinstance(self.folder, LocalFolder)
@@ -173,6 +219,37 @@ class Store:
         return {name: describe(whole, name, names) for name, names in self.context.items()}
 
     @property
+    def kept(self) -> dict[str, Kind]:
+        """The columns of `--keep`, each with the kind of its values."""
+        return self.manifest.kept
+
+    def kept_texts(self, name: str) -> pa.ChunkedArray:
+        """A kept column as it is stored."""
+        parts = [shard.members(META)[name] for shard in self.shards]
+        whole = pa.chunked_array(parts, pa.string())
+        return whole if self._rows is None else whole.take(to_arrow(self._rows))
+
+    def kept_column(self, name: str) -> pa.ChunkedArray:
+        return column_of(self.kept_texts(name), self.kept[name])
+
+    def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """A row for each example: its number, file, line, length and targets, and the kept columns.
+
+        Example:
+            store.select(store.table().to_pandas().eval("length < 512 and category == 'math'"))
+        """
+        return tables.table_of(self, columns)
+
+    @property
+    def lines(self) -> Array:
+        return self._column("lines")
+
+    @property
+    def numbers(self) -> Array:
+        """Each example's number in the whole store."""
+        return np.arange(len(self)) if self._rows is None else self._rows
+
+    @property
     def lengths(self) -> Array:
         return self._column("lengths")
 
@@ -189,7 +266,7 @@ class Store:
     @property
     def group_offsets(self) -> Array:
         """Where each record's examples start, and then the count of all examples."""
-        lines = self._column("lines")
+        lines = self.lines
         opens = np.ones(len(lines) + 1, bool)
         opens[1:-1] = lines[1:] != lines[:-1]
         firsts = self._sources[1]
@@ -208,11 +285,21 @@ class Store:
         """Equal for stores with the same examples, wherever they lie."""
         return self._fingerprint_of(self._view)
 
-    def numbers_in(self, fingerprint: str) -> Array | None:
-        """Its examples' numbers in the store with that fingerprint: itself, or a view's whole."""
-        if fingerprint == self.fingerprint:
-            return np.arange(len(self))
-        return self._rows if fingerprint == self._fingerprint_of("") else None
+    def numbers_in(self, fingerprint: str, path: str | None = None) -> Array | None:
+        """Its examples' numbers in the store or view with that fingerprint, if that has them all.
+
+        That is itself, what it was chosen from, or another view of its store, saved at `path`.
+        """
+        if fingerprint == self._fingerprint_of(""):
+            return self.numbers
+        views = [(self._view, self.numbers), *self._wider]
+        if path and view_files.is_view(path):
+            with suppress(DataError):
+                views.append(((other := Store(path))._view, other.numbers))
+        for name, rows in views:
+            if fingerprint == self._fingerprint_of(name) and np.isin(self.numbers, rows).all():
+                return rows.searchsorted(self.numbers)
+        return None
 
     def _fingerprint_of(self, view: str) -> str:
         return f"{key_of(join_contents(self._entries), view):016x}"
@@ -237,13 +324,17 @@ class Store:
 
     def iter_findings(self) -> Iterator[Finding]:
         """`findings`, read one shard at a time."""
+        for receipt in self.receipts():
+            yield from receipt.findings
+        yield from self.manifest.findings
+
+    def receipts(self) -> Iterator[Receipt]:
         for shard in self.manifest.shards:
             data = self._files.read(name := receipt_file(shard.key))
             try:
-                yield from msgspec.json.decode(data, type=Receipt).findings
+                yield msgspec.json.decode(data, type=Receipt)
             except (ValueError, msgspec.DecodeError) as error:
                 raise damaged(self.folder, f"{name} cannot be read: {error}") from None
-        yield from self.manifest.findings
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -263,22 +354,63 @@ class Store:
 
         A record's side depends on its content and the seed alone. So duplicates, and the examples
         of one conversation, stay together, and adding data moves nothing.
-        A task may have other ways to split, such as `by="scaffold"`.
+        `by` may name a kept column, whose equal values then stay together. A task may have other
+        ways to split, such as `by="scaffold"`.
         """
         if not 0 < fraction < 1:
             raise UsageError(f"The validation fraction must lie between 0 and 1, not {fraction}.")
-        how, key = f"{fraction}, seed {seed}", key_of("split", seed)
-        if by == "record":
-            held_out = scramble(self.hashes, key) < np.uint64(int(fraction * 2**64))
-        elif by in self.spec.splits:
-            how, held_out = f"{how}, by {by}", self.spec.splits[by](self, fraction, key)
-        else:
-            owners = {way: name for name, spec in registry.specs().items() for way in spec.splits}
-            check_names([by], ["record", *owners], "way to split")
-            raise UsageError(f"Only {owners[by]} split by {by}, and {self.name} holds {self.task}.")
-        return self._select(~held_out, f"train, {how}"), self._select(
-            held_out, f"validation, {how}"
-        )
+        held_out = choosing.held_out(self, fraction, key_of("split", seed), by)
+        how = f"{fraction}, seed {seed}" + ("" if by == "record" else f", by {by}")
+        if by in self.kept:  # The store's fingerprint does not cover the column.
+            how += f", {checksum(held_out.tobytes())[:8]}"
+        train = self._view_of(~held_out, f"{self._view} (train, {how})")
+        return train, self._view_of(held_out, f"{self._view} (validation, {how})")
+
+    def select(self, which: Any) -> Store:
+        """A view of exactly these examples, in the store's order. A pair cannot be parted.
+
+        Args:
+            which: Their numbers, a bool for each example, or a slice.
+
+        Example:
+            short = store.select(store.lengths < 512)
+        """
+        view = self._view_of(choosing.mask_of(self, which), "")
+        view._view = f" ({len(view):,} selected, {checksum(view_files.packed(view.numbers))[:16]})"
+        return view
+
+    def explained(self, selection: dict[str, Any], list_removed: Callable[[], pa.Table]) -> Store:
+        """The same view, with what `tokenloom.select` has to say of it."""
+        view = self._copy()
+        view.selections, view._list_removed = [*self.selections, selection], cache(list_removed)
+        return view
+
+    @property
+    def removed(self) -> pa.Table | None:
+        """On the view that `tokenloom.select` returns: each record that it removed, and why."""
+        return self._list_removed() if self._list_removed else None
+
+    @property
+    def whole(self) -> Store:
+        """The store that a view is of."""
+        whole = self._copy()
+        whole._rows, whole._view, whole._wider = None, "", ()
+        whole.view_path, whole.selections, whole._list_removed = None, [], None
+        return whole
+
+    def save(self, path: str | os.PathLike[str]) -> Store:
+        """Write a view as a small file, which opens wherever a store does. Gives the same view."""
+        name, whole = folder_at(path).name, self._fingerprint_of("")
+        facts = {"store_fingerprint": whole, "name": self._view, "selections": self.selections}
+        view_files.write_view(name, self.location, self.numbers, **facts)
+        saved = self._copy()
+        saved.view_path = _absolute(name)
+        return saved
+
+    def write_records(self, path: str | os.PathLike[str]) -> int:
+        """Write its records as the source has them, with all their columns. Gives their count."""
+        count: int = Lazy("tokenloom.curation.writing:write_records")(self, path).summary["written"]
+        return count
 
     def verifying(self) -> Store:
         """The same store, with each shard checked against its checksum when it is first used."""
@@ -294,10 +426,12 @@ class Store:
         vars(copy).update(vars(self))
         return copy
 
-    def _select(self, chosen: Array, name: str) -> Store:
+    def _view_of(self, chosen: Array, name: str) -> Store:
         view = self._copy()
         view._rows = np.flatnonzero(chosen) if self._rows is None else self._rows[chosen]
-        view._view = f"{self._view} ({name})"
+        view._view, view.view_path, view._list_removed = name, None, None
+        if self._rows is not None:
+            view._wider = (*self._wider, (self._view, self._rows))
         return view
 
     @property
@@ -348,7 +482,7 @@ class Store:
         return (
             list(numbers),
             owners if self._rows is None else owners[self._rows],
-            self._column("lines"),
+            self.lines,
         )
 
     def locate(self, index: SupportsIndex) -> tuple[ShardData, int]:
@@ -423,11 +557,13 @@ def _value(cell: pa.Scalar) -> Any:
     return cell.as_py()
 
 
-def _reopen(
-    path: str, rows: Array | None, view: str, fingerprint: str, verifying: bool = False
-) -> Store:
+def _absolute(path: str) -> str:
+    return path if is_url(path) else os.path.abspath(path)
+
+
+def _reopen(path: str, view: dict[str, Any], fingerprint: str, verifying: bool) -> Store:
     store = Store(path)
-    store._rows, store._view = rows, view
+    vars(store).update(view)
     if store.fingerprint != fingerprint:
         raise UsageError(f"The store {path} was rebuilt after it was opened. Open it again.")
     return store.verifying() if verifying else store

@@ -14,6 +14,7 @@ from tokenloom.store.files import checksum
 from tokenloom.store.folders import Folder, folder_at
 from tokenloom.store.manifest import MANIFEST, Manifest, manifest_text, read_manifest
 from tokenloom.store.store import Store
+from tokenloom.store.view_files import is_view
 from tokenloom.store.writing import remove_unused
 
 _THREADS = 8
@@ -21,7 +22,7 @@ _THREADS = 8
 
 def verify(store: Store | str | os.PathLike[str]) -> dict[str, int]:
     """Count a store's `files` and `bytes`, or raise `DataError` naming each that is not right."""
-    folder = store.folder if isinstance(store, Store) else folder_at(store)
+    folder = _folder_of(store)
     manifest = read_manifest(folder)
     if not _is_sealed(text := manifest_text(folder), manifest):
         raise DataError("", [_fault(folder, MANIFEST, "does not match its checksum")])
@@ -41,7 +42,14 @@ def prune(store: Store | str | os.PathLike[str]) -> int:
 
     No build may be running, and no loader may have an earlier version open.
     """
-    return remove_unused(store.folder if isinstance(store, Store) else folder_at(store))
+    return remove_unused(_folder_of(store))
+
+
+def _folder_of(store: Store | str | os.PathLike[str]) -> Folder:
+    """A view's is its store's."""
+    if isinstance(store, Store):
+        return store.folder
+    return Store(store).folder if is_view(store) else folder_at(store)
 
 
 def _is_sealed(text: bytes, manifest: Manifest) -> bool:

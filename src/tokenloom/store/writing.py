@@ -22,6 +22,7 @@ from tokenloom.store.locks import locked
 from tokenloom.store.manifest import (
     MANIFEST,
     RECEIPTS,
+    STAGES,
     VERSION,
     Manifest,
     Shard,
@@ -33,7 +34,8 @@ from tokenloom.store.manifest import (
 LOCK = ".tokenloom-lock"
 _OURS = re.compile(
     rf"\d{{6,}}-[0-9a-f]{{32}}\.arrow|tokenizer-[0-9a-f]{{16}}|{RECEIPTS}/[0-9a-f]{{32}}\.json"
-    rf"|({RECEIPTS}/|tokenizer-[0-9a-f]{{16}}/)?\.[0-9a-f]{{32}}\.partial"
+    rf"|{STAGES}/[0-9a-f]{{16}}-[0-9a-f]{{32}}\.stage"
+    rf"|({RECEIPTS}/|{STAGES}/|tokenizer-[0-9a-f]{{16}}/)?\.[0-9a-f]{{32}}\.partial"
 )
 
 
@@ -89,6 +91,7 @@ def _holding(folder: Folder) -> Iterator[None]:
             _keep_only(folder, before)
             if not (before or MANIFEST in folder.names()):
                 folder.remove(RECEIPTS)
+                folder.remove(STAGES)
                 folder.remove(LOCK)
                 with suppress(OSError):
                     if created:
@@ -129,14 +132,16 @@ class Draft:
             folder.sync(name)
         write_whole(folder.path / MANIFEST, manifest.encode())
         folder.sync()
-        _keep_only(folder, files_of(manifest))
+        _keep_only(folder, _still_used(folder, manifest))
 
 
 def own_files(folder: Folder) -> set[str]:
     """All that a build may have written, but for the manifest and the lock."""
     names = folder.names()
     inner = [
-        name for name in names if name == RECEIPTS or re.fullmatch("tokenizer-[0-9a-f]{16}", name)
+        name
+        for name in names
+        if name in (RECEIPTS, STAGES) or re.fullmatch("tokenizer-[0-9a-f]{16}", name)
     ]
     return set(
         filter(_OURS.fullmatch, [*names, *(each for name in inner for each in folder.names(name))])
@@ -148,11 +153,18 @@ def files_of(manifest: Manifest) -> set[str]:
     return {manifest.tokenizer.folder, *manifest.checksums, *shards}
 
 
+def _still_used(folder: Folder, manifest: Manifest) -> set[str]:
+    """The store's files, and the results of stages on input that it still has."""
+    origins = {f"{STAGES}/{shard.stage_origin}" for shard in manifest.shards}
+    results = (name for name in folder.names(STAGES) if name.partition("-")[0] in origins)
+    return files_of(manifest).union(results)
+
+
 def remove_unused(folder: Folder) -> int:
     """Remove what earlier builds have left, and say how many files and folders that was."""
     read_manifest(folder)
     with _holding(folder):
-        return _keep_only(folder, files_of(read_manifest(folder)))
+        return _keep_only(folder, _still_used(folder, read_manifest(folder)))
 
 
 def _keep_only(folder: Folder, wanted: set[str]) -> int:

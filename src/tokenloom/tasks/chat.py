@@ -34,5 +34,7 @@ SPEC = TaskSpec(
     key_advice=Lazy("tokenloom.chat.unread:ChatKeyAdvice"),
     inspect=warnings_for,
     writers=writers(conversation_row),
+    words_in="records",
+    turn_opening=Lazy("tokenloom.chat.prompting:turn_opening"),
     explorer=Lazy("tokenloom.chat.explorer:ChatViews"),
 )

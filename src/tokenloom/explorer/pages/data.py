@@ -135,12 +135,10 @@ def _exact(store: Store) -> None:
 
 
 def _near(store: Store) -> None:
-    least = st.slider("Least share of three-token runs in common", 0.5, 1.0, 0.8, 0.05)
-    pairs, seen = remembered(lambda: queries.near_duplicates(store, least), "near", least)
+    least = st.slider("Least share of three-word runs in common", 0.5, 1.0, 0.8, 0.05)
+    pairs, _ = remembered(lambda: queries.near_duplicates(store, least), "near", least)
     for field in store.schema.at("span"):
         show(note(f"Only the tokens are compared, and not the {field.name}."))
-    if seen < len(store):
-        show(note(f"These are among the first {seen:,} of {len(store):,} examples."))
     with paging(pairs, "near", least, noun="near pairs") as rows:
         for row in rows.to_pylist():
             both = (

@@ -11,15 +11,19 @@ import re
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
+import duckdb
 import pyarrow as pa
 
-from tokenloom.core.extras import require
+from tokenloom.core.kept import heading
 from tokenloom.explorer.task_views import views_of
 from tokenloom.scoring.run import TABLES, Run
 from tokenloom.store.store import Store
+from tokenloom.store.tables import OWN
 
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
 _opened: WeakKeyDictionary[Store | Run, tuple[Any, dict[str, pa.Table]]] = WeakKeyDictionary()
 
 
@@ -49,7 +53,7 @@ def paged(
 def cursor_on(subject: Store | Run, **tables: pa.Table) -> Any:
     """Each query has its own, since pages run in threads."""
     if subject not in _opened:
-        connection = require("duckdb", "explore", "A query").connect(config=_OFFLINE)
+        connection = duckdb.connect(config=_OFFLINE)
         connection.execute("set enable_progress_bar = false")
         if isinstance(subject, Run):
             _add_views(connection, subject)
@@ -72,14 +76,6 @@ def _add_views(connection: Any, run: Run) -> None:
 
 
 def _catalogue(store: Store) -> pa.Table:
-    files, owners, lines = store.places()
-    return pa.table(
-        {
-            "example": np.arange(len(store)),
-            "file": pa.DictionaryArray.from_arrays(owners, pa.array(files, pa.string())),
-            "line": lines.astype(np.int64),
-            "length": store.lengths,
-            "targets": store.targets,
-            "hash": store.hashes,
-        }
-    )
+    table = store.table()
+    names = [heading(name, ["hash"]) for name in table.column_names]
+    return table.rename_columns(names).add_column(len(OWN), "hash", pa.array(store.hashes))

@@ -10,7 +10,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from tokenloom.core import registry
 from tokenloom.core.errors import Finding
@@ -39,6 +39,9 @@ class InputFile:
         size: About how many bytes to put in a chunk.
         tell: Takes a finding about how the file is being read.
         format: What it turned out to be, in words.
+        records_are: Set if each record is some whole lines, which can be copied as they are:
+            "rows" that go on until the next, or "paragraphs" between blank lines.
+        heading: What another file must share with it, for their rows to go under one header.
         part: Which run of a Parquet file's row groups to read, if not all.
     """
 
@@ -49,6 +52,8 @@ class InputFile:
     tell: Callable[[Finding], None]
     format: str = ""
     part: int | None = None
+    records_are: Literal["rows", "paragraphs"] | None = None
+    heading: tuple[object, ...] = ()
 
     @property
     def head(self) -> bytes:

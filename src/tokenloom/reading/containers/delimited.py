@@ -73,6 +73,7 @@ def _chunks(source: InputFile, delimiters: str) -> Iterator[Chunk]:
 
     splitter, size = _Splitter(reader, delimiter, spaced, warn), source.size
     header = Header(splitter.names(above), delimiter)
+    source.records_are, source.heading = "rows", (*header.names, delimiter)
     while data := splitter.block(size):
         if not spaced and _row_a_line(data, delimiter):
             yield Chunk(file, "delimited", splitter.line, data, header=header)

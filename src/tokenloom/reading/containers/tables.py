@@ -166,6 +166,11 @@ def time_columns(schema: pa.Schema) -> list[str]:
     return [field.name for field in schema if pa.types.is_temporal(field.type)]
 
 
+def times_in(data: bytes, names: list[str]) -> list[dict[str, str | None]]:
+    table = pa.ipc.open_stream(data).read_all()
+    return list(pa.table({name: table[name].cast(pa.string()) for name in names}).to_pylist())
+
+
 def _values(batch: pa.RecordBatch) -> list[dict[str, Any] | BadRecord]:
     if batch.nbytes <= limits.RECORD_BYTES:
         with suppress(*_NOT_FOR_PYTHON):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import openpyxl
+from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils.escape import unescape
 
 from tokenloom.core import limits
@@ -22,6 +23,7 @@ from tokenloom.reading.containers import InputFile
 from tokenloom.reading.failures import Damaged, as_damage, each_as_damage
 from tokenloom.reading.headings import ROWS_SEARCHED, header_among, names_in, strength, title_note
 from tokenloom.reading.rows import named_cells
+from tokenloom.reading.streams import open_stream
 
 # openpyxl has no error of its own: it lets through whatever a bad archive or bad XML leads to.
 _THEIR_ERRORS = (Exception,)
@@ -40,6 +42,7 @@ def _entries(file: InputFile) -> Iterator[Entry]:
         if titles := sum(map(any, head[:above])):
             file.tell(title_note(file.name, above + 1, titles))
         header = Header(names_in(head[above]) if head else (), None)
+        file.heading = header.names
         for line, cells in islice(enumerate(_rows(sheet), 1), above + 1, None):
             # A sheet has no separator to go wrong, so a row may have any width.
             width = len(header.names)
@@ -47,6 +50,29 @@ def _entries(file: InputFile) -> Iterator[Entry]:
                 if beyond := "".join(cells[width:]):
                     row[""] = beyond
                 yield line, msgspec.json.encode(row)
+
+
+def copy_sheets(files: Iterable[tuple[str, set[int]]], out: IO[bytes], options: Options) -> None:
+    """One sheet with the first file's header, and those rows of each. Cells keep their types."""
+    made = openpyxl.Workbook(write_only=True)
+    for file, rows in files:
+        with open_stream(file) as stream, closing(_open(stream.reader)) as workbook:
+            sheet = _sheet_of(file, workbook, options)
+            head = header_among(list(islice(_rows(sheet), ROWS_SEARCHED)), options) + 1
+            if not made.worksheets:
+                copy, rows = made.create_sheet(sheet.title), rows.union(range(1, head + 1))
+            for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                if line in rows:
+                    copy.append([_cell(copy, value) for value in values])
+    made.save(whole := io.BytesIO())
+    out.write(whole.getvalue())
+
+
+def _cell(sheet: Any, value: object) -> Any:
+    cell = WriteOnlyCell(sheet, value)
+    if isinstance(value, str):
+        cell.data_type = "s"  # Even if it starts as a formula does.
+    return cell
 
 
 def _open(reader: io.BufferedReader[Any]) -> Any:

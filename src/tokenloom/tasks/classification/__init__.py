@@ -43,5 +43,6 @@ SPEC = TaskSpec(
     objective=Lazy("tokenloom.training.objectives.classes:SequenceClasses"),
     scorer=Lazy(f"{__name__}.scorer:ClassificationScorer"),
     side_lines=_label_of,
+    words_in="records",
     explorer=Lazy(f"{__name__}.explorer:ClassificationViews"),
 )

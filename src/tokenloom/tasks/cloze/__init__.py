@@ -33,5 +33,6 @@ SPEC = TaskSpec(
     scorer=Lazy(f"{__name__}.scorer:ClozeScorer"),
     score_options=ClozeScoreOptions,
     side_lines=_options_of,
+    words_in="records",
     explorer=Lazy(f"{__name__}.explorer:ClozeViews"),
 )

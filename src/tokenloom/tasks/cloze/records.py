@@ -23,6 +23,11 @@ class Cloze(Record):
     def content(self) -> Any:
         return self.stretches, self.options, self.answer
 
+    def questions(self) -> list[str]:
+        """With its answer in the gap, as a document would have it."""
+        first, *rest = self.stretches
+        return [first + self.options[self.answer] + " ".join(rest)]
+
 
 def matches(row: Row) -> bool:
     return fields.has(row, "question", "sentence") and fields.has(row, "options", "option1")

@@ -67,5 +67,6 @@ SPEC = TaskSpec(
     batch_step=_part("batches.step:ConditionStep"),
     loader_options=ConditionOptions,
     side_lines=_conditions_of,
+    words_in=None,
     explorer=_part("explorer:MoleculesViews"),
 )

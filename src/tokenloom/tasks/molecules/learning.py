@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
+from contextlib import suppress
 from functools import partial
+from importlib.metadata import PackageNotFoundError, version
 
 import msgspec
 import numpy as np
@@ -37,10 +39,10 @@ def learn(passes: Passes, tokenizer: object) -> Tokenizer:
         raise UsageError(f"context names a column twice: {', '.join(wanted)}.")
     headings = column_names(passes.first)
     if may_need_rdkit(options):
-        passes.rewrite("Asking RDKit", prepare)
+        passes.rewrite("Asking RDKit", prepare, _rdkit_version())
     tokens, seen = set[str](), {name: Counter[str]() for name in wanted}
     for found, kinds in passes.look("Surveying", _survey) if wanted or not files else ():
-        tokens |= found
+        tokens.update(found)
         for name in wanted:
             seen[name].update(kinds[name])
 
@@ -52,13 +54,20 @@ def learn(passes: Passes, tokenizer: object) -> Tokenizer:
             raise UsageError(f"No record has the context column {quote(name)}.")
         columns[name] = context.decide(name, counts, given.get(name), options["decimal"])
     if named := {name: set[str]() for name, own in columns.items() if own.names is not None}:
-        for words in passes.look("Finding names", partial(_names, columns=list(named))):
+        for words in passes.look("Finding names", partial(_names, columns=list(named)), [*named]):
             for name, known in named.items():
-                known |= words[name]
+                known.update(words[name])
                 context.check_count(name, len(known))
         columns |= {name: columns[name].with_names(known) for name, known in named.items()}
     tables = {context.FILE: msgspec.json.encode(given | columns)}
     return load_tokenizer(TokenizerFiles(files.name, {**files.files, **tables}))
+
+
+def _rdkit_version() -> str | None:
+    """It may not be installed, where the table has every column that it could compute."""
+    with suppress(PackageNotFoundError):
+        return version("rdkit")
+    return None
 
 
 def _files_of(tokenizer: object) -> TokenizerFiles:

@@ -17,7 +17,7 @@ def is_smi(file: InputFile) -> bool:
 
 
 def cut_smi(file: InputFile) -> Iterator[Chunk]:
-    file.format = "a SMILES file"
+    file.format, file.records_are = "a SMILES file", "rows"
     cut = partial(LineCuts, file.name, "delimited", file.reader, file.size)
     lines = file.head.decode(errors="replace").split("\n")
     for number, line in enumerate(lines, 1):
@@ -27,6 +27,7 @@ def cut_smi(file: InputFile) -> Iterator[Chunk]:
             for _ in range(number):
                 file.reader.readline()
             header = Header(("smiles", *names[1:]), "\t" if "\t" in line else None, quoted=False)
+            file.heading = (header,)
             return map(with_tabs, cut(number + 1, header))
         if line.strip() and not line.startswith("#"):
             break

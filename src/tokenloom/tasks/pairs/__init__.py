@@ -53,5 +53,6 @@ SPEC = TaskSpec(
     keys=("source_text", "target_text"),
     prepare_inputs=Lazy(f"{__name__}.aligned:with_targets"),
     writers=writers(records.as_row),
+    words_in="records",
     explorer=Lazy("tokenloom.chat.explorer:ChatViews"),
 )

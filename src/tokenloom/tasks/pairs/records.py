@@ -27,6 +27,12 @@ class Pair(Record):
     def questions(self) -> list[str]:
         return [self.source]
 
+    def passages(self) -> list[str]:
+        return [self.source, self.target]
+
+    def setting(self) -> str:
+        return self.question
+
 
 def matches(row: Row) -> bool:
     return fields.has(row, "source_text") and fields.has(row, "target_text")

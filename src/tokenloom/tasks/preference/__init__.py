@@ -31,5 +31,7 @@ SPEC = TaskSpec(
     side_lines=lambda store, example: (
         [f"margin: {example['margin']:g}"] if example["margin"] else []
     ),
+    words_in="records",
+    turn_opening=Lazy("tokenloom.chat.prompting:turn_opening"),
     explorer=Lazy(f"{__name__}.explorer:PreferenceViews"),
 )

@@ -62,6 +62,12 @@ class Preference(Record):
     def questions(self) -> list[str]:
         return next(iter(self.sides.values())).questions()
 
+    def passages(self) -> list[str]:
+        return list(dict.fromkeys(text for side in self.sides.values() for text in side.passages()))
+
+    def setting(self) -> str:
+        return next(iter(self.sides.values())).setting()
+
     def _identities(self) -> list[int | None]:
         return [side.identity() if side else None for side in (self.chosen, self.rejected)]
 

@@ -68,5 +68,6 @@ SPEC = TaskSpec(
     loader_options=AudioOptions,
     scorer=None,
     span_text=lambda clip: f"[♪ {clip['duration']:.2f} s, {clip['slots']} slots]",
+    words_in=None,
     explorer=Lazy(f"{__name__}.explorer:SpeechViews"),
 )

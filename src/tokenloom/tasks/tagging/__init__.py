@@ -32,5 +32,6 @@ SPEC = TaskSpec(
     writers={name: Lazy(f"{__name__}.writing:write_{name}") for name in ("conll", "jsonl")},
     scorer=Lazy(f"{__name__}.scorer:TaggingScorer"),
     score_options=TaggingScoreOptions,
+    words_in="records",
     explorer=Lazy(f"{__name__}.explorer.views:TaggingViews"),
 )

@@ -86,7 +86,7 @@ def is_conll(file: InputFile) -> bool:
 
 
 def cut_conll(file: InputFile) -> Iterator[Chunk]:
-    file.format = "CoNLL"
+    file.format, file.records_are = "CoNLL", "paragraphs"
     return file.gathered(
         sentences(file.reader, find_layout(file.head, file.options["columns"] or {}))
     )

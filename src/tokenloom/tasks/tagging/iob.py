@@ -36,7 +36,7 @@ def is_iob(file: InputFile) -> bool:
 
 
 def cut_iob(file: InputFile) -> Iterator[Chunk]:
-    file.format = "spaCy's IOB"
+    file.format, file.records_are = "spaCy's IOB", "rows"
     word, tag = stated_columns(file.options["columns"] or {}, 0, -1)
     return file.gathered(_sentences(file.reader, word, tag))
 

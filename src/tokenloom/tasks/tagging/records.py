@@ -3,7 +3,7 @@
 from typing import Any
 
 from tokenloom.core.errors import BadRecord, quote
-from tokenloom.core.records import Record
+from tokenloom.core.records import DISTINCTIVE_WORDS, Record
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 from tokenloom.tasks.tagging.options import TaggingOptions
@@ -20,6 +20,13 @@ class Sentence(Record):
 
     def content(self) -> Any:
         return self.words, self.tags
+
+    def passages(self) -> list[str]:
+        return [" ".join(self.words)]
+
+    def questions(self) -> list[str]:
+        """A corpus has many such as "Thanks", which overlap only where they are equal."""
+        return self.passages() if len(self.words) >= DISTINCTIVE_WORDS else []
 
 
 def matches(row: Row) -> bool:

@@ -36,5 +36,6 @@ SPEC = TaskSpec(
     shortcuts={"json": records.from_json, "lines": records.from_line},
     key_advice=Lazy(f"{__name__}.unread:TextKeyAdvice"),
     writers=writers(lambda record, dialect: {"text": record.text}),
+    words_in="records",
     explorer=Lazy(f"{__name__}.explorer:TextViews"),
 )

@@ -38,6 +38,7 @@ def cut_text(file: InputFile) -> Iterator[Chunk]:
     file.format = f"text, one document a {(unit := options['text_unit'])}"
     if unit == "line":
         return LineCuts(file.name, "lines", file.reader, file.size, header=Header(("text",), None))
+    file.records_are = "paragraphs" if unit == "paragraph" else None
     return file.gathered((_paragraphs if unit == "paragraph" else _whole_file)(file.reader))
 
 

@@ -98,7 +98,9 @@ class StoredReference:
 
     def _of_store(self, store: Store) -> Array:
         for run in self.runs:
-            if (numbers := store.numbers_in(run.manifest.store_fingerprint)) is not None:
+            if (
+                numbers := store.numbers_in(run.manifest.store_fingerprint, run.manifest.store)
+            ) is not None:
                 values: Array = run.examples(["logprob"])["logprob"].to_numpy()[numbers]
                 return values
         run = self.runs[0]

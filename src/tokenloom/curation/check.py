@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
-from tokenloom.building.job import Job, encode_chunks
+from tokenloom.building.job import Encoded, Job, encode_chunks
 from tokenloom.building.pipeline import open_pipeline
 from tokenloom.building.places import file_and_line
 from tokenloom.building.second_opinion import (
@@ -24,18 +22,16 @@ from tokenloom.building.second_opinion import (
 )
 from tokenloom.building.totals import Outcome
 from tokenloom.core import registry
-from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.arrays import Array, offsets_of, repeats
 from tokenloom.core.errors import Finding
-from tokenloom.core.log import Log
-from tokenloom.core.options import Options
-from tokenloom.core.records import Record
+from tokenloom.curation.decoded import Decoding
+from tokenloom.curation.overlap import NONE, EvaluationSet
+from tokenloom.curation.passes import Mapper, Rows
+from tokenloom.curation.texts import Texts
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Source, resolve
-from tokenloom.records.stream import RecordStream
 from tokenloom.store.manifest import Receipt, Shard
 from tokenloom.tasks import BuildOptions
-
-_DISTINCTIVE_WORDS = 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class _Inspected:
     identities: Array
     opposites: Array
     """For each record that passes a judgement: its line, and its two hashes."""
-    questions: Ragged
+    overlap: Rows
     too_long: Array
     """The line of each example past `max_length`."""
     examples: int
@@ -60,20 +56,25 @@ def check_source(
     *,
     tokenizer: object,
     against: Source | None = None,
+    ngram: int | None = None,
     **options: Unpack[BuildOptions],
 ) -> Outcome:
     """What `tokenloom.check` does for data, and for each source of a recipe."""
     settings = registry.build_options(options, tokenizer)
     inputs = resolve(source)
-    held_out, unread = _questions_of(against, settings) if against is not None else ({}, [])
+    held_out = None if against is None else EvaluationSet(against, settings, ngram)
     with open_pipeline(inputs, tokenizer, settings, None) as pipeline:
         totals = pipeline.totals
-        totals.findings.extend(unread)
+        match = None
+        if held_out:
+            held_out.suit(pipeline.job.decoder.spec)
+            totals.findings.extend(held_out.findings)
+            match = held_out.start(pipeline.share)
         # An object is taken as it is, so only files can be read in two ways.
         compares = isinstance(tokenizer, str | os.PathLike) and can_differ(pipeline.tokenizer)
         wanted = MOST_EXAMPLES if compares else 0
         sample: list[Sample] = []
-        work = partial(_inspect, pipeline.job, bool(held_out), wanted)
+        work = partial(_inspect, pipeline.job, match, wanted)
         files, lines, hashes, opposites = [], [], [], []
         long, examples, first_long = 0, 0, None
         for part in pipeline.collect("Checking", work, lambda part: part.receipt):
@@ -82,10 +83,13 @@ def check_source(
             sample += part.sample[: wanted - len(sample)]
             hashes.append(part.identities)
             opposites.append(part.opposites)
-            totals.findings.extend(_overlaps(part, held_out))
+            if held_out:
+                held_out.add(part.overlap)
+                totals.findings.extend(_overlaps(part, held_out))
             long, examples = long + len(part.too_long), examples + part.examples
             if len(part.too_long):
                 first_long = first_long or file_and_line(part.files, part.too_long[0])
+        totals.findings.extend(held_out.broad_matches() if held_out else ())
         totals.findings.extend(_duplicates(files, lines, hashes))
         totals.findings.extend(_reversals(files, opposites))
         if first_long:
@@ -100,7 +104,7 @@ def check_source(
 
 
 def _inspect(
-    job: Job, with_questions: bool, sampled: int, chunks: list[Chunk], number: int
+    job: Job, match: Mapper | None, sampled: int, chunks: list[Chunk], number: int
 ) -> _Inspected:
     """The first `sampled` shards each give as many examples as that."""
     encoder = job.encoder()
@@ -120,9 +124,7 @@ def _inspect(
         lines,
         records.identities,
         np.array(judgements, np.uint64).reshape(-1, 3),
-        Ragged.from_lists(
-            [question_keys(record) for record in records if with_questions], np.uint64
-        ),
+        match(_texts(job, encoded)) if match else {},
         too_long,
         len(whole),
         [
@@ -132,59 +134,38 @@ def _inspect(
     )
 
 
-def _questions_of(source: Source, options: Options) -> tuple[dict[int, str], list[Finding]]:
-    """Where each question of an evaluation set is first asked, and what could not be read."""
-    changes: Any = {"task": None}
-    for spec in registry.specs().values():
-        changes |= spec.evaluation_options
-    stream = RecordStream.start(resolve(source), options | changes)
-    places: dict[int, str] = {}
-    unread = []
-    for chunk in stream.chunks:
-        chunk.raise_failure()
-        for record in stream.decoder.records(chunk, log := Log(chunk.file)):
-            for key in question_keys(record):
-                places.setdefault(key, f"{record.file}:{record.line}")
-        unread += [
-            dataclasses.replace(f, level="warning") for f in log.findings if f.level == "error"
-        ]
-    return places, unread
+def _texts(job: Job, encoded: Encoded) -> Texts:
+    """Of each sound record. One that gives no example has no tokens to decode."""
+    records, examples = list(encoded.records), encoded.examples
+    if job.decoder.spec.words_in == "tokens":
+        groups = np.flatnonzero(np.diff(examples.records, prepend=-1, append=-1))
+        owners = examples.records[groups[:-1]]
+        hashes = encoded.records.hashes[owners]
+        decoded = Decoding().records(job.encoder().tokenizer, examples, groups, hashes)
+        for number, record in zip(owners.tolist(), decoded, strict=True):
+            records[number] = record
+    return Texts(records, encoded.records.lines)
 
 
-def question_keys(record: Record) -> list[int]:
-    """Hashes that two records share if they ask the same thing, whatever the case and spacing.
-
-    One is of all that the user says, and one is of each user turn that is too long to be common.
-    """
-    turns = [text.casefold().split() for text in record.questions()]
-    whole = [word for turn in turns for word in turn]
-    if not whole:
-        return [record.hash()]
-    stretches = [whole, *(turn for turn in turns if len(turn) >= _DISTINCTIVE_WORDS)]
-    return list(dict.fromkeys(xxh3_64_intdigest(" ".join(words).encode()) for words in stretches))
-
-
-def _overlaps(part: _Inspected, held_out: dict[int, str]) -> Iterator[Finding]:
-    for row in range(len(part.questions)):
-        if place := next(filter(None, map(held_out.get, part.questions[row].tolist())), None):
-            message = (
-                f"it is also in the evaluation set, at {place}\nScores there would be too good."
-            )
-            file, line = file_and_line(part.files, part.lines[row])
-            yield Finding("warning", "evaluation-overlap", file, line, message)
+def _overlaps(part: _Inspected, held_out: EvaluationSet) -> Iterator[Finding]:
+    matches = part.overlap["matches"]
+    for row in np.flatnonzero(matches != NONE):
+        place = "{}:{}".format(*held_out.places[matches[row]])
+        message = f"it is also in the evaluation set, at {place}\nScores there would be too good."
+        file, line = file_and_line(part.files, part.lines[row])
+        yield Finding("warning", "evaluation-overlap", file, line, message)
 
 
 def _duplicates(
     files: list[list[str]], lines: list[Array], hashes: list[Array]
 ) -> Iterator[Finding]:
     starts, every_line = offsets_of([len(each) for each in lines]), np.concatenate(lines)
-    _, firsts, groups = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
 
     def place(record: int) -> tuple[str, int]:
         return file_and_line(files[starts.searchsorted(record, "right") - 1], every_line[record])
 
-    for record in np.flatnonzero(firsts[groups] != np.arange(len(groups))):
-        file, line = place(firsts[groups[record]])
+    for record, first in zip(*repeats(np.concatenate(hashes)), strict=True):
+        file, line = place(first)
         yield Finding(
             "warning", "duplicate", *place(record), f"an exact duplicate of {file}:{line}"
         )
