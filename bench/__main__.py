@@ -37,7 +37,7 @@ SUITES = {
     "text": [text.text],
     "files": [files.files],
     "scale": [scale.scale],
-    "select": [curation.comparing],
+    "select": [curation.comparing, curation.growth],
     "where": [curation.filtering],
     "loader": [loader.loader],
     "ranks": [ranks.ranks],

@@ -24,11 +24,16 @@ from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.decont import NGramsDecontConfig, NGramsDecontFilter
 from datatrove.pipeline.dedup import minhash
 from datatrove.pipeline.readers import JsonlReader
+from datatrove.utils.hashes import xxhash as hashes
 from datatrove.utils.text import TextNormConfig, ngrams, simplify_text
 from datatrove.utils.word_tokenizers import WordTokenizer
+from xxhash import xxh64_intdigest
 
 class Spaces(WordTokenizer):
     word_tokenize, sent_tokenize, span_tokenize = staticmethod(str.split), None, None
+
+# It gives xxhash strings, which version 4 no longer encodes by itself.
+hashes.xxhash64 = lambda text: xxh64_intdigest(text.encode())
 
 def stage(name, *steps, tasks=2):
     logs = f"{out}/logs-{name}"
@@ -50,8 +55,8 @@ else:
     step = NGramsDecontFilter(out, config, language=Spaces())
     rows = map(json.loads, open(held_out))
     asked = (simplify_text(row["question"], config.norm_config) for row in rows)
-    hashes = {step.hash_func(" ".join(own)) for each in asked for own in ngrams(each.split(), 13)}
-    np.array(list(hashes), config.hash_config.np_descr).tofile(f"{out}/test.index.hashes")
+    known = {step.hash_func(" ".join(own)) for each in asked for own in ngrams(each.split(), 13)}
+    np.array(list(known), config.hash_config.np_descr).tofile(f"{out}/test.index.hashes")
     start = time.perf_counter()
     count = stage("filter", JsonlReader(source), step)["dropped"].total
 print(time.perf_counter() - start, count)
@@ -80,19 +85,23 @@ def comparing(bench: Bench) -> None:
             raise AssertionError("The planted documents were not found")
         bench.ratio(title, megabytes / ours, megabytes / float(peer), "MB/s", 10)
 
-    both = *near, *leaks
+    shutil.rmtree(store)
+
+
+def growth(bench: Bench) -> None:
+    both = "--dedupe", "near", "--against", bench.public("chat/gsm8k_test.jsonl")
+    store = _built(bench, bench.corpus(200))
     small = _afresh(run, bench, store, *both)
-    store = _built(bench, source := documents(bench, 2000))
+    store = _built(bench, bench.corpus(2000))
     large = _afresh(run, bench, store, *both)
     again = run(*_select(bench, store, *both))
-    growth, times = large / small, f"{small:.1f} s and {large:.1f} s"
+    ratio, times = large / small, f"{small:.1f} s and {large:.1f} s"
     bench.report(
-        "Time for both on 200 MB and 2 GB", times, "", f"{growth:.2f}×", "≤ 11×", growth <= 11
+        "Time for both on 200 MB and 2 GB of chat", times, "", f"{ratio:.2f}×", "≤ 11×", ratio <= 11
     )
     bench.at_most("… memory on 2 GB", _afresh(watch, bench, store, *both)[1], " MB", 1000)
     bench.report("… again, from the kept results", f"{again:.1f} s", "", "", "", True)
     shutil.rmtree(store)
-    source.unlink()
 
 
 def filtering(bench: Bench) -> None:
