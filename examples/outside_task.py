@@ -83,7 +83,7 @@ class RatingScorer(Scorer):
 
 
 class RatingViews(TaskViews):
-    ranking, cost, loss_keys = "loss as mean_loss", "loss", ()
+    loss_keys = ()
     legend = "By the squared error."
 
     def figures(self, run):

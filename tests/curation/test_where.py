@@ -1,10 +1,12 @@
 import shutil
+import statistics
+from collections import defaultdict
 
 import pytest
 
 import tokenloom
 from tests.support import ROOT, chat, write_lines
-from tests.support.stores import REWRITING, tiny_model
+from tests.support.stores import REWRITING, tagger, tiny_model
 from tests.support.wording import removals
 
 ROWS = [
@@ -114,3 +116,18 @@ def test_a_run_of_the_release_gains_mean_loss(tmp_path):
     where = f"mean_loss >= {max(means) - 1e-9}"
     view = tokenloom.select(tmp_path / "store", where=where, run=tmp_path / "run")
     assert view.numbers.tolist() == [n for n, mean in enumerate(means) if mean == max(means)]
+
+
+@pytest.mark.parametrize("is_of_release", [False, True])
+def test_a_taggers_mean_loss_is_for_each_labelled_word(build, tmp_path, is_of_release):
+    if is_of_release:
+        run = tokenloom.open_run(ROOT / "tests/released/v0.1/tagging.run")
+    else:
+        store = build([{"tokens": ["ab", "cde", "f"][:n], "tags": ["B-X"] * n} for n in (1, 2, 3)])
+        run = tokenloom.score(store, tagger(store.label_names), tmp_path / "run")
+    losses = defaultdict(list)
+    for token in run.tokens(["example", "loss"]).drop_null().to_pylist():
+        losses[token["example"]].append(token["loss"])
+    assert max(map(len, losses.values())) > 1
+    means = [statistics.mean(own) for own in losses.values()]
+    assert run.examples()["mean_loss"].to_pylist() == pytest.approx(means, rel=1e-5)

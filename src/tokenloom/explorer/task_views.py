@@ -38,10 +38,8 @@ class TaskViews(ABC):
     """A task's queries, cards and pages. It must import without Streamlit, which reports lack."""
 
     # Queries. The SQL is over a row of the run's `examples`.
-    ranking = "loss / nullif(scored, 0) as mean_loss"
-    """Adds whichever of `loss` and `mean_loss` the table lacks."""
     orders: Sequence[str] = "total loss", "mean loss", "random"
-    cost = "loss / nullif(scored, 0)"
+    cost = "mean_loss"
     """What is compared between two runs."""
     loss_keys: Sequence[str] = ("token",)
     """The columns of `tokens` by which its `loss` can be summed."""

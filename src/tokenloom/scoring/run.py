@@ -38,13 +38,22 @@ class RunManifest(msgspec.Struct, frozen=True, kw_only=True):
     """The columns of its examples that the store had kept from the source."""
 
 
-def with_mean_loss(examples: pa.Table) -> pa.Table:
-    """Where examples have a summed loss: that for each label. It is null if none was scored."""
-    names = examples.column_names
-    if "loss" not in names or MEAN_LOSS in names:
+def with_mean_loss(examples: pa.Table, tokens: pa.Table) -> pa.Table:
+    """Where examples have a summed loss: that for each label. It is null if none was scored.
+
+    The labels are counted by the column `scored`, or else as the tokens that have a loss. With
+    neither, an example has one.
+    """
+    if "loss" not in examples.column_names or MEAN_LOSS in examples.column_names:
         return examples
-    counted = next((name for name in ("scored", "targets") if name in names), None)
-    counts = examples[counted].to_numpy() if counted else np.ones(len(examples))
+    if "scored" in examples.column_names:
+        counts = examples["scored"].to_numpy()
+    elif "loss" in tokens.column_names:
+        owners = tokens["example"].filter(tokens["loss"].is_valid()).to_numpy()
+        rows = examples["example"].to_numpy().searchsorted(owners)
+        counts = np.bincount(rows, minlength=len(examples))
+    else:
+        counts = np.ones(len(examples))
     losses = examples["loss"].cast(pa.float64()).to_numpy()
     means = pa.array(losses / counts.clip(1), mask=(counts == 0) | np.isnan(losses))
     return examples.append_column(MEAN_LOSS, means)
@@ -105,18 +114,24 @@ class Run:
 
     def examples(self, columns: list[str] | None = None) -> pa.Table:
         """A row for each example, in the store's order."""
-        if (columns and MEAN_LOSS not in columns) or MEAN_LOSS in self._stored_columns():
+        if (columns and MEAN_LOSS not in columns) or self.stores_mean_loss:
             return self._table("examples", columns)
-        table = with_mean_loss(self._table("examples", None))  # Release 0.1 did not write it.
+        counting = [name for name in ("example", "loss") if name in self._columns("tokens")]
+        table = with_mean_loss(self._table("examples", None), self._table("tokens", counting))
         return table.select(columns) if columns else table
+
+    @property
+    def stores_mean_loss(self) -> bool:
+        """Release 0.1 did not write that column, and `examples` then works it out."""
+        return MEAN_LOSS in self._columns("examples")
 
     def score_columns(self) -> list[str]:
         """Those of `examples` that scoring gave, without the store's kept columns."""
-        names = [name for name in self._stored_columns() if name not in self.manifest.kept]
+        names = [name for name in self._columns("examples") if name not in self.manifest.kept]
         return names + [MEAN_LOSS] * ("loss" in names and MEAN_LOSS not in names)
 
-    def _stored_columns(self) -> list[str]:
-        return list(pq.read_schema(self.files("examples")[0]).names)
+    def _columns(self, table: str) -> list[str]:
+        return list(pq.read_schema(self.files(table)[0]).names)
 
     def _table(self, table: str, columns: list[str] | None) -> pa.Table:
         return pa.concat_tables(pq.read_table(file, columns=columns) for file in self.files(table))

@@ -101,7 +101,7 @@ def _gather(folder: RunFolder, scorer: Scorer) -> tuple[int, list[str]]:
     for files, stretch in enumerate(stretches(store), 1):
         tokens, examples = folder.gather(range(parts, parts := parts + len(stretch.parts)))
         scorer.add(tokens, examples)
-        examples = with_mean_loss(examples)
+        examples = with_mean_loss(examples, tokens)
         headings = [heading(name, examples.column_names) for name in kept]
         for name, column in zip(headings, kept.values(), strict=True):
             examples = examples.append_column(name, column.slice(stretch.first, len(examples)))

@@ -70,6 +70,9 @@ def cursor_on(subject: Store | Run, **tables: pa.Table) -> Any:
 
 def _add_views(connection: Any, run: Run) -> None:
     for table in TABLES:
+        if table == "examples" and not run.stores_mean_loss:
+            connection.from_arrow(run.examples()).create(table)
+            continue
         files = [glob.escape(str(file.absolute())) for file in run.files(table)]
         connection.read_parquet(files, hive_partitioning=False).create_view(table)
     views_of(run.manifest.task).define_views(run, connection)

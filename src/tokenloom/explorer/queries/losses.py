@@ -33,7 +33,7 @@ def ranked(
     """The examples, or those that have a token with all of the given values."""
     check_names([order], ORDERS, "order")
     views = views_of(run.manifest.task)
-    query = f"select *, {views.ranking} from examples"
+    query = "from examples"
     given = {"label": label, "prediction": prediction, "token": token}
     values = {name: value for name, value in given.items() if value is not None}
     if not values:

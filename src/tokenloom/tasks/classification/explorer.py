@@ -20,7 +20,6 @@ from tokenloom.tasks.classification.records import LabelledText, as_row
 
 
 class ClassificationViews(TaskViews):
-    ranking = "loss as mean_loss"
     orders = "total loss", "random"
     cost = "(label != prediction)::int"
     loss_keys = ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 from markupsafe import Markup
 
@@ -17,8 +18,6 @@ from tokenloom.store.store import Store
 
 
 class ClozeViews(TaskViews):
-    # An item has no loss of its own. How far the best option leads the answer stands in for it.
-    ranking = "list_max(scores) - scores[answer + 1] as loss, loss as mean_loss"
     orders = "total loss", "random"
     cost = "1 - correct"
     loss_keys = ()
@@ -28,6 +27,14 @@ class ClozeViews(TaskViews):
         ("Sentence, with _ for the gap", "line"),
         ("Options, one a line, the right one first", "lines"),
     )
+
+    def define_views(self, run: Run, connection: Any) -> None:
+        if "loss" not in run.score_columns():  # Release 0.1 did not write it.
+            lead = "list_max(scores) - scores[answer + 1]"
+            connection.execute(
+                f"create or replace table examples as select *, {lead} as loss, loss as mean_loss "
+                "from examples"
+            )
 
     def figures(self, run: Run) -> Mapping[str, object]:
         metrics = run.metrics

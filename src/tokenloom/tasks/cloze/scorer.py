@@ -66,6 +66,8 @@ class ClozeScorer(Scorer):
             "correct": pa.array(
                 [(a in tied) / max(len(tied), 1) for a, tied in zip(answers, best, strict=True)]
             ),
+            # An item has no loss of its own. How far the best option leads the answer stands in.
+            "loss": pa.array([own.max() - own[a] for a, own in zip(answers, scores, strict=True)]),
         }
         tokens = {
             "example": np.repeat([example["number"] for example in examples], counts)[owners],

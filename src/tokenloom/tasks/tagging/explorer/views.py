@@ -30,7 +30,6 @@ _RATES = "precision", "recall", "f1"
 
 
 class TaggingViews(TaskViews):
-    ranking = "loss / length as mean_loss"
     loss_keys = "token", "label"
     unit = "words"
     main_metric = "f1", "F1"
