@@ -100,6 +100,69 @@ def test_the_evaluation_set_is_read_with_the_stores_columns_or_with_none(build, 
         assert tokenloom.select(store, against=against).lines.tolist() == [1]
 
 
+def test_the_words_of_the_stores_prompt_format_are_no_part_of_a_question(build, tmp_path, small):
+    rows = [{"q": own, "a": "y"} for own in ("x", f"Tell me: {SHORT}", f"{part(0, 13)} z")]
+    source = write_lines(tmp_path / "a.jsonl", rows)
+    options = {"prompt_format": prose("how", 20) + r"\n{q}\nAnswer {{so}}:", "reply_format": "{a}"}
+    against = [{"q": own, "a": "z"} for own in (SHORT, LONG)]
+    view = tokenloom.select(build(source, **options), against=against)
+    assert removals(view, "line", "match_line") == [(2, 1), (3, 2)]
+    checked = tokenloom.check(source, tokenizer=small, against=against, **options)
+    assert [f.line for f in checked.findings if f.code == "evaluation-overlap"] == [2, 3]
+
+
+def test_short_columns_of_a_prompt_format_match_only_together(build, tmp_path):
+    rows = [{"p": "It rains", "h": own, "a": "y"} for own in ("It is dry", "It is wet")]
+    formats = {"prompt_format": "Premise: {p} Hypothesis: {h}", "reply_format": "{a}"}
+    store = build(write_lines(tmp_path / "a.jsonl", rows), **formats)
+    assert removals(tokenloom.select(store, against=rows[1:])) == [(2, "overlap")]
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8", "shift_jis"])
+def test_the_stores_encoding_is_not_forced_on_utf8(build, tmp_path, saved_as):
+    (tmp_path / "a.txt").write_text("山は高い\n日本の首都\n", "shift_jis")
+    (tmp_path / "test.txt").write_text("日本の首都\n", saved_as)
+    store = build(tmp_path / "a.txt", encoding="shift_jis")
+    assert removals(tokenloom.select(store, against=tmp_path / "test.txt")) == [(2, "overlap")]
+
+
+def test_nor_is_one_that_would_read_utf8_without_a_fault(build, tmp_path):
+    (tmp_path / "a.txt").write_text("Les Misérables\n", "cp1252")
+    (tmp_path / "test.txt").write_text("Les Misérables\n", "utf-8")
+    store = build(tmp_path / "a.txt", encoding="cp1252")
+    assert not len(tokenloom.select(store, against=tmp_path / "test.txt"))
+
+
+def test_files_of_several_kinds_are_all_looked_for(build, tmp_path):
+    asked = [prose(n, 15) for n in range(6)]
+    files = {
+        "chat.jsonl": [chat(asked[0])],
+        "empty.jsonl": [],
+        "lines.txt": [asked[1]],
+        "math.jsonl": [{"problem": asked[2], "solution": asked[5]}],
+        "choices.jsonl": [
+            {"question": own, "options": ["a", "b"], "answer": "A"}
+            for own in (asked[3], f"{asked[4]} ___")
+        ],
+    }
+    against = [write_lines(tmp_path / name, rows) for name, rows in files.items()]
+    view = tokenloom.select(build([{"text": own} for own in asked]), against=against)
+    assert view.lines.tolist() == [6]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [{"turns": [LONG]}, {"sentence": f"{LONG} _", "option1": "b", "option2": "c", "answer": ""}],
+)
+def test_a_file_with_no_question_is_an_error_that_gives_the_way_out(build, tmp_path, held_out, row):
+    store, other = build([{"text": LONG}]), write_lines(tmp_path / "other.jsonl", [row])
+    with pytest.raises(tokenloom.DataError, match=r"other\.jsonl:1: .*\n.*tokenloom convert"):
+        tokenloom.select(store, against=[held_out, other])
+    formats = {"prompt_format": f"{{{next(iter(row))}}}", "reply_format": "none"}
+    tokenloom.convert(other, to="openai", out=other.with_name("new.jsonl"), **formats)
+    assert not len(tokenloom.select(store, against=other.with_name("new.jsonl")))
+
+
 def test_an_item_that_matches_much_or_cannot_be_read_is_named(build, tmp_path):
     store = build([{"text": f"Hi, {n}"} for n in range(30)])
     held_out = write_lines(tmp_path / "test.jsonl", [{"text": LONG}, "{", {"text": "hi"}])

@@ -26,6 +26,19 @@ def filled(form: str, text_of: Callable[[str], str]) -> str:
     return _MARK.sub(lambda mark: text_of(mark[1].strip()) if mark[1] else _ESCAPES[mark[0]], form)
 
 
+def with_own_words_between(fence: str, form: str) -> str:
+    """The format with `fence` on both sides of each stretch between columns that has a word."""
+
+    def fenced(stretch: str) -> str:
+        return f"{fence}{stretch}{fence}" if re.search(r"[^\W_]", filled(stretch, str)) else stretch
+
+    parts, start = [], 0
+    for column in (mark for mark in _MARK.finditer(form) if mark[1]):
+        parts += [fenced(form[start : column.start()]), column[0]]
+        start = column.end()
+    return "".join([*parts, fenced(form[start:])])
+
+
 def checked_format(form: Any) -> Any:
     if isinstance(form, str) and any(mark[0] in "{}" for mark in _MARK.finditer(form)):
         advice = "Write a column as {name}, and a brace itself as {{ or }}."

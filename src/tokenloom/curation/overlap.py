@@ -13,20 +13,18 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from tokenloom.building.workers import Shared
-from tokenloom.core import registry
 from tokenloom.core.arrays import Array, Ragged, offsets_of, ranges
-from tokenloom.core.errors import DataError, Finding, UsageError, plural, quote
+from tokenloom.core.errors import Finding, UsageError, plural, quote
 from tokenloom.core.log import Log
 from tokenloom.core.options import Options
 from tokenloom.core.records import DISTINCTIVE_WORDS, Record
 from tokenloom.core.spec import TaskSpec
+from tokenloom.curation.evaluation import as_asked, questions_of, streams_of
 from tokenloom.curation.passes import Mapper, Rows, Share
 from tokenloom.curation.texts import Texts
 from tokenloom.curation.words import Runs, stretches_of, words_of
-from tokenloom.reading.sources import Source, resolve
-from tokenloom.records.stream import RecordStream
+from tokenloom.reading.sources import Source
 from tokenloom.store.files import checksum
-from tokenloom.store.store import is_store
 
 NGRAM = 13
 NONE = -1
@@ -114,31 +112,37 @@ class EvaluationSet:
         ngram = NGRAM if ngram is None else ngram
         if not isinstance(ngram, int | np.integer) or ngram < 1:
             raise UsageError(f"ngram is a number of words, so it cannot be {quote(ngram)}.")
-        stream = _stream_of(source, options)
-        self._task = stream.task
+        self.ngram = int(ngram)
+        self._tasks: set[str] = set()
         self.places: list[tuple[str, int]] = []
         self.findings: list[Finding] = []
         parts = []
-        for chunk in stream.chunks:
-            chunk.raise_failure()
-            records = list(stream.decoder.records(chunk, log := Log(chunk.file)))
-            hashes, items, lengths = _hashes_of(records, int(ngram))
+        for records in self._read(source, options):
+            hashes, items, lengths = _hashes_of(records, self.ngram)
             parts.append((hashes, items + len(self.places), np.unique(lengths)))
             self.places += [(record.file, record.line) for record in records]
-            errors = (each for each in log.findings if each.level == "error")
-            self.findings += [dataclasses.replace(each, level="warning") for each in errors]
         hashes, items, lengths = map(np.concatenate, zip(*parts, strict=True))
         hashes, firsts = np.unique(hashes, return_index=True)
         has_wholes, lengths = 0 in lengths, np.setdiff1d(lengths, [0]).tolist()
         self._index = _Index(hashes, items[firsts], lengths, has_wholes)
 
+    def _read(self, source: Source, options: Options) -> Iterator[list[Record]]:
+        for stream in streams_of(source, options):
+            self._tasks.add(stream.task)
+            for chunk in stream.chunks:
+                chunk.raise_failure()
+                yield list(stream.decoder.records(chunk, log := Log(chunk.file)))
+                errors = (each for each in log.findings if each.level == "error")
+                self.findings += [dataclasses.replace(each, level="warning") for each in errors]
+
     def suit(self, spec: TaskSpec) -> None:
         """Say what kind of records it is to be compared with."""
         if spec.words_in is None:
             self._index = dataclasses.replace(self._index, lengths=[])
-        if not (self._index.lengths or self._task == spec.name):
+        if not (self._index.lengths or spec.name in self._tasks):
+            held = " and ".join(sorted(self._tasks))
             raise UsageError(
-                f"The evaluation set holds {self._task} records, and the data {spec.name}. They "
+                f"The evaluation set holds {held} records, and the data {spec.name}. They "
                 "have no words to compare, so no overlap could be found."
             )
 
@@ -189,29 +193,9 @@ def _match(shared: _SharedIndex, texts: Texts) -> Rows:
     return {"matches": _fetched(shared).matches(texts)}
 
 
-def _stream_of(source: Source, options: Options) -> RecordStream:
-    """With the data's own options, or with none if those do not suit it."""
-    for each in source if isinstance(source, list | tuple) else [source]:
-        if is_store(each):
-            raise UsageError(
-                "against takes an evaluation set's files, and not a store. "
-                "`convert --to source` writes those of a store or a view."
-            )
-    changes: Any = {"task": None}
-    for spec in registry.specs().values():
-        changes |= spec.evaluation_options
-    inputs = resolve(source)
-    try:
-        return RecordStream.start(inputs, options | changes)
-    except (DataError, UsageError):
-        if not all(each.can_reread for each in inputs):
-            raise
-        return RecordStream.start(inputs, registry.build_options({}) | changes)
-
-
 def _hashes_of(records: list[Record], ngram: int) -> tuple[Array, Array, Array]:
     """Each hash that stands for an item, that item, and the words in it: 0 for a whole record."""
-    asked = [record.questions() for record in records]
+    asked = list(map(questions_of, records))
     turns = words_of([turn for own in asked for turn in own])
     owners = np.repeat(np.arange(len(records)), list(map(len, asked)))
     spoken = Ragged(turns.lengths > 0, offsets_of(list(map(len, asked)))).sums()
@@ -236,7 +220,7 @@ def _hash_of(record: Record) -> int:
 
 def _question_key(record: Record) -> int:
     """Of all that it asks, whatever the case and spacing. If that is nothing, of the record."""
-    asked = " ".join(word for turn in record.questions() for word in turn.casefold().split())
+    asked = " ".join(as_asked(record).casefold().split())
     return xxh3_64_intdigest(asked.encode(errors="surrogatepass")) if asked else record.hash()
 
 

@@ -15,7 +15,7 @@ from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import Finding, TokenloomWarning, UsageError, plural, quote
 from tokenloom.core.options import check_names
 from tokenloom.curation.duplicates import LEAST_THRESHOLD, ExactDuplicates, NearDuplicates
-from tokenloom.curation.overlap import NGRAM, NONE, EvaluationSet
+from tokenloom.curation.overlap import NONE, EvaluationSet
 from tokenloom.curation.passes import Stage, run_stages
 from tokenloom.curation.removals import Removals
 from tokenloom.reading.sources import Source
@@ -81,9 +81,9 @@ def select(
 
     held_out = None
     if against is not None:
-        rules |= {"against": _name_of(against), "ngram": int(ngram or NGRAM)}
         held_out = EvaluationSet(against, source_options(store), ngram)
         held_out.suit(store.spec)
+        rules |= {"against": _name_of(against), "ngram": held_out.ngram}
     exact = ExactDuplicates() if dedupe else None
     near = NearDuplicates() if dedupe == "near" else None
     stages: list[Stage] = [each for each in (held_out, exact, near) if each]

@@ -13,7 +13,7 @@ from typing import Any
 from tokenloom.core import limits
 from tokenloom.core.errors import Finding, quote
 from tokenloom.reading.failures import CHECK_ENCODING, each_as_damage
-from tokenloom.reading.streams import pulled, reader_of
+from tokenloom.reading.streams import lines_in, pulled, reader_of
 
 _WIDE = ["utf_16_le", "utf_16_be"]
 _MARKS = {
@@ -62,6 +62,12 @@ def ends_lines_as_ascii(head: bytes, encoding: str | None) -> bool:
     """Whether a file's own bytes have the same lines as `as_utf8` gives."""
     is_narrow = not encoding or "\n".encode(encoding).removeprefix(codecs.BOM_UTF8) == b"\n"
     return is_narrow and utf8_origin(head, None) is not None
+
+
+def shows_utf8(reader: io.BufferedReader[Any]) -> bool:
+    """Whether it goes beyond ASCII as UTF-8 does, which other encodings do not by chance."""
+    lines = [line for line in lines_in(reader) if not line.isascii()]
+    return bool(lines) and _is_mostly_utf8(lines) and not any(b"\0" in line for line in lines)
 
 
 def first_beyond_ascii(data: bytes) -> int | None:
