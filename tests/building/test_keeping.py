@@ -77,11 +77,11 @@ def test_transforms_see_them(build):
 
 
 def test_exports_have_them(build, tmp_path):
-    rows = [{"text": "ab", "topic": f"t{n}"} for n in range(5)]
-    view = build(rows, keep="topic", shard_bytes=80, workers=1)[1::2]
+    rows = [{"text": "ab", "topic": f"t{n}", "tags": ["x"] * n} for n in range(5)]
+    view = build(rows, keep="topic,tags", shard_bytes=80, workers=1)[1::2]
     tokenloom.export(view, to="parquet", out=tmp_path / "a.parquet")
     written = pq.read_table(tmp_path / "a.parquet").to_pydict()
-    assert written["topic"] == ["t1", "t3"]
+    assert (written["topic"], written["tags"]) == (["t1", "t3"], [["x"], ["x", "x", "x"]])
     assert written["input_ids"] == [ids for ids, _ in tokens(view)]
     pairs = [{"prompt": "p", "chosen": "a", "rejected": "b", "n": n} for n in (7, 8)]
     tokenloom.export(build(pairs, keep="n"), to="parquet", out=tmp_path / "b.parquet")

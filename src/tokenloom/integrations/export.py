@@ -73,13 +73,15 @@ def _contents(store: Store) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     exported = store.spec.exported
     own, batches = exported(store) if exported else (_schema(store), _batches(store))
     rows = store.group_offsets[:-1] if store.schema.with_role("side") else np.arange(len(store))
-    kept = {heading(name, own.names): store.kept_column(name).take(rows) for name in store.kept}
-    schema = pa.schema([*own, *((name, column.type) for name, column in kept.items())])
+    kept = pa.table(
+        {heading(name, own.names): store.kept_column(name).take(rows) for name in store.kept}
+    )
+    schema = pa.schema([*own, *kept.schema])
 
     def widened() -> Iterator[pa.RecordBatch]:
         first = 0
         for batch in batches:
-            more = [column.slice(first, len(batch)).combine_chunks() for column in kept.values()]
+            more = [column.slice(first, len(batch)).combine_chunks() for column in kept.columns]
             yield pa.record_batch([*batch.columns, *more], schema)
             first += len(batch)
 
