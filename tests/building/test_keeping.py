@@ -63,6 +63,15 @@ def test_a_tables_cells_are_numbers_unless_they_are_codes_and_times_are_text(bui
     assert build(tmp_path / "a.pq", keep="day")[0]["meta"] == {"day": "2020-01-02"}
 
 
+@pytest.mark.parametrize("shard_bytes", [1, 1000])
+def test_numbers_that_a_few_cells_turn_to_text_are_warned_of(build, tmp_path, shard_bytes):
+    lines = ["text,reward,name", "a,9,x", "b,NA,7", "c,10,y", "d,0.5,z", "e,n/a,8"]
+    source = write_lines(tmp_path / "a.csv", lines)
+    (found,) = build(source, keep="reward,name", shard_bytes=shard_bytes, workers=1).findings
+    assert (found.code, found.line, found.count) == ("mixed-column", 3, 2)
+    assert found.message.startswith("'reward' is kept as text")
+
+
 def test_a_column_that_no_record_has_is_refused(build, small):
     for run in build, lambda rows, **more: tokenloom.check(rows, tokenizer=small, **more):
         with pytest.raises(tokenloom.UsageError, match="No record has a value under 'topik'"):

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import pyarrow as pa
 
 from tokenloom.building.places import CHUNK
 from tokenloom.core.arrays import Array
-from tokenloom.core.errors import BadRecord, UsageError, quote
+from tokenloom.core.errors import BadRecord, Finding, UsageError, quote
 from tokenloom.core.examples import Examples
 from tokenloom.core.kept import META, Kind, common_kind, field_for
 from tokenloom.core.log import Log
@@ -29,6 +29,7 @@ from tokenloom.records import unread
 from tokenloom.records.reshaping import opened
 
 _COUNTED = "kept "
+_MIXED = "mixed-column"
 _ALL_TEXT = ".csv", ".tsv", ".xlsx"
 # With a zero in front, digits are a code.
 _SPELLINGS: dict[Kind, re.Pattern[str]] = {
@@ -52,6 +53,7 @@ def with_kept(
     rows = {place: row for row, place in enumerate(places.tolist())}
     texts: dict[str, list[str | None]] = {name: [None] * len(places) for name in names}
     kinds: Counter[tuple[str, str]] = Counter()
+    strays: dict[str, list[int]] = {}
     for number, chunk in enumerate(each.source or each for each in chunks):
         is_all_text = bool(chunk.header) or extension_of(chunk.file) in _ALL_TEXT
         for line, row in _rows_of(chunk, tuple(names)):
@@ -61,6 +63,10 @@ def with_kept(
                 if written := _written(_value(row, name), is_all_text):
                     texts[name][at], kind = written
                     kinds[kind, name] += 1
+                    if kind not in _SPELLINGS:
+                        strays.setdefault(name, []).append(line + number * CHUNK)
+    for name, own in strays.items():
+        log.tally("warning", _MIXED, own[0], _mixed_message(name), len(own))
     log.counts.update({f"{_COUNTED}{kind} {name}": count for (kind, name), count in kinds.items()})
     struct = pa.StructArray.from_arrays(
         [pa.array(texts[name], pa.string()) for name in names], names
@@ -83,6 +89,23 @@ def kinds_in(counts: Mapping[str, int], names: Sequence[str]) -> dict[str, Kind]
             "the file has it. A dotted path leads into an object."
         )
     return {name: common_kind(kinds) for name, kinds in seen.items()}
+
+
+def is_plainly_text(tally: Finding, counts: Mapping[str, int], names: Sequence[str]) -> bool:
+    """Whether it is about a column's text, which is no surprise unless most values are numbers."""
+    for name in names:
+        if (tally.code, tally.message) == (_MIXED, _mixed_message(name)):
+            each_kind = {kind: counts.get(f"{_COUNTED}{kind} {name}", 0) for kind in get_args(Kind)}
+            return 2 * (each_kind["integer"] + each_kind["number"]) <= sum(each_kind.values())
+    return False
+
+
+def _mixed_message(name: str) -> str:
+    return (
+        f"{quote(name)} is kept as text, for values that are no numbers: {{count}}\n"
+        "It then sorts as text does, with 10 before 9. Empty those cells, or in --where, write "
+        "try_cast(COLUMN as double)."
+    )
 
 
 def _rows_of(chunk: Chunk, names: tuple[str, ...]) -> Iterator[tuple[int, Row]]:

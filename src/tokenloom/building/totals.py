@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from tokenloom.building.encoder import Encoder
-from tokenloom.building.keeping import kinds_in
+from tokenloom.building.keeping import is_plainly_text, kinds_in
 from tokenloom.building.slowness import is_worth_saying
 from tokenloom.building.unknown import with_shares
 from tokenloom.core.errors import Finding
@@ -113,10 +113,11 @@ class Totals:
 
     def conclude(self) -> list[Finding]:
         """Add the findings about the whole input, and return them."""
-        kinds_in(self._counts, self._encoder.options["keep"] or ())  # It refuses one that none has.
+        kept = list(self.kept)  # It refuses a column that no record has.
+        telling = (each for each in self._tallies if not is_plainly_text(each, self._counts, kept))
         tallies = (
             with_shares(each, self._counts)
-            for each in summed(self._tallies, self._spec.key_advice())
+            for each in summed(telling, self._spec.key_advice())
             if is_worth_saying(each)
         )
         found = [*self._remarks, *(self._encoder.review(tally, self._counts) for tally in tallies)]
