@@ -78,6 +78,11 @@ def test_a_column_that_no_record_has_is_refused(build, small):
             run([{"text": "a", "topic": "b"}], keep="topik")
 
 
+def test_names_that_differ_only_in_case_are_refused(build):
+    with pytest.raises(tokenloom.UsageError, match="'A' and 'a' differ only in case"):
+        build([{"text": "a", "A": 1, "a": 2}], keep="A,a")
+
+
 def test_transforms_see_them(build):
     store = build([{"text": "ab", "reward": n} for n in (4, 5)], keep="reward")
     seen = []

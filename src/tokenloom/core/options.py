@@ -68,8 +68,12 @@ def _as_tokens(value: Any) -> Any:
 
 def _as_names(value: Any) -> Any:
     """Each once. Commas separate them too."""
-    names = (name.strip() for entry in as_list(value) for name in entry.split(","))
-    return list(dict.fromkeys(names)) or None
+    names: dict[str, str] = {}
+    for name in (name.strip() for entry in as_list(value) for name in entry.split(",")):
+        if (first := names.setdefault(name.casefold(), name)) != name:
+            cause = "--where could not tell them apart. Keep one."
+            raise UsageError(f"{quote(first)} and {quote(name)} differ only in case, so {cause}")
+    return list(names.values()) or None
 
 
 def _known_encoding(name: Any) -> Any:
