@@ -114,3 +114,14 @@ def test_a_view_that_cannot_be_trusted_does_not_open(store, tmp_path, change, co
     with pytest.raises(tokenloom.DataError) as caught:
         tokenloom.open(path)
     assert codes(caught.value.findings) == [code]
+
+
+def test_a_view_is_not_taken_for_data_nor_named_as_data(build, small, store, tmp_path):
+    store.save(path := tmp_path / "a.view")
+    for attempt in (
+        lambda: build(path),
+        lambda: tokenloom.check(path, tokenizer=small),
+        lambda: tokenloom.select(store, out=tmp_path / "clean.jsonl"),
+    ):
+        with pytest.raises(tokenloom.UsageError, match="--to source"):
+            attempt()

@@ -30,6 +30,7 @@ from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
 from tokenloom.store.folders import Folder
 from tokenloom.store.manifest import Receipt
+from tokenloom.store.view_files import refuse_views
 from tokenloom.tokenizers.base import Tokenizer
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
@@ -68,6 +69,7 @@ def open_pipeline(
 ) -> Iterator[Pipeline]:
     """The tokenizer's files are written under any `folder`, where the workers read them."""
     check_names([options["task"]] if options["task"] else [], registry.specs(), "task")
+    refuse_views(each.name for each in inputs)
     stream = RecordStream.start(inputs, options)
     check_names([stream.task], registry.specs(), "task")
     spec = registry.spec_of(stream.task)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 from tokenloom.core.arrays import Array
 from tokenloom.core.errors import DataError, UsageError
+from tokenloom.reading.containers import container_of
 from tokenloom.reading.remote import is_url
 from tokenloom.store.files import checksum, write_whole
 from tokenloom.store.folders import LocalFolder, folder_at
@@ -72,10 +74,23 @@ def is_view(path: str | os.PathLike[str]) -> bool:
         return folder.name.endswith(".view")
     with suppress(OSError):
         if folder.path.is_file():
-            with folder.path.open("rb") as file:
-                opens_so = b"".join(file.read(64).split()).startswith(_OPENING)
-            return opens_so or folder.path.suffix == ".view"
+            return _opens_as_view(folder.path) or folder.path.suffix == ".view"
     return False
+
+
+def refuse_views(sources: Iterable[str]) -> None:
+    """Taken for data, a view would be one record. Only files that are named as views are opened."""
+    for name in sources:
+        if name.endswith(".view") and os.path.isfile(name) and _opens_as_view(name):
+            raise UsageError(
+                f"{name} is a view, and not data. `tokenloom convert {name} --to source` writes "
+                "its records, and `tokenloom select` finds its duplicates and leaks."
+            )
+
+
+def _opens_as_view(path: str | Path) -> bool:
+    with open(path, "rb") as file:
+        return b"".join(file.read(64).split()).startswith(_OPENING)
 
 
 def read_view(path: str) -> ViewFile:
@@ -93,12 +108,17 @@ def read_view(path: str) -> ViewFile:
 
 
 def check_destination(path: str) -> None:
-    """Only a view is ever written over."""
+    """Only a view is ever written over, and none is named as data is."""
     if is_url(path):
         if not is_view(path):
             raise UsageError(f"Behind a URL, a view's name must end in .view, unlike {path}.")
     elif os.path.exists(os.path.expanduser(path)) and not is_view(path):
         raise UsageError(f"{path} exists and is not a view. Choose a new name.")
+    elif container_of(path):
+        raise UsageError(
+            f"A view holds no records, as the name {path} would say. End it in .view. "
+            "`tokenloom convert VIEW --to source` then writes the records."
+        )
 
 
 def write_view(path: str, location: str, rows: Array, **facts: Any) -> None:
