@@ -48,7 +48,9 @@ def test_from_a_store_to_a_clean_file(tmp_path):
         (3, "duplicate", "a.jsonl"),
         (4, "overlap", "test.txt"),
     ]
-    assert "1 overlap test.txt" in run("info", "a.view").stdout
+    whole, part = (run("info", name).stdout for name in ("a.store", "a.view"))
+    assert "1 overlap test.txt" in part
+    assert next(line for line in whole.splitlines() if line.startswith("On disk")) in part
     assert run("convert", "a.view", "--to", "source", "--out", "b.jsonl").exit_code == 0
     assert (tmp_path / "b.jsonl").read_text().splitlines() == list(map(json.dumps, ROWS[::4]))
     assert (

@@ -181,7 +181,7 @@ def test_what_cannot_be_written_is_refused(build, tmp_path):
         with pytest.raises(tokenloom.UsageError, match="inside the store or one of its inputs"):
             tokenloom.convert(view, to="source", out=out)
     for cause, given in (
-        ("End .* in .jsonl", {"to": "source", "out": tmp_path / "b.parquet"}),
+        (r"End \S+ in \.jsonl\.$", {"to": "source", "out": tmp_path / "b.parquet"}),
         ("does not take sheet", {"to": "source", "out": tmp_path / "b.jsonl", "sheet": "x"}),
         ("only --to source", {"to": "openai", "out": tmp_path / "b.jsonl"}),
     ):

@@ -61,6 +61,7 @@ def test_the_table(store):
         "targets": [8, 3],
         "meta_length": [-1, -2],
     }
+    assert store.table("length").to_pydict() == {"length": LENGTHS}
 
 
 def test_a_saved_view_opens_wherever_a_store_does(store, tmp_path):

@@ -52,13 +52,14 @@ def _print_counts(column: str, facts: dict[str, Any]) -> None:
 
 def _print_facts(opened: "Store", facts: dict[str, Any]) -> None:
     found = Counter(f"{finding.code} ({finding.level})" for finding in opened.iter_findings())
+    stored = opened.whole.summary["tokens"]
     rows = {
         "Task": f"{opened.task}, from {opened.manifest.detected}",
         "Counts": describe_counts(facts),
         "Tokenizer": f"{facts['tokenizer']}, {facts['vocabulary_size']:,} tokens",
         "Engine": facts["engine"],
         "On disk": f"{facts['bytes'] / 1e6:,.2f} MB in {facts['shards']:,} Arrow files, "
-        f"{facts['bytes'] / max(facts['tokens'], 1):.2f} bytes a token, format {facts['version']}",
+        f"{facts['bytes'] / max(stored, 1):.2f} bytes a token, format {facts['version']}",
         "Findings": ", ".join(f"{count:,} × {kind}" for kind, count in found.items()) or "none",
         "Lengths": ", ".join(f"{name} {value:,}" for name, value in facts["lengths"].items()),
     }

@@ -77,7 +77,8 @@ def _writer_for(
         cause = "The source's files differ in their kind or their columns"
         raise UsageError(f"{cause}, so only JSON can hold their records. End {path} in .jsonl.")
     has_own = shape.records_are or shape.container in (*_TABLES, "xlsx")
-    own = f"in {extension_of(file)}, as {file} does, or " if has_own and extension_of(file) else ""
+    is_other = has_own and extension_of(file) not in ("", ".jsonl")
+    own = f"in {extension_of(file)}, as {file} does, or " if is_other else ""
     raise UsageError(f"Records are written as the source has them. End {path} {own}in .jsonl.")
 
 

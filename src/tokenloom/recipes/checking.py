@@ -152,7 +152,10 @@ def _check_store(path: str, against: Source | None) -> Outcome:
     """Its records were checked when it was built, and the bad ones are not in it."""
     summary = _NO_COUNTS | Store(path).summary
     if against is not None:
-        message = f"{path} is a store, so it is not compared with the evaluation set."
+        message = (
+            f"{path} is a store, so it is not compared with the evaluation set. "
+            "`tokenloom select --against` does that."
+        )
         warnings.warn(message, TokenloomWarning, stacklevel=2)
     sound = {"records": summary["records"] - summary["rejected"], "rejected": 0}
     return Outcome(summary | sound, "a store, whose records are not read again", ())

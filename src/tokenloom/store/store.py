@@ -232,13 +232,13 @@ class Store:
     def kept_column(self, name: str) -> pa.ChunkedArray:
         return column_of(self.kept_texts(name), self.kept[name])
 
-    def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+    def table(self, columns: str | Sequence[str] | None = None) -> pa.Table:
         """A row for each example: its number, file, line, length and targets, and the kept columns.
 
         Example:
             store.select(store.table().to_pandas().eval("length < 512 and category == 'math'"))
         """
-        return tables.table_of(self, columns)
+        return tables.table_of(self, [columns] if isinstance(columns, str) else columns)
 
     @property
     def lines(self) -> Array:
