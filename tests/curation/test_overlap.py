@@ -93,6 +93,18 @@ def test_molecules_overlap_where_they_are_equal_and_never_with_text(build, held_
         tokenloom.select(store, against=held_out)
 
 
+def test_speech_overlaps_where_clip_and_words_are_equal(build, small, tmp_path):
+    soundfile = pytest.importorskip("soundfile")
+    for name in "ab":
+        soundfile.write(tmp_path / f"{name}.wav", [0.0] * 800, 8000)
+    rows = [{"audio_filepath": f"{name}.wav", "text": "yes"} for name in "ab"]
+    source = write_lines(tmp_path / "a.jsonl", rows)
+    against, options = write_lines(tmp_path / "test.jsonl", rows[1:]), {"audio_tag": "<|im_start|>"}
+    assert removals(tokenloom.select(build(source, **options), against=against)) == [(2, "overlap")]
+    checked = tokenloom.check(source, tokenizer=small, against=against, **options)
+    assert [f.line for f in checked.findings if f.code == "evaluation-overlap"] == [2]
+
+
 def test_the_evaluation_set_is_read_with_the_stores_columns_or_with_none(build, tmp_path, held_out):
     source = write_lines(tmp_path / "a.jsonl", [{"q": "x", "a": "y"}, {"q": SHORT, "a": "y"}])
     store = build(source, prompt_format="{q}", reply_format="{a}")

@@ -131,7 +131,9 @@ class EvaluationSet:
             self._tasks.add(stream.task)
             for chunk in stream.chunks:
                 chunk.raise_failure()
-                yield list(stream.decoder.records(chunk, log := Log(chunk.file)))
+                if resolver := stream.decoder.spec.resolve:  # A hash may rest on the named files.
+                    chunk = stream.decoder.resolve(chunk, resolver)
+                yield list(stream.decoder.resolved(chunk, log := Log(chunk.file)))
                 errors = (each for each in log.findings if each.level == "error")
                 self.findings += [dataclasses.replace(each, level="warning") for each in errors]
 
