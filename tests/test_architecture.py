@@ -18,6 +18,8 @@ ALLOWED = {
     "loader/packing.py": {"pairs"},  # Of rows: a salt on which released orders depend.
     "reading/rows.py": {"text"},  # A key, for the first of spaCy's pairs.
     "records/fields.py": {"text"},  # What a message calls a string.
+    "core/kept.py": {"text"},  # A kind of column.
+    "building/keeping.py": {"text"},  # Likewise.
 }
 
 
