@@ -93,6 +93,14 @@ def test_molecules_overlap_where_they_are_equal_and_never_with_text(build, held_
         tokenloom.select(store, against=held_out)
 
 
+def test_a_canonical_store_finds_molecules_however_they_are_spelled(build):
+    pytest.importorskip("rdkit")
+    rows, against = [{"smiles": "OCC"}, {"smiles": "C(C)N"}], [{"smiles": "NCC"}]
+    options = {"tokenizer": "smiles", "canonical": True}
+    assert removals(tokenloom.select(build(rows, **options), against=against)) == [(2, "overlap")]
+    assert [f.line for f in tokenloom.check(rows, against=against, **options).findings] == [2]
+
+
 def test_speech_overlaps_where_clip_and_words_are_equal(build, small, tmp_path):
     soundfile = pytest.importorskip("soundfile")
     for name in "ab":

@@ -91,6 +91,8 @@ class TaskSpec:
     in every build, before the task is known."""
     evaluation_options: Mapping[str, Any] = field(default_factory=dict)
     """What to change in the options, to read an evaluation set with them."""
+    as_built: Part | None = None
+    """`(record, options)` gives an evaluation set's record as a build would have rewritten it."""
 
     # Reading
     dialects: Sequence[Dialect] = ()

@@ -16,9 +16,11 @@ from tokenloom.core.formats import with_own_words_between
 from tokenloom.core.log import Log
 from tokenloom.core.options import Options
 from tokenloom.core.records import Record
+from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.encodings import shows_utf8
 from tokenloom.reading.sources import FileInput, Input, Source, resolve
 from tokenloom.reading.streams import open_stream
+from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
 from tokenloom.store.store import is_store
 
@@ -49,6 +51,14 @@ def streams_of(source: Source, options: Options) -> Iterator[RecordStream]:
                 raise
             if (empty := empty + 1) == len(inputs):
                 raise
+
+
+def items_in(chunk: Chunk, decoder: Decoder, options: Options, log: Log) -> list[Record]:
+    """As a build with the data's `options` would hash them."""
+    chunk.raise_failure()
+    spec = decoder.spec
+    records = decoder.resolved(decoder.resolve(chunk, spec.resolve) if spec.resolve else chunk, log)
+    return [spec.as_built(each, options) for each in records] if spec.as_built else list(records)
 
 
 def questions_of(record: Record) -> list[str]:

@@ -19,7 +19,7 @@ from tokenloom.core.log import Log
 from tokenloom.core.options import Options
 from tokenloom.core.records import DISTINCTIVE_WORDS, Record
 from tokenloom.core.spec import TaskSpec
-from tokenloom.curation.evaluation import as_asked, questions_of, streams_of
+from tokenloom.curation.evaluation import as_asked, items_in, questions_of, streams_of
 from tokenloom.curation.passes import Mapper, Rows, Share
 from tokenloom.curation.texts import Texts
 from tokenloom.curation.words import Runs, stretches_of, words_of
@@ -130,10 +130,7 @@ class EvaluationSet:
         for stream in streams_of(source, options):
             self._tasks.add(stream.task)
             for chunk in stream.chunks:
-                chunk.raise_failure()
-                if resolver := stream.decoder.spec.resolve:  # A hash may rest on the named files.
-                    chunk = stream.decoder.resolve(chunk, resolver)
-                yield list(stream.decoder.resolved(chunk, log := Log(chunk.file)))
+                yield items_in(chunk, stream.decoder, options, log := Log(chunk.file))
                 errors = (each for each in log.findings if each.level == "error")
                 self.findings += [dataclasses.replace(each, level="warning") for each in errors]
 

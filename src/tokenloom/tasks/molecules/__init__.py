@@ -53,6 +53,7 @@ SPEC = TaskSpec(
     ],
     key_advice=_part("columns:ColumnAdvice"),
     read=_part("reading:read"),
+    as_built=_part("reading:as_built"),
     learn=_part("learning:learn"),
     tokenizers=[
         TokenizerKind(

@@ -16,6 +16,7 @@ from tokenloom.records.decoding import NOT_SAMPLED, Decoder
 from tokenloom.tasks.molecules import chemistry
 from tokenloom.tasks.molecules.columns import Molecules, read_molecules
 from tokenloom.tasks.molecules.options import MoleculesOptions, needs_structure
+from tokenloom.tasks.molecules.records import Molecule
 from tokenloom.tasks.molecules.smiles import fault_in
 
 
@@ -31,6 +32,12 @@ def read(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
         log.filter("not-sampled", molecules.lines[~drawn], NOT_SAMPLED)
         molecules = molecules.keep(drawn)
     return molecules
+
+
+def as_built(record: Molecule, options: MoleculesOptions) -> Molecule:
+    if options["canonical"]:
+        record.smiles = _canonical(record.smiles, chemistry.parse(record.smiles))
+    return record
 
 
 def may_need_rdkit(options: MoleculesOptions) -> bool:
@@ -81,13 +88,17 @@ def _answers(smiles: str, properties: list[str], options: MoleculesOptions) -> d
     for name in properties:
         answers[name] = None if mol is None else str(chemistry.PROPERTIES[name](mol))
     if options["canonical"] or options["dedupe"]:
-        spelled = smiles if mol is None else chemistry.canonical(mol)
-        answers["canonical"] = smiles if fault_in(spelled) else spelled
+        answers["canonical"] = _canonical(smiles, mol)
     if options["fragments"]:
         answers["fragments"] = [] if mol is None else chemistry.FRAGMENTS[options["fragments"]](mol)
     if options["fragments"] == "scaffold":
         answers["scaffold"] = chemistry.scaffold_key(smiles, mol)
     return answers
+
+
+def _canonical(smiles: str, mol: Any) -> str:
+    spelled = smiles if mol is None else chemistry.canonical(mol)
+    return smiles if fault_in(spelled) else spelled
 
 
 def _report(smiles: str, line: int, log: Log, options: MoleculesOptions) -> None:
