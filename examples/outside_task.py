@@ -89,7 +89,7 @@ class RatingViews(TaskViews):
     def figures(self, run):
         return {"Mean squared error": run.metrics["loss"]}
 
-    def card(self, subject, example, rows, mark):
+    def card(self, subject, example, rows, showing):
         text = subject.store.tokenizer.decode(subject.stored(example, rows)["input_ids"])
         return f"predicted {example['prediction']:.0%}", element("p", "", text)
 

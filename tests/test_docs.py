@@ -84,7 +84,7 @@ def write_inputs(folder):
     (folder / "clips").mkdir()
     pytest.importorskip("soundfile").write(folder / "clips/a1.wav", [0.1] * 24_000, 8000)
     fixes = {"sources": {"dev.conll": "dev.conll"}, "corrections": []}
-    write_lines(folder / "dev.run.corrections.json", [fixes])
+    write_lines(folder / "dev.store.corrections.json", [fixes])
 
 
 @pytest.mark.filterwarnings("ignore::tokenloom.TokenloomWarning")

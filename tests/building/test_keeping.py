@@ -117,3 +117,10 @@ def test_a_split_by_a_column_keeps_equal_values_on_one_side(build):
     assert later - {0.5} == held_out
     with pytest.raises(tokenloom.UsageError, match="--keep user"):
         build(rows).split(0.3, by="user")
+
+
+@pytest.mark.once
+def test_a_column_that_gives_way_does_not_take_anothers_name(build):
+    store = build([{"text": "abc", "length": 7, "meta_length": 8}], keep="length,meta_length")
+    (row,) = store.table().to_pylist()
+    assert (row["length"], row["meta_length"], row["meta_meta_length"]) == (store.lengths[0], 8, 7)

@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenloom
-from tests.support import chat
-from tests.support.stores import conversations, tagger, tiny_model
+from tests.support import ROOT
+from tests.support.stores import tagger
+from tests.support.tagged import is_well_formed
 from tokenloom.explorer import queries
-from tokenloom.explorer.report import write_report
-from tokenloom.explorer.subject import Subject
-
-pytest.importorskip("duckdb")
+from tokenloom.tasks.tagging.explorer.errors import errors_of_type
+from tokenloom.tasks.tagging.explorer.proposals import proposals
+from tokenloom.tasks.tagging.tags import spliced
 
 NAMES = ["O", "B-LOC", "I-LOC", "B-PER", "I-PER"]
 PREDICTED = dict(zip("defgh", NAMES, strict=True))
@@ -111,7 +111,7 @@ def test_two_taggers_are_compared_word_by_word(scored):
         == changes[False, True]
     )
     with pytest.raises(tokenloom.UsageError, match="different stores"):
-        queries.count_changes(before, scored(noise(5), out="third"))
+        queries.count_changes(before, scored([(["new"], ["B-LOC"])], out="third"))
 
 
 def test_the_sample_of_states_matches_the_run_and_neighbours_are_by_cosine(scored):
@@ -136,14 +136,44 @@ def test_the_sample_of_states_matches_the_run_and_neighbours_are_by_cosine(score
     assert downloaded.to_pylist() == run.tokens().drop_columns("hidden_state").to_pylist()
 
 
-def test_a_report_on_a_view_of_chats_shows_the_worst_with_its_prompt(build, tmp_path):
-    store = build([*conversations(20), *(chat(f"<b>{n}?", "<i>" * 30) for n in range(9))])
-    run = tokenloom.score(store.split(0.5)[1], tiny_model(), tmp_path / "run")
-    write_report(Subject.open(run.path), tmp_path / "report.html")
-    html = (tmp_path / "report.html").read_text("utf-8")
-    worst = max(run.examples().to_pylist(), key=lambda row: row["loss"])
-    first = html.split('class="tl-card"')[1]
-    assert f"{run.metrics['perplexity']:,.3f}" in html
-    assert f"&lt;iterable&gt;:{worst['line']}<" in first
-    assert first.count("tl-token") == worst["length"]
-    assert not any(text in html for text in ("<i>", "<script", "http:", "https:"))
+def test_runs_of_two_stores_are_matched_by_their_words(scored):
+    twice = ["dog", "eden"], ["O", "B-PER"]
+    before = scored([(["gone"], ["O"]), twice, twice, (["go"], ["B-PER"])])
+    mended = twice[0], ["O", "B-LOC"]
+    after = scored([(["go"], ["O"]), twice, mended, (["fresh"], ["O"])], out="after")
+    assert queries.count_changes(before, after) == {"fixed": 1, "broken": 1, "relabelled": 2}
+    pairs = {
+        kind: queries.changes(before, after, kind).rows.select(["example", "other"]).to_pylist()
+        for kind in ("fixed", "broken")
+    }
+    assert pairs == {"fixed": [{"example": 2, "other": 2}], "broken": [{"example": 3, "other": 0}]}
+
+
+def test_the_errors_of_a_type_are_those_of_all_that_have_it(scored):
+    run = scored(noise(100))
+    every = [
+        error | {"kind": kind}
+        for kind in run.metrics["errors"]
+        for error in queries.errors(run, kind, limit=9999).rows.to_pylist()
+    ]
+    found = errors_of_type(run, "PER").to_pylist()
+    assert sorted(found, key=str) == sorted((e for e in every if e["type"] == "PER"), key=str) != []
+
+
+@pytest.mark.parametrize("options", [{}, {"max_length": 8}])
+def test_no_proposal_leaves_a_stray_tag_and_none_overlap(scored, options):
+    sentences = [(words, spliced(tags, 0, tags)) for words, tags in noise(300)]
+    listed = proposals(scored(sentences, **options))
+    assert len(listed) > 100
+    for suspect, start, words, new in listed:
+        own_words, tags = sentences[suspect["line"] - 1]
+        assert (own_words[start : start + len(new)], is_well_formed(tags)) == (words, True)
+        assert tags[start : start + len(new)] != new
+        tags[start : start + len(new)] = new
+        assert is_well_formed(tags)
+
+
+def test_a_release_cloze_run_is_ranked_by_the_lead_over_its_answer():
+    run = tokenloom.open_run(ROOT / "tests/released/v0.1/cloze.run")
+    leads = [max(e["scores"]) - e["scores"][e["answer"]] for e in run.examples().to_pylist()]
+    assert queries.ranked(run).rows["loss"].to_pylist() == sorted(leads, reverse=True)

@@ -5,11 +5,14 @@ import random
 
 import pytest
 
-from tests.support import GPT2, chat, write_lines
+import tokenloom
+from tests.support import GPT2, chat, codes, write_lines
 from tests.support.wording import edited, jaccard, prose
 from tokenloom.explorer import queries
-
-pytest.importorskip("duckdb")
+from tokenloom.explorer.queries.duplicates import differences, surplus
+from tokenloom.explorer.queries.examples import example_at
+from tokenloom.explorer.queries.filters import Filters, columns_of
+from tokenloom.explorer.queries.searching import Search
 
 TEXTS = ["It's 50% off", "naïve CAFÉ", "x'; drop table examples; --", 'a_b "c"', "二つの猫", "axb"]
 
@@ -78,3 +81,68 @@ def test_a_csv_holds_no_formula(build, tmp_path, monkeypatch):
     assert [row["file"] for row in rows] == [
         mark + name for mark, name in zip(marks, names, strict=True)
     ]
+
+
+def test_a_kept_columns_name_is_no_formula_either(build):
+    store = build([{"text": "=a", '=b"': "@c"}], keep=['=b"'])
+    (row,) = csv.DictReader(io.StringIO(queries.as_csv(store, "examples", texts=store).decode()))
+    assert (row["'=b\""], row["decoded"][:3]) == ("'@c", "'=a")
+
+
+def test_in_molecules_case_counts_and_special_tokens_do_not(build):
+    listed = ["CCl", "c1ccccc1", "C1CCCCC1", "CS"]
+    store = build([{"smiles": each} for each in listed], tokenizer="smiles")
+    for needle in "Cl", "c1ccccc1", "S":
+        expected = [n for n, smiles in enumerate(listed) if needle in smiles]
+        assert queries.search(store, needle).rows["example"].to_pylist() == expected
+
+
+def test_a_special_token_is_found_by_its_whole_name_and_hits_have_their_positions(build):
+    store = build([chat("né Né", "b")])
+    assert [queries.search(store, text).total for text in ("im_end", "b<|im_end|>")] == [0, 1]
+    ids = store[0]["input_ids"][sorted(Search(store, "NÉ").positions_in(store[0]))]
+    assert store.tokenizer.decode(ids) == "néNé"
+
+
+def test_a_file_that_is_given_twice_repeats_and_the_build_says_so(build, tmp_path):
+    store = build([write_lines(tmp_path / "a.txt", ["a", "b"])] * 2)
+    assert (surplus(store), codes(store.findings)) == (2, ["repeated-file"])
+
+
+def test_what_differs_within_a_pair():
+    assert differences([1, 2, 3, 4, 5], [1, 2, 9, 9, 4]) == ({2, 4}, {2, 3})
+
+
+def test_an_example_by_its_number_or_its_place(build, tmp_path):
+    store = build([write_lines(tmp_path / name, ["a", "", "b"]) for name in ("a.txt", "ba.txt")])
+    assert [example_at(store, place) for place in ("3", "a.txt:3", " ba.txt:1")] == [3, 1, 2]
+    for place, cause in {
+        "4": "has 4",
+        "a.txt:2": "at line 1",
+        "c:1": "not a file",
+        "x": "neither",
+    }.items():
+        with pytest.raises(tokenloom.UsageError, match=cause):
+            example_at(store, place)
+
+
+def test_filters_become_a_where_in_which_users_text_stays_text(build):
+    rows = [
+        {
+            "text": "a" * n,
+            'or "der': f"it's {n % 2}",
+            "tags": ["x"] * (n > 2),
+            "ok": n != 5,
+            "n": n / 2,
+        }
+        for n in range(1, 10)
+    ]
+    store, filters = build(rows, keep=['or "der', "tags", "ok", "n"]), Filters()
+    _, order, tags, is_ok, number = columns_of(store, None)
+    assert order.values == ["it's 0", "it's 1"]
+    for column, value in (order, "it's 1"), (tags, "x"), (is_ok, "true"):
+        filters.add_values(column, [value])
+    filters.add_range(number, None, 4)
+    filters.add_expression("true -- all")
+    assert tokenloom.select(store, where=filters.where()).lines.tolist() == [3, 7]
+    assert tokenloom.select(store, where=filters.where([0], [2])).lines.tolist() == [7]

@@ -25,7 +25,7 @@ from tokenloom.core import registry
 from tokenloom.core.errors import UsageError
 from tokenloom.core.options import Options, changed, check_names, declared_in
 from tokenloom.core.spec import TaskSpec
-from tokenloom.reading.sources import Input
+from tokenloom.reading.sources import Input, repeated_files
 from tokenloom.records.decoding import Decoder
 from tokenloom.records.stream import RecordStream
 from tokenloom.store.folders import Folder
@@ -97,7 +97,7 @@ def open_pipeline(
         stack.callback(ENCODERS.pop, ticket, None)
         if options["dedupe"]:
             passes.dedupe(job)
-        totals = Totals(spec, encoder, loaded.files.remarks)
+        totals = Totals(spec, encoder, [*loaded.files.remarks, *repeated_files(stream.inputs)])
         yield Pipeline(stream, passes, share, job, encoder, loaded, kept, totals)
 
 

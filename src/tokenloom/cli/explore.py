@@ -18,20 +18,20 @@ def explore(
         str | None, typer.Option(help="In place of the one that the run names.")
     ] = None,
     compare: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Another run on the same store.")
+        str | None, typer.Option(metavar="RUN", help="Another run to compare it with.")
     ] = None,
 ) -> None:
-    """See the data and the model's errors in a browser, and fix labels."""
+    """See the data and the model's errors in a browser, and mend them."""
     from tokenloom.explorer.report import write_report
     from tokenloom.explorer.server import serve
-    from tokenloom.explorer.subject import Subject
+    from tokenloom.explorer.watching import Watched
 
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    subject = Subject.open(path, model, compare)
+    watched = Watched(path, model, compare)
     if html:
-        write_report(subject, html)
+        write_report(watched.subject(), html)
         say(f"Wrote {html}.")
     else:
         serve(
-            subject, port, lambda address: say(f"Exploring {path} at {address} (Ctrl-C stops it).")
+            watched, port, lambda address: say(f"Exploring {path} at {address} (Ctrl-C stops it).")
         )

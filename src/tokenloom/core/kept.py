@@ -47,10 +47,16 @@ def value_of(text: str | None, kind: Kind) -> Any:
 def column_of(texts: Any, kind: Kind) -> Any:
     """From an Arrow column of text. Objects, and lists of more than text, stay JSON."""
     if kind == "texts":
-        return pa.array([value_of(each, kind) for each in texts.to_pylist()], pa.list_(pa.string()))
+        lists = [value_of(each, kind) for each in texts.to_pylist()]
+        return pa.chunked_array([lists], pa.list_(pa.string()))
     return texts.cast(_TYPES.get(kind, pa.string()))
 
 
-def heading(name: str, taken: Collection[str]) -> str:
-    """A kept column's name in a table that has those columns of its own."""
-    return f"{META}_{name}" if name.casefold() in taken else name
+def headings(names: Collection[str], taken: Collection[str]) -> dict[str, str]:
+    """What each kept column is called in a table that has those columns of its own."""
+    made, in_use = {}, {each.casefold() for each in (*names, *taken)}
+    for name in names:
+        made[name] = name
+        while name.casefold() in taken and made[name].casefold() in in_use:
+            made[name] = f"{META}_{made[name]}"
+    return made

@@ -16,7 +16,7 @@ from tokenloom.display.passage import passage
 from tokenloom.display.tokens import Shown, tokens_of
 from tokenloom.display.trees import outline
 
-MOST_TOKENS = 2000
+_MOST_TOKENS = 2000
 _MOST_IN_A_BATCH = 6000
 _MOST_ROWS = 32
 _MOST_RUNS = 12
@@ -29,20 +29,18 @@ def card(title: object, facts: Sequence[object], *body: object) -> Markup:
     )
 
 
-def example_card(
-    store: Shown, example: Mapping[str, Any], number: int, most: int = MOST_TOKENS
-) -> Markup:
-    length, labelled = example["total_length"], int(np.sum(example["labels"] != IGNORE))
-    facts = (
-        f"{example['file']}:{example['line']}",
-        f"{plural(length, 'token')}, {labelled:,} labelled",
-    )
+def example_card(store: Shown, example: Mapping[str, Any], number: int) -> Markup:
     return card(
         f"Example {name_of(store, example, number)}",
-        facts,
-        passage(tokens_of(store, example, most), length),
+        (f"{example['file']}:{example['line']}", size_of(example)),
+        passage(tokens_of(store, example, _MOST_TOKENS), example["total_length"]),
         *(element("div", "tl-side", line) for line in side_lines(store, example)),
     )
+
+
+def size_of(example: Mapping[str, Any]) -> str:
+    labelled = int(np.sum(example["labels"] != IGNORE))
+    return f"{plural(example['total_length'], 'token')}, {labelled:,} labelled"
 
 
 def side_lines(store: Shown, example: Mapping[str, Any]) -> list[str]:

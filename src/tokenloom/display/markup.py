@@ -24,7 +24,7 @@ def joined(parts: Iterable[object]) -> Markup:
     return Markup().join(escape(part) for part in parts if part is not None)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
     """Numbers are aligned on the right, as are the headings above them."""
     rows = list(rows)
     sides = [

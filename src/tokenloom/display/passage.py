@@ -32,9 +32,9 @@ def passage(tokens: Sequence[Token], length: int | None = None) -> Markup:
         words[-1].append(token)
     parts, expected = [], 0
     for word in words:
-        parts += [_gap(word[0].position - expected), _word(word)]
+        parts += [gap(word[0].position - expected), _word(word)]
         expected = word[-1].position + word[-1].width
-    return element("div", "tl-passage", *parts, _gap((length or expected) - expected), dir="auto")
+    return element("div", "tl-passage", *parts, gap((length or expected) - expected))
 
 
 def tag_chip(tag: str, classes: str = "") -> Markup:
@@ -67,8 +67,13 @@ def _is_unseen(character: str) -> bool:
     return unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zs", "Zl", "Zp")
 
 
-def _gap(count: int) -> Markup | None:
-    return element("span", "tl-gap", f"… {plural(count, 'token')} …") if count > 0 else None
+def gap(count: int, noun: str = "token") -> Markup | None:
+    return element("span", "tl-gap", f"… {plural(count, noun)} …") if count > 0 else None
+
+
+def heat(loss: float) -> str:
+    """The style that shades an element of the class `tl-heat`."""
+    return f"--heat:{min(math.sqrt(max(loss, 0) / _HOTTEST_LOSS), 1):.2f}"
 
 
 def _word(tokens: list[Token]) -> Markup:
@@ -79,7 +84,7 @@ def _word(tokens: list[Token]) -> Markup:
     pieces = (
         _token(token, first.tag) for token in (replace(first, text=first.text.lstrip(" ")), *later)
     )
-    return element("span", "tl-word", *pieces, *_chips(first))
+    return joined([element("span", "tl-word", *pieces, *_chips(first)), " "])
 
 
 def _chips(token: Token) -> list[Markup]:
@@ -93,7 +98,7 @@ def _token(token: Token, tag: str | None) -> Markup:
     classes, colour = ["tl-token"], None
     if token.loss is not None:
         classes.append("tl-heat")
-        colour = f"--heat:{min(math.sqrt(max(token.loss, 0) / _HOTTEST_LOSS), 1):.2f}"
+        colour = heat(token.loss)
     elif tag and tag != _NO_CLASS:
         classes.append("tl-typed")
         colour = f"--hue:{hue_of(tag)}"

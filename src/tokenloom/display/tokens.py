@@ -50,15 +50,8 @@ class Token:
 def tokens_of(
     store: Shown, example: Mapping[str, Any], most: int | None = None, focus: int | None = None
 ) -> list[Token]:
-    """Past `most` tokens: those around `focus`, or else the first and the last.
-
-    A decoder's labels follow the encoder's tokens.
-    """
-    schema, ids = store.schema, example["input_ids"].tolist()
-    labels = np.asarray(example["labels"]).tolist()
-    if schema.labels_stand_apart:
-        decoded = labels if isinstance(labels, list) and not store.label_names else []
-        ids, labels = ids + decoded, [IGNORE] * len(ids) + decoded
+    """Past `most` tokens: those around `focus`, or else the first and the last."""
+    schema, (ids, labels) = store.schema, ids_and_labels(store, example)
     numbered = schema.with_role("word-index")
     words = list(example.get(numbered.name, ())) if numbered else []
     later = {n for n in range(1, len(words)) if words[n] == words[n - 1] >= 0}
@@ -79,6 +72,15 @@ def tokens_of(
         for span in example.get(field.name, ()):
             tokens = _as_one(tokens, span, field, store.spec)
     return tokens
+
+
+def ids_and_labels(store: Shown, example: Mapping[str, Any]) -> tuple[list[int], list[int]]:
+    """As they are shown: a decoder's labels follow the encoder's tokens."""
+    ids, labels = example["input_ids"].tolist(), np.asarray(example["labels"]).tolist()
+    if not store.schema.labels_stand_apart:
+        return ids, labels
+    decoded = labels if isinstance(labels, list) and not store.label_names else []
+    return ids + decoded, [IGNORE] * len(ids) + decoded
 
 
 def _parts(length: int, most: int, focus: int | None) -> list[slice]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tokenloom.core.errors import UsageError
 from tokenloom.core.extras import require
-from tokenloom.explorer.subject import Subject
+from tokenloom.explorer.watching import Watched
 
 HOST = "127.0.0.1"
 _USUAL_PORTS = range(8501, 8601)
@@ -34,16 +34,15 @@ _SETTINGS: dict[str, Any] = {
     "theme.dark.primaryColor": "#8c8af5",
 }
 
-served: list[Subject] = []
+served: list[Watched] = []
 """How the subject reaches the script, which Streamlit runs in this process."""
 
 
-def serve(subject: Subject, port: int | None, announce: Callable[[str], None]) -> None:
+def serve(watched: Watched, port: int | None, announce: Callable[[str], None]) -> None:
     """Until interrupted. `announce` is given the address."""
-    require("duckdb", "explore", "The explorer")
     bootstrap = require("streamlit.web.bootstrap", "explore", "The explorer")
     settings = _SETTINGS | {"server.port": _free_port(port)}
-    served[:] = [subject]
+    served[:] = [watched]
     bootstrap.load_config_options(settings)
     announce(f"http://{HOST}:{settings['server.port']}")
     bootstrap.run(str(files(__package__) / "script" / "tokenloom_explorer.py"), False, [], settings)

@@ -6,15 +6,15 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tokenloom.core.errors import DataError, UsageError
+from tokenloom.core.rows import Row
 from tokenloom.explorer.queries.database import sql
-from tokenloom.scoring.run import Run
+from tokenloom.scoring.run import VIEW, Run
 from tokenloom.store.store import Store
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subject:
     """`model` stands in for the one that the run names, and `compare` is a second run."""
 
@@ -30,6 +30,8 @@ class Subject:
     ) -> Subject:
         name = os.path.basename(os.path.abspath(path))
         if not any(Path(path, part).expanduser().is_dir() for part in ("tokens", ".tokenloom-run")):
+            if model or compare:
+                raise UsageError(f"--model and --compare are for a run, which {path} is not.")
             return cls(name, Store(path))
         run = Run(path)
         return cls(name, _store_of(run), run, model, compare)
@@ -52,28 +54,38 @@ class Subject:
     def task(self) -> str:
         return self.found_run.manifest.task if self.found_run else self.store.task
 
-    def stored(
-        self, example: dict[str, Any], tokens: list[dict[str, Any]]
-    ) -> dict[str, Any] | None:
-        """The store's example for a row of the run, which may be of a view or an older build."""
+    @property
+    def is_aligned(self) -> bool:
+        """Whether it has a run and a store, whose examples are the same and have one numbering."""
+        if self.found_run is None or self.found_store is None:
+            return False
+        return self.found_store.fingerprint == self.found_run.manifest.store_fingerprint
+
+    def number_of(self, example: Row, tokens: list[Row]) -> int | None:
+        """In the store, for a row of the run, which may be of a part of it or an older build."""
+        if self.is_aligned:
+            return int(example["example"])
         if (store := self.found_store) is None:
             return None
-        if store.fingerprint == self.run.manifest.store_fingerprint:
-            return store[int(example["example"])]
         query = "from examples where file = $file and line = $line and length = $length"
         for number in map(int, sql(store, query, **example)["example"].to_pylist()):
             ids = store[number]["input_ids"]
             if all(
                 ids[each["position"]] == each["token_id"] for each in tokens if "position" in each
             ):
-                return store[number]
+                return number
         return None
+
+    def stored(self, example: Row, tokens: list[Row]) -> Row | None:
+        """The store's example for a row of the run."""
+        number = self.number_of(example, tokens)
+        return None if number is None else self.store[number]
 
 
 def _store_of(run: Run) -> Store | None:
     """The two may have moved together."""
     stated, found = run.manifest.store, []
-    for path in stated, run.path.absolute().parent / os.path.basename(stated):
+    for path in stated, run.path / VIEW, run.path.absolute().parent / os.path.basename(stated):
         with suppress(DataError):
             found.append(Store(path))
     found = [store for store in found if store.task == run.manifest.task]

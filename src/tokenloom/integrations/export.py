@@ -13,7 +13,7 @@ from tokenloom.building.rereading import refuse_as_output
 from tokenloom.core.errors import UsageError
 from tokenloom.core.examples import IGNORE
 from tokenloom.core.extras import require
-from tokenloom.core.kept import heading
+from tokenloom.core.kept import headings
 from tokenloom.core.options import check_names
 from tokenloom.integrations.megatron import paths_for, write_megatron
 from tokenloom.store.files import local_path, new_folder, replacing
@@ -73,9 +73,8 @@ def _contents(store: Store) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     exported = store.spec.exported
     own, batches = exported(store) if exported else (_schema(store), _batches(store))
     rows = store.group_offsets[:-1] if store.schema.with_role("side") else np.arange(len(store))
-    kept = pa.table(
-        {heading(name, own.names): store.kept_column(name).take(rows) for name in store.kept}
-    )
+    named = headings(store.kept, own.names).items()
+    kept = pa.table({heading: store.kept_column(name).take(rows) for name, heading in named})
     schema = pa.schema([*own, *kept.schema])
 
     def widened() -> Iterator[pa.RecordBatch]:

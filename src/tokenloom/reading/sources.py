@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from tokenloom.reading.encodings import as_utf8, utf8_origin
 from tokenloom.reading.hub import load_dataset, names_dataset
 from tokenloom.reading.paths import find_files
 from tokenloom.reading.raw import Location
+from tokenloom.reading.remote import is_url
 from tokenloom.reading.streams import can_reread, file_size, open_stream
 from tokenloom.reading.whole_files import WholeInput
 
@@ -161,6 +163,20 @@ def resolve(source: Source) -> list[Input]:
     if isinstance(source, list | tuple) and source and all(map(_is_source, source)):
         return [found for part in source for found in resolve(part)]
     return [ObjectInput(source, "<dataset>" if _is_dataset(source) else "<iterable>")]
+
+
+def repeated_files(inputs: Iterable[Input]) -> Iterator[Finding]:
+    """A warning for each file that is among the inputs more than once."""
+    names = defaultdict(list)
+    for name in (each.name for each in inputs if isinstance(each, FileInput)):
+        names[name if is_url(name) else os.path.abspath(name)].append(name)
+    for first, *others in names.values():
+        if others:
+            message = (
+                f"the file is given {len(others) + 1} times, so its records repeat\n"
+                "Name it once. To give it more weight, mix stores in the loader."
+            )
+            yield Finding("warning", "repeated-file", first, None, message)
 
 
 def _is_source(value: object) -> bool:

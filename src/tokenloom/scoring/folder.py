@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenloom.core.errors import DataError, UsageError
-from tokenloom.scoring.run import MANIFEST, TABLES, Run, RunManifest, table_file
+from tokenloom.scoring.run import MANIFEST, TABLES, VIEW, Run, RunManifest, table_file
 from tokenloom.scoring.scorer import scorer_of
 from tokenloom.store.files import replacing, write_whole
 from tokenloom.store.locks import locked
@@ -60,7 +60,7 @@ class RunFolder:
         with locked(self._work / "finish.lock"):
             if mine := not self.finished:
                 earlier = self._existing()
-                for name in (MANIFEST, *(_extra_files(earlier.manifest) if earlier else ())):
+                for name in (MANIFEST, VIEW, *(_extra_files(earlier.manifest) if earlier else ())):
                     (self.path / name).unlink(missing_ok=True)
                 for name in TABLES:
                     shutil.rmtree(self.path / name, ignore_errors=True)

@@ -17,6 +17,8 @@ from tokenloom.core.errors import DataError, Finding
 FORMAT = "tokenloom-run"
 VERSION = 1
 MANIFEST = "manifest.json"
+VIEW = "store.view"
+"""In the run of a view that had no file of its own."""
 TABLES = "tokens", "examples"
 MEAN_LOSS = "mean_loss"
 
@@ -116,7 +118,7 @@ class Run:
         """A row for each example, in the store's order."""
         if (columns and MEAN_LOSS not in columns) or self.stores_mean_loss:
             return self._table("examples", columns)
-        counting = [name for name in ("example", "loss") if name in self._columns("tokens")]
+        counting = [name for name in self._columns("tokens") if name in ("example", "loss")]
         table = with_mean_loss(self._table("examples", None), self._table("tokens", counting))
         return table.select(columns) if columns else table
 

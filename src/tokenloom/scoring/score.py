@@ -11,14 +11,14 @@ import pyarrow as pa
 from tokenloom.core import registry
 from tokenloom.core.arrays import Array
 from tokenloom.core.errors import DataError, UsageError
-from tokenloom.core.kept import heading
+from tokenloom.core.kept import headings
 from tokenloom.core.options import checked
 from tokenloom.core.shuffling import key_of
 from tokenloom.core.terminal import progress_bar
 from tokenloom.scoring.folder import RunFolder
 from tokenloom.scoring.model import Model
 from tokenloom.scoring.parts import Stretch, stretches
-from tokenloom.scoring.run import Run, RunManifest, with_mean_loss
+from tokenloom.scoring.run import VIEW, Run, RunManifest, with_mean_loss
 from tokenloom.scoring.scorer import Scorer, scorer_of
 from tokenloom.store.files import local_path
 from tokenloom.store.store import Store
@@ -90,6 +90,8 @@ def score(
                 findings=scorer.findings,
                 kept=kept,
             )
+            if not store.view_path and store.fingerprint != store.whole.fingerprint:
+                store.save(folder.path / VIEW)
             folder.publish(manifest)
     return Run(out)
 
@@ -97,16 +99,16 @@ def score(
 def _gather(folder: RunFolder, scorer: Scorer) -> tuple[int, list[str]]:
     """Write the run's tables. Gives how many files each has, and the kept columns' headings."""
     store, files, parts = scorer.store, 0, 0
-    kept, headings = {name: store.kept_column(name) for name in store.kept}, []
+    kept, names = {name: store.kept_column(name) for name in store.kept}, []
     for files, stretch in enumerate(stretches(store), 1):
         tokens, examples = folder.gather(range(parts, parts := parts + len(stretch.parts)))
         scorer.add(tokens, examples)
         examples = with_mean_loss(examples, tokens)
-        headings = [heading(name, examples.column_names) for name in kept]
-        for name, column in zip(headings, kept.values(), strict=True):
+        names = list(headings(kept, examples.column_names).values())
+        for name, column in zip(names, kept.values(), strict=True):
             examples = examples.append_column(name, column.slice(stretch.first, len(examples)))
         folder.write(files - 1, tokens, examples)
-    return files, headings
+    return files, names
 
 
 def _parts(store: Store) -> Iterator[tuple[Stretch, Array]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.core.kept import heading
+from tokenloom.core.kept import headings
 from tokenloom.core.options import check_names
 from tokenloom.store.shard import to_arrow
 
@@ -28,7 +28,8 @@ def columns_of(store: Store) -> dict[str, Callable[[], Any]]:
         "length": lambda: to_arrow(store.lengths.astype(np.int64)),
         "targets": lambda: to_arrow(store.targets.astype(np.int64)),
     }
-    return columns | {heading(name, OWN): partial(store.kept_column, name) for name in store.kept}
+    kept = headings(store.kept, OWN).items()
+    return columns | {heading: partial(store.kept_column, name) for name, heading in kept}
 
 
 def table_of(store: Store, names: Sequence[str] | None) -> pa.Table:
@@ -39,9 +40,9 @@ def table_of(store: Store, names: Sequence[str] | None) -> pa.Table:
 
 def counts_by(store: Store, name: str) -> pa.Table:
     """The examples, tokens and labels of each value of a column, most tokens first."""
-    name = heading(name, OWN) if name in store.kept else name
-    if name not in (columns := columns_of(store)):
-        check_names([name], [each for each in columns if each not in OWN[::2]], "kept column")
+    columns, kept = columns_of(store), headings(store.kept, OWN)
+    check_names([name], dict.fromkeys(["file", *kept, *kept.values()]), "kept column")
+    name = kept.get(name, name)
     values = columns[name]()
     if pa.types.is_nested(values.type):
         values = pa.array([None if own is None else ", ".join(own) for own in values.to_pylist()])

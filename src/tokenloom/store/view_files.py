@@ -124,7 +124,7 @@ def check_destination(path: str) -> None:
 def write_view(path: str, location: str, rows: Array, **facts: Any) -> None:
     """`location` is its store's. `facts` are the other fields of a `ViewFile`."""
     check_destination(path)
-    store, chosen = location, zlib.compress(packed(rows))
+    store, chosen = location, zlib.compress(packed(rows), 1)
     if not (is_url(path) or is_url(location)):
         own_folder = os.path.dirname(os.path.realpath(os.path.expanduser(path)))
         with suppress(ValueError):  # They are on different drives.

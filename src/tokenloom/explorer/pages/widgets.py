@@ -1,33 +1,27 @@
-"""Controls that several pages use."""
+"""What several pages use."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+import re
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import streamlit as st
 from markupsafe import Markup
 
-from tokenloom.core.shuffling import key_of
+from tokenloom.core.errors import TokenloomError, TokenloomWarning
 from tokenloom.display.markup import element, joined
+from tokenloom.explorer.pages import url
 from tokenloom.explorer.queries.database import Found
+from tokenloom.explorer.subject import Subject
 from tokenloom.explorer.views.parts import note
 
 T = TypeVar("T")
-
-_PICKER = """
-export default function ({ data, parentElement, setStateValue }) {
-    parentElement.innerHTML = data;
-    for (const part of parentElement.querySelectorAll("[data-pick]")) {
-        part.onclick = () => setStateValue("picked", part.dataset.pick);
-        part.onkeydown = (event) => event.key === "Enter" && part.click();
-    }
-}
-"""
 
 
 def show(*parts: Markup | None) -> None:
@@ -35,53 +29,72 @@ def show(*parts: Markup | None) -> None:
         st.html(str(whole))
 
 
-def choice(label: str, options: Sequence[str], **more: Any) -> str:
-    """`options` are the explorer's own words, never the user's."""
-    more.setdefault("format_func", lambda option: option[0].upper() + option[1:])
-    return str(st.segmented_control(label, options, default=options[0], required=True, **more))
+def plain(text: str) -> str:
+    """For a label, which Streamlit reads as Markdown."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
 
 
-def picker(key: str, draw: Callable[[Any], Markup]) -> Any:
-    """Show HTML, and give the JSON `data-pick` of the part last clicked, which `draw` gets too."""
-    stated = (st.session_state.get(key) or {}).get("picked")
-    picked = stated and json.loads(stated)
-    _picker()(data=str(draw(picked)), key=key, on_picked_change=lambda: None)
-    return picked
-
-
-@cache
-def _picker() -> Any:
-    return st.components.v2.component("tokenloom_picker", js=_PICKER, isolate_styles=False)
+def row() -> Any:
+    """Controls side by side."""
+    return st.container(horizontal=True, vertical_alignment="bottom")
 
 
 @contextmanager
 def paging(
-    source: pa.Table | Callable[..., Found], *filters: object, noun: str, size: int = 10
+    source: pa.Table | Callable[..., Found], noun: str, size: int = 10
 ) -> Iterator[pa.Table]:
-    """One page of a table or a query. Paging starts anew when any of `filters` changes."""
-    key = f"page-{key_of(*filters)}"
-    offset = (st.session_state.get(key, 1) - 1) * size
+    """One page of a table or a query."""
+    offset = (url.page_number() - 1) * size
     if callable(source):
         rows, total = source(limit=size, offset=offset)
     else:
         rows, total = source.slice(offset, size), len(source)
-    if not total:
-        show(note(f"There are no {noun}."))
-    else:
-        show(
-            element("div", "tl-side", f"{offset + 1:,}–{offset + len(rows):,} of {total:,} {noun}")
-        )
+    last = -(-total // size)
+    if total and not len(rows):  # What was on this page has been undone.
+        url.put({url.PAGE: last})
+        st.rerun()
+    span = f"{offset + 1:,}–{offset + len(rows):,} of {total:,} {noun}"
+    show(element("div", "tl-side", span) if total else note(f"There are no {noun}."))
     yield rows
-    if total > size:
-        st.pagination(-(-total // size), key=key)
+    if last > 1:
+        url.pages(last)
 
 
-@st.cache_resource(max_entries=16, show_spinner="Working…")
-def _remembered(key: tuple[object, ...], _compute: Callable[[], Any]) -> Any:
-    return _compute()
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Show an error in place, and go on below."""
+    try:
+        yield
+    except (TokenloomError, OSError) as error:
+        findings = getattr(error, "findings", ())
+        show(note(str(error)), *(note(str(f)) for f in findings[:5] if str(f) not in str(error)))
 
 
-def remembered(compute: Callable[[], T], *key: object) -> T:
-    """A server has one subject, so `key` need only tell its answers apart."""
-    answer: T = _remembered(key, compute)
+def with_warnings(compute: Callable[[], T]) -> tuple[T, list[Markup]]:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        answer = compute()
+    return answer, [note(str(w.message)) for w in caught if w.category is TokenloomWarning]
+
+
+def download(label: str, name: str, data: Callable[[], bytes] | bytes) -> None:
+    st.download_button(plain(label), data, name, on_click="ignore", icon=":material/download:")
+
+
+def prepared_download(label: str, name: str, write: Callable[[Path], object]) -> None:
+    """For a file whose writing may be refused, which a download alone could not say."""
+    if st.button(label, icon=":material/draft:"):
+        with explaining(), tempfile.TemporaryDirectory() as folder, st.spinner("Writing…"):
+            _, notes = with_warnings(lambda: write(Path(folder, name)))
+            download(f"Download {name}", name, Path(folder, name).read_bytes())
+            show(*notes)
+
+
+@st.cache_resource(max_entries=24, show_spinner="Working…", hash_funcs={Subject: id})
+def _remembered(subject: Subject, key: tuple[object, ...], _compute: Callable[[], Any]) -> Any:
+    return subject, _compute()  # While it is held here, no other subject can have its id.
+
+
+def remembered(subject: Subject, compute: Callable[[], T], *key: object) -> T:
+    """A subject that is opened again starts afresh."""
+    answer: T = _remembered(subject, key, compute)[1]
     return answer

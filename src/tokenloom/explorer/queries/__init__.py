@@ -10,7 +10,8 @@ queries.sql(run, "select word, loss from words where label = $tag", tag="B-ORG")
 from tokenloom.explorer.queries.comparing import changes, count_changes
 from tokenloom.explorer.queries.database import Found, sql
 from tokenloom.explorer.queries.duplicates import exact_duplicates, near_duplicates
-from tokenloom.explorer.queries.examples import finding_counts, search
+from tokenloom.explorer.queries.examples import search
+from tokenloom.explorer.queries.findings import finding_counts, findings
 from tokenloom.explorer.queries.losses import loss_by, ranked, tokens_in
 from tokenloom.explorer.queries.sources import source_record
 from tokenloom.explorer.queries.tables import as_csv, as_parquet, rows
@@ -33,6 +34,7 @@ __all__ = [
     "errors",
     "exact_duplicates",
     "finding_counts",
+    "findings",
     "hidden_states",
     "loss_by",
     "near_duplicates",

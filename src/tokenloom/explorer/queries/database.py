@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import duckdb
 import pyarrow as pa
 
-from tokenloom.core.kept import heading
+from tokenloom.core.kept import headings
 from tokenloom.explorer.task_views import views_of
 from tokenloom.scoring.run import TABLES, Run
 from tokenloom.store.store import Store
@@ -50,6 +50,10 @@ def paged(
     return Found(sql(subject, page, **values), total)
 
 
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def cursor_on(subject: Store | Run, **tables: pa.Table) -> Any:
     """Each query has its own, since pages run in threads."""
     if subject not in _opened:
@@ -80,5 +84,5 @@ def _add_views(connection: Any, run: Run) -> None:
 
 def _catalogue(store: Store) -> pa.Table:
     table = store.table()
-    names = [heading(name, ["hash"]) for name in table.column_names]
+    names = list(headings(table.column_names, ["hash"]).values())
     return table.rename_columns(names).add_column(len(OWN), "hash", pa.array(store.hashes))

@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from tokenloom.core.trees import shared_length
 from tokenloom.curation.duplicates import ExactDuplicates, NearDuplicates
 from tokenloom.curation.passes import run_stages
-from tokenloom.explorer.queries.database import Found, paged
+from tokenloom.explorer.queries.database import Found, paged, sql
 from tokenloom.store.store import Store
+
+_REPEATED = """
+    with records as (
+        select [hash::hugeint, sum(rest)] as hash, min(example) as example
+        from examples join own using (example) group by examples.hash, record
+    )
+    select count(*) as copies, min(example, 6) as examples
+    from records group by hash having copies > 1"""
+_MOST_COMPARED = 4000
 
 
 def exact_duplicates(store: Store, *, limit: int = 20, offset: int = 0) -> Found:
     """For each record that comes more than once: its `copies`, and an example of the first few."""
-    query = """
-        with records as (
-            select [hash::hugeint, sum(rest)] as hash, min(example) as example
-            from examples left join rests using (example) group by examples.hash, file, line
-        )
-        select count(*) as copies, min(example, 6) as examples
-        from records group by hash having copies > 1"""
-    return paged(store, query, "copies desc, examples", limit, offset, rests=_rests(store))
+    return paged(store, _REPEATED, "copies desc, examples", limit, offset, own=_records(store))
 
 
-def _rests(store: Store) -> pa.Table:
-    """Where a record's hash is of its prompt alone: one of each example's tokens, and its side."""
+def surplus(store: Store) -> int:
+    """How many records repeat an earlier one."""
+    query = f"select coalesce(sum(copies - 1), 0)::bigint from ({_REPEATED})"
+    return int(sql(store, query, own=_records(store))[0][0].as_py())
+
+
+def _records(store: Store) -> pa.Table:
+    """Each example's `record`. Where its hash is of the prompt alone, `rest` is one of the rest."""
     digests = []
     for examples in store.by_shard() if store.spec.hashes_prompts else ():
         side = store.schema.with_role("side")
@@ -34,7 +46,26 @@ def _rests(store: Store) -> pa.Table:
             xxh3_64_intdigest(examples.ids[row].tobytes() + name.encode())
             for row, name in enumerate(sides)
         ]
-    return pa.table({"example": np.arange(len(digests)), "rest": np.array(digests, np.uint64)})
+    offsets = store.group_offsets
+    return pa.table(
+        {
+            "example": np.arange(len(store)),
+            "record": np.repeat(offsets[:-1], np.diff(offsets)),
+            "rest": np.array(digests, np.uint64) if digests else np.zeros(len(store), np.uint64),
+        }
+    )
+
+
+def differences(first: Sequence[int], second: Sequence[int]) -> tuple[set[int], set[int]]:
+    """The positions of each that the other lacks, within 4,000 tokens of the first difference."""
+    start = shared_length(np.asarray(first), np.asarray(second))
+    rests = (list(ids[start : start + _MOST_COMPARED]) for ids in (first, second))
+    own, other = set[int](), set[int]()
+    for kind, a, b, c, d in SequenceMatcher(None, next(rests), next(rests), False).get_opcodes():
+        if kind != "equal":
+            own.update(range(start + a, start + b))
+            other.update(range(start + c, start + d))
+    return own, other
 
 
 def near_duplicates(store: Store, least: float = 0.8) -> tuple[pa.Table, int]:

@@ -1,19 +1,19 @@
-"""Finding a store's examples, and counting its findings."""
+"""Finding a store's examples."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tokenloom.core.arrays import Array, Ragged
-from tokenloom.core.errors import TokenloomError
+from tokenloom.core.errors import UsageError, quote
 from tokenloom.core.examples import Examples, ragged_of
 from tokenloom.core.options import check_names
 from tokenloom.explorer.queries.database import Found, paged
+from tokenloom.explorer.queries.searching import Search
 from tokenloom.store.store import Store
 
 ORDERS = {
@@ -22,7 +22,6 @@ ORDERS = {
     "shortest": "length, example",
     "least labelled": "targets / length, example",
 }
-_LEVELS = "error", "warning", "note"
 
 
 def search(
@@ -32,74 +31,69 @@ def search(
     file: str | None = None,
     label: str | None = None,
     lengths: tuple[int, int] = (0, 2**32),
+    among: Array | None = None,
     order: str = "input",
     limit: int = 20,
     offset: int = 0,
 ) -> Found:
-    """The examples that hold `text`, in any letter case, and have `label`."""
+    """The examples that hold `text` and have `label`. `among` has a bool for each example.
+
+    Letter case does not count, except in a task where it has a meaning.
+    """
     check_names([order], ORDERS, "order")
+    check_names([label] if label else [], store.label_names or (), "label")
     query = """
         select example, file, line, length, targets from examples
         where length between $least and $most and ($file is null or file = $file)"""
     values: dict[str, Any] = {"file": file, "least": lengths[0], "most": lengths[1]}
     if text or label:
-        check_names([label] if label else [], store.label_names or (), "label")
-        held = [np.empty(0, bool), *(_holds(store, own, text, label) for own in store.by_shard())]
-        values["matches"] = pa.table({"example": np.flatnonzero(np.concatenate(held))})
+        wanted = Search(store, text) if text else None
+        each_own = (_holds(store, own, wanted, label) for own in store.by_shard())
+        held = np.concatenate([np.empty(0, bool), *each_own])
+        among = held if among is None else held & among
+    if among is not None:
+        values["matches"] = pa.table({"example": np.flatnonzero(among)})
         query += " and example in (from matches)"
     return paged(store, query, ORDERS[order], limit, offset, **values)
 
 
-def _holds(store: Store, examples: Examples, text: str, label: str | None) -> Array:
-    held = np.ones(len(examples), bool)
+def _holds(store: Store, examples: Examples, wanted: Search | None, label: str | None) -> Array:
+    held = wanted.found_in(examples) if wanted else np.ones(len(examples), bool)
     if label:
         assert store.schema.labels is not None
         labels = ragged_of(examples.columns[store.schema.labels.name])
-        wanted = labels.values == (store.label_names or []).index(label)
-        held &= Ragged(wanted, labels.offsets).sums() > 0
-    if text:
-        # A tokenizer may drop accents or put spaces around marks, so it gets to respell the text.
-        found = np.zeros(len(examples), bool)
-        for spelled in _texts(store, examples):
-            for needle in {text, _respelled(store, text)}:
-                found |= pc.match_substring(spelled, needle, ignore_case=True).to_numpy(
-                    zero_copy_only=False
-                )
-        held &= found
+        has_label = labels.values == (store.label_names or []).index(label)
+        held &= Ragged(has_label, labels.offsets).sums() > 0
     return held
 
 
-def _texts(store: Store, examples: Examples) -> Iterator[pa.Array]:
-    for field in store.schema:
-        if field.role == "searchable":
-            column = examples.columns[field.name]
-            yield (pc.binary_join(column, " ") if field.is_list else column).fill_null("")
-    sides, labels = [examples.ids], store.schema.labels
-    if labels and store.schema.labels_stand_apart and not store.label_names:  # A decoder's.
-        sides.append(ragged_of(examples.columns[labels.name]))
-    for ids in sides:
-        # The tokens' bytes lie end to end, so other offsets make them the examples' texts.
-        _, bounds, data = store.tokenizer.surfaces.take(ids.values).buffers()
-        offsets = np.frombuffer(bounds, np.int64)[ids.offsets]
-        yield pa.Array.from_buffers(
-            pa.large_string(), len(ids), [None, pa.py_buffer(offsets), data]
-        )
+def example_at(store: Store, place: str) -> int:
+    """From its number, or from `FILE:LINE`. A file goes by its whole name or by its last parts."""
+    file, colon, number = place.strip().rpartition(":")
+    if not (number := number.replace(",", "")).isdecimal():
+        raise UsageError(f"{quote(place)} is neither an example's number nor FILE:LINE.")
+    if not colon:
+        if int(number) >= len(store):
+            raise UsageError(f"There is no example {int(number):,}: the store has {len(store):,}.")
+        return int(number)
+    files, owners, lines = store.places()
+    ending = [each for each in files if not file or each.endswith(("/" + file, os.sep + file))]
+    if len(named := [file] if file in files else ending) != 1:
+        cause = "is not a file of the store" if not named else "could be several files"
+        raise UsageError(f"{quote(file)} {cause}. It has {quote(named or files, 300)}.")
+    in_file = np.flatnonzero(owners == files.index(named[0]))
+    if not len(at_line := in_file[lines[in_file] == int(number)]):
+        earlier = lines[in_file][lines[in_file] < int(number)]
+        nearest = f" The last before it starts at line {earlier.max()}." if len(earlier) else ""
+        raise UsageError(f"No example starts at line {number} of {named[0]}.{nearest}")
+    return int(at_line[0])
 
 
-def _respelled(store: Store, text: str) -> str:
-    try:
-        ids = store.tokenizer.encode([text]).values
-    except TokenloomError:
-        return text
-    spelled = b"".join(store.tokenizer.surfaces.take(ids).to_pylist()).decode(errors="replace")
-    return text if store.tokenizer.unknown_id in ids or text in spelled else spelled.strip() or text
-
-
-def finding_counts(store: Store) -> pa.Table:
-    """For each code: its level, its count, and its first place and message."""
-    groups: dict[tuple[int, str], dict[str, Any]] = {}
-    for found in store.iter_findings():
-        first = {"level": found.level, "code": found.code, "count": 0}
-        first |= {"place": found.place, "message": found.message}
-        groups.setdefault((_LEVELS.index(found.level), found.code), first)["count"] += found.count
-    return pa.Table.from_pylist([groups[key] for key in sorted(groups)])
+def examples_of_record(store: Store, number: int) -> range:
+    """Those that were made from the same record as this one."""
+    key, start, stop = store.record_key(number), number, number + 1
+    while start and store.record_key(start - 1) == key:
+        start -= 1
+    while stop < len(store) and store.record_key(stop) == key:
+        stop += 1
+    return range(start, stop)

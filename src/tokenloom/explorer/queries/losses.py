@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
+from tokenloom.core.arrays import Array
 from tokenloom.core.options import check_names
+from tokenloom.core.rows import Row
 from tokenloom.explorer.queries.database import Found, paged, sql
 from tokenloom.explorer.task_views import views_of
 from tokenloom.scoring.run import Run
@@ -26,25 +30,30 @@ def ranked(
     label: str | None = None,
     prediction: str | None = None,
     token: str | None = None,
+    wrong: bool = False,
+    among: Array | None = None,
     seed: int = 0,
     limit: int = 20,
     offset: int = 0,
 ) -> Found:
-    """The examples, or those that have a token with all of the given values."""
+    """The examples, or those that have a token with all of the given values.
+
+    `wrong` asks for one whose label was not predicted. `among` has a bool for each example.
+    """
     check_names([order], ORDERS, "order")
-    views = views_of(run.manifest.task)
-    query = "from examples"
     given = {"label": label, "prediction": prediction, "token": token}
     values = {name: value for name, value in given.items() if value is not None}
-    if not values:
-        return paged(run, query, ORDERS[order], limit, offset, seed=seed)
-    table = views.unit if token is None and "confusion" in run.metrics else "tokens"
-    wanted = " and ".join(
-        [*(f"{name} = ${name}" for name in values), *["loss is not null"] * (token is not None)]
-    )
-    having = sql(run, f"select distinct example from {table} where {wanted}", **values)
-    query += " where example in (from matches)"
-    return paged(run, query, ORDERS[order], limit, offset, seed=seed, matches=having)
+    wanted = [f"{name} = ${name}" for name in values]
+    wanted += ["label != prediction"] * wrong + ["loss is not null"] * (token is not None)
+    lists = {} if among is None else {"chosen": pa.table({"example": np.flatnonzero(among)})}
+    if wanted:
+        has_units = token is None and "confusion" in run.metrics
+        table = views_of(run.manifest.task).unit if has_units else "tokens"
+        having = f"select distinct example from {table} where {' and '.join(wanted)}"
+        lists["matches"] = sql(run, having, **values)
+    within = " and ".join(f"example in (from {name})" for name in lists) or "true"
+    query = f"from examples where {within}"
+    return paged(run, query, ORDERS[order], limit, offset, seed=seed, **lists)
 
 
 def tokens_in(run: Run, examples: Sequence[int]) -> pa.Table:
@@ -54,6 +63,16 @@ def tokens_in(run: Run, examples: Sequence[int]) -> pa.Table:
         run,
         f"select columns(lambda c: c != 'hidden_state') from tokens where example in ({listed})",
     )
+
+
+def scored_rows(run: Run, numbers: Sequence[int]) -> list[tuple[Row, list[Row]]]:
+    """Each example's row, and its tokens' rows."""
+    query = "from examples where list_contains($numbers::bigint[], example)"
+    examples = sql(run, query, numbers=list(numbers)).to_pylist()
+    by_number, tokens = {row["example"]: row for row in examples}, defaultdict(list)
+    for row in tokens_in(run, numbers).to_pylist():
+        tokens[row["example"]].append(row)
+    return [(by_number[number], tokens[number]) for number in numbers]
 
 
 def loss_by(run: Run, key: str = "token", order: str = "sum", *, limit: int = 50) -> pa.Table:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from markupsafe import Markup
 
+from tokenloom.core.records import Record
 from tokenloom.core.rows import Row
-from tokenloom.display.cards import MOST_TOKENS
 from tokenloom.display.markup import element, table
 from tokenloom.display.passage import passage, tag_chip
-from tokenloom.display.tokens import Token, tokens_of
+from tokenloom.display.tokens import Token
 from tokenloom.explorer.subject import Subject
-from tokenloom.explorer.task_views import Choose, Mark, TaskViews
-from tokenloom.explorer.views.parts import bar, heading
+from tokenloom.explorer.task_views import Choose, TaskViews
+from tokenloom.explorer.views.parts import bar, heading, link
+from tokenloom.explorer.views.showing import Showing, shown_tokens
 from tokenloom.scoring.run import Run
 from tokenloom.store.store import Store
 from tokenloom.tasks.classification.records import LabelledText, as_row
@@ -21,7 +22,8 @@ from tokenloom.tasks.classification.records import LabelledText, as_row
 
 class ClassificationViews(TaskViews):
     orders = "total loss", "random"
-    cost = "(label != prediction)::int"
+    costs = "select example, 0 as part, (label != prediction)::int as cost from examples"
+    labels = "select example, 0 as part, label from examples"
     loss_keys = ()
     main_metric = "accuracy", "Accuracy"
     legend = "The worst are those whose label the model finds least likely."
@@ -40,7 +42,7 @@ class ClassificationViews(TaskViews):
     def details(self, run: Run, choose: Choose) -> Iterator[Markup]:
         rows = (
             [
-                tag_chip(name),
+                link("by-loss", {"label": name, "wrong": 1}, tag_chip(name)),
                 own["precision"],
                 own["recall"],
                 own["f1"],
@@ -49,16 +51,16 @@ class ClassificationViews(TaskViews):
             ]
             for name, own in run.metrics["classes"].items()
         )
-        yield heading("By label", level=3)
+        yield heading("By label", "Click one for its errors.", 3)
         yield table(["Label", "Precision", "Recall", "F1", "", "Examples"], rows)
 
     def card(
-        self, subject: Subject, example: Row, rows: list[Row], mark: Mark | None
+        self, subject: Subject, example: Row, rows: list[Row], showing: Showing
     ) -> tuple[str, Markup]:
         if stored := subject.stored(example, rows):
-            tokens = tokens_of(subject.store, stored, MOST_TOKENS // 2)
+            tokens = shown_tokens(subject.store, stored, showing)
         else:
-            tokens = [Token(row["position"], row["token"]) for row in rows]
+            tokens = [Token(row["position"], row["token"]) for row in rows[: showing.most]]
         labelled = (
             () if example["label"] is None else ("labelled ", tag_chip(example["label"]), " ")
         )
@@ -71,6 +73,9 @@ class ClassificationViews(TaskViews):
         if example["label"] is None:
             return "no label", body
         return "right" if example["label"] == example["prediction"] else "wrong", body
+
+    def probe_texts(self, store: Store, example: Row, record: Record | None) -> Sequence[str]:
+        return record.texts if isinstance(record, LabelledText) else ()
 
     def probe_record(self, store: Store, *typed: str) -> Row:
         texts = [text for text in typed if text.strip()] or list(typed[:1])

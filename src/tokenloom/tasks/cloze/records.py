@@ -63,3 +63,7 @@ def _numbered_options(row: Row) -> list[str]:
     while len(options) > 2 and not options[-1]:
         options.pop()
     return options
+
+
+def has_gap(text: str) -> bool:
+    return any(gap.search(text) for gap in _GAPS)

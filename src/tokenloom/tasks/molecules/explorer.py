@@ -1,7 +1,7 @@
 """Molecules in the explorer."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -16,12 +16,16 @@ from tokenloom.tasks.molecules.records import Molecule
 
 
 class MoleculesViews(LanguageViews):
+    case_counts = True
     probe_inputs = (("SMILES", "line"),)
+
+    def probe_texts(self, store: Store, example: Row, record: Record | None) -> Sequence[str]:
+        return [example["smiles"]]
 
     def probe_record(self, store: Store, *typed: str) -> Row:
         return {"smiles": typed[0]}
 
-    def picture(self, example: Row) -> Markup | None:
+    def media(self, example: Row) -> Markup | None:
         if not (mol := chemistry.parse(example["smiles"])):
             return None
         encoded = base64.b64encode(chemistry.drawing(mol).encode()).decode()

@@ -54,5 +54,5 @@ SPEC = TaskSpec(
     prepare_inputs=Lazy(f"{__name__}.aligned:with_targets"),
     writers=writers(records.as_row),
     words_in="records",
-    explorer=Lazy("tokenloom.chat.explorer:ChatViews"),
+    explorer=Lazy(f"{__name__}.explorer:PairsViews"),
 )

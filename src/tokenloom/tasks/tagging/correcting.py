@@ -26,15 +26,24 @@ class Correcting:
         self._scheme, self.applied = scheme, 0
         self._ignored = stated.ignored_types
         self._waiting: dict[tuple[str, int], list[Correction]] = defaultdict(list)
+        self._renamed: dict[tuple[int, str], tuple[str, int]] = {}
+        """The places of those whose file is not being read, by line and their sentence's hash."""
+        only = names[0] if len(names) == len(stated.sources) == 1 else None
         for each in stated.corrections:
-            file = _among(names, stated.sources.get(each.file, each.file)) or each.file
-            self._waiting[file, each.line].append(each)
+            file = _among(names, stated.sources.get(each.file, each.file))
+            file = file or (only if each.file in stated.sources else None)
+            self._waiting[file or each.file, each.line].append(each)
+            if each.sentence and not file:
+                self._renamed[each.line, each.sentence] = each.file, each.line
 
     def __call__(self, record: Record, log: Log) -> Record:
-        own = self._waiting.get((record.file, record.line))
-        if not (own and isinstance(record, Sentence)):
+        if not isinstance(record, Sentence):
             return record
-        del self._waiting[record.file, record.line]
+        place = record.file, record.line
+        if self._renamed and place not in self._waiting:
+            place = self._renamed.get((record.line, f"{record.hash():016x}"), place)
+        if not (own := self._waiting.pop(place, None)):
+            return record
         tags = to_iob2(record.tags, self._scheme)
         before = from_iob2(tags, self._scheme)
         for each in own:

@@ -11,7 +11,7 @@ import msgspec
 from tokenloom.core.errors import UsageError
 
 
-class Correction(msgspec.Struct, frozen=True):
+class Correction(msgspec.Struct, frozen=True, omit_defaults=True):
     """`word` counts from 0 in the sentence at `line`, and `text` is that word. Tags are IOB2."""
 
     file: str
@@ -20,6 +20,10 @@ class Correction(msgspec.Struct, frozen=True):
     text: str
     old: str
     new: str
+    sentence: str = ""
+    """The record's hash, by which it is known in a file that was renamed."""
+    is_unique: bool = False
+    """Whether no other record had that hash, so that it is known at another line too."""
 
     @property
     def place(self) -> tuple[str, int, int]:
@@ -36,6 +40,10 @@ class Corrections(msgspec.Struct, kw_only=True):
     ignored_types: list[str] = []
     """Those that the run read as O."""
     corrections: list[Correction]
+    retired: list[Correction] = []
+    """Those that the data has taken in, or has no place for. `convert` passes them over."""
+    adopted: list[str] = []
+    """The files of release 0.1, each of one run, that have been taken into this one."""
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Corrections:

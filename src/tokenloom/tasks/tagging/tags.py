@@ -108,3 +108,34 @@ def from_iob2(tags: Sequence[str], scheme: Scheme) -> list[str]:
             tag = f"{'S' if prefix == 'B' else 'E'}-{kind}"
         spelled.append(tag)
     return spelled
+
+
+def spliced(tags: Sequence[str], start: int, new: Sequence[str]) -> list[str]:
+    """IOB2 tags with `new` from `start`. An `I-` that this leaves stray opens an entity instead."""
+    made = [*tags[:start], *new, *tags[start + len(new) :]]
+    for at in range(start, min(start + len(new) + 1, len(made))):
+        if made[at][:2] == "I-" and not (at and continues(made[at - 1], made[at])):
+            made[at] = f"B{made[at][1:]}"
+    return made
+
+
+def span_around(word: int, *sides: Sequence[str]) -> range:
+    """The fewest words that include this one, and cut no entity of any of these IOB2 sequences."""
+
+    def is_joined(at: int) -> bool:
+        # A stray I- goes with the entity before it too, so that mending one mends both.
+        return any(tags[at][:2] == "I-" and tags[at - 1] != OUTSIDE for tags in sides)
+
+    start, stop = word, word + 1
+    while start and is_joined(start):
+        start -= 1
+    while stop < len(sides[0]) and is_joined(stop):
+        stop += 1
+    return range(start, stop)
+
+
+def tags_of(kind: str, count: int, names: Sequence[str]) -> list[str]:
+    """Of `count` words that are one entity, or each of a plain class, or outside."""
+    if kind == OUTSIDE or kind in names:
+        return [kind] * count
+    return [f"B-{kind}", *[f"I-{kind}"] * (count - 1)]

@@ -16,6 +16,7 @@ SPEC = TaskSpec(
     keys_enough_alone=records.ID_KEYS,
     key_advice=Lazy(f"{__name__}.unread:TokenKeyAdvice"),
     hashes_prompts=True,
+    explorer=Lazy("tokenloom.tasks.text.explorer:TextViews"),
     writers={
         "jsonl": partial(Lazy("tokenloom.building.destination:json_rows"), as_row=records.as_row)
     },
