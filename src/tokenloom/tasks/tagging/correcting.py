@@ -49,6 +49,8 @@ class Correcting:
         for each in own:
             if each.word < 0 or record.words[each.word : each.word + 1] != [each.text]:
                 raise BadRecord(_STALE, f"word {each.word + 1} is not {quote(each.text)}", _ADVICE)
+            if not each.is_meant_for(record.words):
+                raise BadRecord(_STALE, f"{quote(each.text)} is now in another sentence", _ADVICE)
             spellings = {tags[each.word], record.tags[each.word]}
             spellings |= {OUTSIDE} if split_tag(tags[each.word])[1] in self._ignored else set()
             if not spellings & {each.old, each.new}:

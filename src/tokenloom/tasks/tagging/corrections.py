@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from tokenloom.core.errors import UsageError
+from tokenloom.core.records import hash_of
 
 
 class Correction(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -24,10 +26,21 @@ class Correction(msgspec.Struct, frozen=True, omit_defaults=True):
     """The record's hash, by which it is known in a file that was renamed."""
     is_unique: bool = False
     """Whether no other record had that hash, so that it is known at another line too."""
+    wording: str = ""
+    """A hash of the sentence's words alone, which no correction changes. Release 0.1 had none."""
 
     @property
     def place(self) -> tuple[str, int, int]:
         return self.file, self.line, self.word
+
+    def is_meant_for(self, words: Sequence[str]) -> bool:
+        """Another sentence may have come to its line, and have the same word in the same place."""
+        has_word = 0 <= self.word < len(words) and words[self.word] == self.text
+        return has_word and self.wording in ("", wording_of(words))
+
+
+def wording_of(words: Sequence[str]) -> str:
+    return f"{hash_of(list(words)):016x}"
 
 
 class Corrections(msgspec.Struct, kw_only=True):

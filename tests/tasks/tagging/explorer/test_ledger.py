@@ -54,6 +54,22 @@ def test_one_that_is_taken_back_in_a_later_round_stays_so(opened):
     assert len(opened(dev=WRONG)) == 0
 
 
+def test_so_does_one_that_is_taken_back_by_way_of_a_third_tag(opened):
+    for old, new in ("a", "B-X"), ("a/B-X", "B-Y"), ("a/B-Y", "O"):
+        opened(dev=[old]).retag(0, [new])
+    assert len(opened(dev=["a"])) == 0
+
+
+def test_none_passes_to_another_sentence_that_comes_to_its_line(opened, tmp_path):
+    (ledger := opened(dev=["The Times", "The end/B-X"])).retag(0, ["B-ORG", "O"])
+    (tmp_path / "dev.conll").write_text(conll(["The end/B-X"]))
+    with pytest.raises(tokenloom.DataError) as caught:
+        converted(ledger)
+    assert [each.code for each in caught.value.findings] == ["stale-correction"]
+    ledger = opened(dev=["The end/B-X"])
+    assert (len(ledger), len(ledger.retired)) == (0, 1)
+
+
 def test_they_follow_renamed_files_and_moved_sentences(opened, tmp_path):
     ledger = opened(a=WRONG[:1], b=WRONG[1:])
     ledger.retag(0, ["O", "O", "B-LOC"])

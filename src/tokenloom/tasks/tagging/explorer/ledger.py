@@ -24,7 +24,7 @@ from tokenloom.explorer.queries.examples import examples_of_record
 from tokenloom.explorer.subject import Subject
 from tokenloom.store.files import write_whole
 from tokenloom.store.locks import locked
-from tokenloom.tasks.tagging.corrections import Correction, Corrections
+from tokenloom.tasks.tagging.corrections import Correction, Corrections, wording_of
 from tokenloom.tasks.tagging.explorer.sentences import sentence_of
 from tokenloom.tasks.tagging.records import Sentence
 from tokenloom.tasks.tagging.tags import OUTSIDE, split_tag
@@ -80,12 +80,16 @@ class Ledger:
         made = {
             n: self._correction(first, stored, n, new) for n, (old, new) in changes if old != new
         }
-        undone = {(each.word, each.text, each.new, each.old) for each in made.values()}
+
+        def is_taken_back(earlier: Correction) -> bool:
+            """Its word is to have its old tag again, with which it would return."""
+            now = made.get(earlier.word)
+            return now is not None and now.new == earlier.old and earlier.is_meant_for(stored.words)
+
         with self._lock():
             self.refreshed()
             self._pending = {n: own for n, own in (self._pending | {first: made}).items() if own}
-            # One that is now taken back would otherwise return with the data's old state.
-            self.retired = [c for c in self.retired if (c.word, c.text, c.old, c.new) not in undone]
+            self.retired = [each for each in self.retired if not is_taken_back(each)]
             self._write()
 
     def save(self) -> None:
@@ -116,7 +120,7 @@ class Ledger:
         for each, ignored in listed:
             for first in self._candidates(each):
                 stored = sentence_of(self._store, first)
-                if each.word < 0 or stored.words[each.word : each.word + 1] != [each.text]:
+                if not each.is_meant_for(stored.words):
                     continue
                 tag = stored.tags[each.word]
                 as_read = OUTSIDE if split_tag(tag)[1] in ignored else tag
@@ -148,7 +152,8 @@ class Ledger:
         is_unique = copies == len(examples_of_record(self._store, first))
         place = files[owners[first]], int(lines[first]), word
         change = stored.words[word], stored.tags[word], new
-        return Correction(*place, *change, f"{digest:016x}", bool(is_unique))
+        known_by = f"{digest:016x}", bool(is_unique), wording_of(stored.words)
+        return Correction(*place, *change, *known_by)
 
     def _write(self) -> None:
         options = self._store.manifest.options
