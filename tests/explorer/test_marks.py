@@ -27,6 +27,14 @@ def test_it_follows_a_renamed_file_but_passes_to_no_copy(build, tmp_path):
     assert Marks(build(write_lines(renamed, ROWS[:2]), out=store.path)).numbers("drop") == []
 
 
+def test_it_passes_to_no_other_pair_of_the_same_prompt(build, tmp_path):
+    pairs = [{"prompt": "a", "chosen": reply, "rejected": "b"} for reply in "cd"]
+    store = build(source := write_lines(tmp_path / "a.jsonl", pairs))
+    Marks(store).record(1, "drop")
+    assert Marks(store).numbers("drop") == [0, 1]
+    assert Marks(build(write_lines(source, pairs[1:]), out=store.path)).numbers("drop") == []
+
+
 def test_a_damaged_file_is_not_written_over(build):
     (marks := Marks(build(ROWS))).path.write_text("{")
     with pytest.raises(tokenloom.UsageError, match="Cannot read the marks"):

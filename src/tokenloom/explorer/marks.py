@@ -8,9 +8,12 @@ from typing import Literal
 
 import msgspec
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
+from tokenloom.core.arrays import Array
 from tokenloom.core.errors import UsageError
 from tokenloom.explorer.commands import beside
+from tokenloom.explorer.queries.examples import examples_of_record
 from tokenloom.store.files import write_whole
 from tokenloom.store.locks import locked
 from tokenloom.store.store import Store
@@ -54,13 +57,26 @@ class Marks:
 
     def record(self, number: int, verdict: Verdict | None) -> None:
         """Mark an example's record. None takes its mark away."""
-        example, digest = self._store[number], f"{self._store.hashes[number]:016x}"
+        example, digest = self._store[number], self._digest(number)
         with locked(self.path.with_name(f".{self.path.name}.lock")):
             marks = [mark for mark, own in self._placed(self._read()).items() if number not in own]
             marks += [Mark(example["file"], example["line"], digest, verdict)] if verdict else []
             text = msgspec.json.format(msgspec.json.encode(_MarksFile(marks=marks)), indent=1)
             write_whole(self.path, text + b"\n")
         vars(self).pop("examples", None)
+
+    def _digest(self, number: int) -> str:
+        """Where a record's hash is of its prompt alone, its tokens tell it from its neighbours."""
+        digest = f"{self._hashes[number]:016x}"
+        if not self._store.spec.hashes_prompts:
+            return digest
+        whole = self._store.whole
+        record = examples_of_record(whole, int(self._store.numbers[number]))
+        return digest + xxh3_64_hexdigest(b"".join(whole.ids_of(n).tobytes() for n in record))
+
+    @cached_property
+    def _hashes(self) -> Array:
+        return self._store.hashes
 
     def _read(self) -> list[Mark]:
         if not self.path.exists():
@@ -75,10 +91,10 @@ class Marks:
     def _placed(self, marks: list[Mark]) -> dict[Mark, list[int]]:
         if not marks:
             return {}
-        (files, owners, lines), hashes = self._store.places(), self._store.hashes
+        files, owners, lines = self._store.places()
         at_line = defaultdict(list)
         for number in np.flatnonzero(np.isin(lines, [mark.line for mark in marks])).tolist():
-            at_line[int(lines[number]), f"{hashes[number]:016x}"].append(number)
+            at_line[int(lines[number]), self._digest(number)].append(number)
         known = set(self._store.manifest.sources)
         return {
             mark: [
