@@ -11,6 +11,7 @@ from urllib.parse import parse_qs
 
 import streamlit as st
 
+from tokenloom.core.errors import UsageError
 from tokenloom.explorer.marks import Marks
 from tokenloom.explorer.pages import url
 from tokenloom.explorer.subject import Subject
@@ -29,12 +30,15 @@ def keep_state(place: str) -> None:
 
 def follow_clicks(subject: Subject, pages: Mapping[str, Any]) -> None:
     """The window goes back to the top whenever it shows another page of results."""
-    st.session_state["pages"] = pages
+    drawn_for = st.session_state.get("subject", subject)
+    st.session_state["pages"], st.session_state["subject"] = pages, subject
     shown = json.dumps([st.session_state["place"], url.get(url.PAGE), url.get("n")])
     clicked = _component()(data=shown, key="shell", on_go_change=dict, on_act_change=dict)
     if clicked.go:
         place, _, query = clicked.go.partition("?")
         go(place, parse_qs(query))
+    if clicked.act and drawn_for is not subject:  # Its number may now be another record's.
+        raise UsageError("The data changed under that page, so the click did nothing. Try again.")
     if clicked.act:
         name, *arguments = json.loads(clicked.act)
         {"mark": _mark, **views_of(subject.task).actions}[name](subject, *arguments)
