@@ -17,7 +17,7 @@ from tokenloom.store.store import Store
 
 
 def command(verb: str, /, *arguments: object, **options: Any) -> str:
-    """For a POSIX shell. An option that is None, False or empty is left out."""
+    """For a POSIX shell. An option that is None, False or empty is left out. A list repeats it."""
     flags = (word for name, value in options.items() for word in _flag(name, value))
     return shlex.join(["tokenloom", verb, *map(str, arguments), *flags])
 
@@ -27,7 +27,7 @@ def _flag(name: str, value: Any) -> Iterator[str]:
     if value is True:
         yield flag
     elif isinstance(value, list | tuple):
-        yield from (flag, ",".join(value)) if value else ()
+        yield from (word for each in value for word in (flag, str(each)))
     elif isinstance(value, Mapping):
         yield from (flag, json.dumps(value, ensure_ascii=False)) if value else ()
     elif value is not None and value is not False:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tokenloom.core.errors import DataError, UsageError
 from tokenloom.core.rows import Row
+from tokenloom.explorer.commands import path_of
 from tokenloom.explorer.queries.database import sql
 from tokenloom.scoring.run import VIEW, Run
 from tokenloom.store.store import Store
@@ -60,6 +61,11 @@ class Subject:
         if self.found_run is None or self.found_store is None:
             return False
         return self.found_store.fingerprint == self.found_run.manifest.store_fingerprint
+
+    @property
+    def scored_path(self) -> str:
+        """What names the run's examples on a command line. A split is saved within its run."""
+        return path_of(self.store) if self.is_aligned else self.run.manifest.store
 
     def number_of(self, example: Row, tokens: list[Row]) -> int | None:
         """In the store, for a row of the run, which may be of a part of it or an older build."""

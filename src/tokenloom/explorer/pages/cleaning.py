@@ -79,14 +79,14 @@ def _saving(store: Store, view: Store, rules: dict[str, Any]) -> None:
         is_saved = st.button("Save view", type="primary", disabled=not out)
         endings = [extension_of(name) or ".jsonl" for name in store.manifest.sources[:1]]
         ending = st.selectbox("File", list(dict.fromkeys([*endings, ".jsonl"])), width=110)
-        name = f"{Path(out).stem or 'clean'}{ending}"
-        prepared_download("Write the cleaned file", name, view.write_records)
+        file = unused(Path(f"{Path(out).stem or 'clean'}{ending}"))
+        prepared_download("Write the cleaned file", file.name, view.write_records)
     if is_saved:
         with explaining():
             view.save(out)
             show(note(f"Saved {plural(len(view), 'example')} as {out}. A loader takes that path."))
     made = command("select", path_of(store), **rules, out=out)
-    show(code(f"{made}\n{command('convert', out, to='source', out=name)}"))
+    show(code(f"{made}\n{command('convert', out, to='source', out=file)}"))
 
 
 def _list_marked(subject: Subject, marks: Marks) -> None:

@@ -23,7 +23,7 @@ def compare(subject: Subject) -> None:
     if not (paths := _others(subject)):
         raise UsageError(
             "No other run of this task lies beside this one. Make one, or name one:\n"
-            f"{score_command(subject.run, subject.run.manifest.store, 'MODEL')}\n"
+            f"{score_command(subject.run, subject.scored_path, 'MODEL')}\n"
             f"{command('explore', subject.run.path, compare='OTHER')}"
         )
     controls = row()

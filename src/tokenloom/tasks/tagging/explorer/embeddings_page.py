@@ -16,7 +16,7 @@ from tokenloom.core.extras import require
 from tokenloom.display.markup import element, table
 from tokenloom.display.passage import hue_of, tag_chip
 from tokenloom.explorer import queries
-from tokenloom.explorer.commands import path_of, score_command
+from tokenloom.explorer.commands import score_command
 from tokenloom.explorer.pages import url
 from tokenloom.explorer.pages.widgets import paging, remembered, row, show
 from tokenloom.explorer.subject import Subject
@@ -34,8 +34,7 @@ def embeddings(subject: Subject) -> None:
     run = subject.run
     show(heading("Embeddings", _ABOUT))
     if not run.manifest.options["hidden_states"]:
-        store = path_of(subject.store) if subject.is_aligned else run.manifest.store
-        command = score_command(run, store, subject.model, hidden_states=True)
+        command = score_command(run, subject.scored_path, subject.model, hidden_states=True)
         raise UsageError(f"This run has no hidden states. This makes one that has:\n{command}")
     with row():
         method = url.choice("Method", METHODS)
