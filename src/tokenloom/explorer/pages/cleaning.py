@@ -52,10 +52,9 @@ def clean_up(subject: Subject) -> None:
         filters = filters_button(subject)
         dedupe = url.choice("Duplicates", ["keep", *kinds_of_duplicate(subject)])
         threshold = threshold_box() if dedupe == "near" else None
-    where, run = filters.where(marks.numbers("right"), marks.numbers("drop")), None
-    if filters and (found := run_for_filters(subject)):
-        run = str(found.path.absolute())
-    rules: dict[str, Any] = {"where": where, "run": run}
+    where = filters.where(marks.numbers("right"), marks.numbers("drop"))
+    run = run_for_filters(subject) if filters else None
+    rules: dict[str, Any] = {"where": where, "run": str(run.path.absolute()) if run else None}
     rules |= {"dedupe": None if dedupe == "keep" else dedupe, "threshold": threshold}
     choose = partial(with_warnings, partial(select, store, **rules))
     view, notes = remembered(subject, choose, "select", *rules.values())

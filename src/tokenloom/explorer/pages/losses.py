@@ -37,7 +37,9 @@ def by_loss(subject: Subject) -> None:
         seed = url.number("Seed", "seed", 0, 0, 2**31, width=160) if order == "random" else 0
         filters = filters_button(subject) if subject.is_aligned else None
     among = chosen_by(subject, filters) if filters else None
-    keys = [*views.loss_keys, *("label", "prediction") * ("confusion" in subject.run.metrics)]
+    keys = list(views.loss_keys)
+    if "confusion" in subject.run.metrics:
+        keys += "label", "prediction"
     wanted: dict[str, Any] = {k: url.get(k) for k in _WORDS if k in keys and url.get(k) is not None}
     wrong = "label" in wanted and bool(url.get("wrong"))
     if wanted:

@@ -64,7 +64,8 @@ class Filters:
     def add_range(self, column: Column, least: float | None, most: float | None) -> None:
         own = self.on_loss if column.kind == "loss" else self.conditions
         for sign, limit in (">=", least), ("<=", most):
-            own += [] if limit is None else [f"{_name(column)} {sign} {limit:.15g}"]
+            if limit is not None:
+                own.append(f"{_name(column)} {sign} {limit:.15g}")
 
     def add_values(self, column: Column, values: Sequence[str]) -> None:
         listed, name = ", ".join(map(_literal, values)), _name(column)
@@ -74,12 +75,14 @@ class Filters:
             self.conditions.append(f"{name} in ({listed})")
 
     def add_text(self, column: Column, text: str) -> None:
-        self.conditions += [f"contains({_name(column)}::text, {_literal(text)})"] if text else []
+        if text:
+            self.conditions.append(f"contains({_name(column)}::text, {_literal(text)})")
 
     def add_expression(self, expression: str) -> None:
         # A comment would take the closing bracket with it.
         end = "\n" * ("--" in expression)
-        self.conditions += [f"({expression}{end})"] if expression.strip() else []
+        if expression.strip():
+            self.conditions.append(f"({expression}{end})")
 
     def where(self, right: Sequence[int] = (), dropped: Sequence[int] = ()) -> str | None:
         """The examples that are `right` stay whatever their loss, and the `dropped` go."""

@@ -36,10 +36,8 @@ def _confusion(run: Run) -> Markup:
         if not count:
             return element("td", "tl-none")
         shade = f"--hue:{240 if label == prediction else 10};--heat:{math.log1p(count) / top:.2f}"
-        state, title = (
-            {"label": label, "prediction": prediction},
-            f"{label} predicted as {prediction}",
-        )
+        state = {"label": label, "prediction": prediction}
+        title = f"{label} predicted as {prediction}"
         return element("td", "", link("by-loss", state, figure(count), title=title), style=shade)
 
     corner = element("th", "tl-side", "label ↓  predicted →")

@@ -28,8 +28,9 @@ def undo(subject: Subject, number: int) -> None:
 def edit(subject: Subject, number: int, word: int) -> None:
     """The entity that has `word` gives way to the one that is chosen."""
     sentence, names = ledger_of(subject).sentence(number), subject.store.label_names or []
-    old, kinds = span_around(word, sentence.tags), [OUTSIDE, *(split_tag(n)[1] for n in names)]
-    kinds = list(dict.fromkeys(filter(None, kinds)))
+    old = span_around(word, sentence.tags)
+    # A correction may have a type that the store, once rebuilt, lacks.
+    kinds = list(dict.fromkeys(map(_type_of, [OUTSIDE, *names, *sentence.tags])))
 
     def word_box(label: str, at: int) -> int:
         words = sentence.words
@@ -37,7 +38,7 @@ def edit(subject: Subject, number: int, word: int) -> None:
 
     with row():
         start, last = sorted([word_box("First word", old[0]), word_box("Last word", old[-1])])
-        at = kinds.index(split_tag(sentence.tags[word])[1] or OUTSIDE)
+        at = kinds.index(_type_of(sentence.tags[word]))
         kind = st.selectbox("Type", kinds, at, lambda kind: _NO_ENTITY if kind == OUTSIDE else kind)
     cleared = spliced(sentence.tags, old.start, [OUTSIDE] * len(old))
     tags = spliced(cleared, start, tags_of(kind, last + 1 - start, names))
@@ -47,3 +48,7 @@ def edit(subject: Subject, number: int, word: int) -> None:
         with explaining():
             ledger_of(subject).retag(number, tags)
             st.rerun()
+
+
+def _type_of(tag: str) -> str:
+    return split_tag(tag)[1] or OUTSIDE

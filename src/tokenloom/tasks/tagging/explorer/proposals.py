@@ -66,9 +66,8 @@ def _proposed(suspect: Row, sentence: Row, known: list[str], scheme: Scheme) -> 
     predicted = to_iob2([t if t in known else OUTSIDE for t in sentence["predictions"]], scheme)
     readings = []
     if predicted[at] != labels[at]:
-        readings.append(
-            (span := span_around(at, labels, predicted), predicted[span.start : span.stop])
-        )
+        span = span_around(at, labels, predicted)
+        readings.append((span, predicted[span.start : span.stop]))
     own = span_around(at, labels)
     if suspect["ill_formed"]:
         readings.append((own, labels[own.start : own.stop]))

@@ -37,9 +37,8 @@ def sentence_body(
     if number is None:
         return word_passage(words, showing, marked)
     ledger, edits = ledger_of(subject), number if showing.has_controls else None
-    parts = [
-        word_passage(words, showing, marked, corrections := ledger.corrections_of(number), edits)
-    ]
+    corrections = ledger.corrections_of(number)
+    parts = [word_passage(words, showing, marked, corrections, edits)]
     if corrections:
         sentence = ledger.sentence(number)
         if (at := first_fault(sentence.tags, "iob2")) is not None:
