@@ -194,6 +194,7 @@ def test_a_vocabulary_that_has_grown_is_tried_again(forked):
 
 
 def test_a_second_derivative_is_refused_where_it_would_be_wrong(forked):
+    pytest.importorskip("torch", "2.13", "An older one has no fused loss, which is what refuses.")
     (batch,), model = Loader(forked(2), 512), model_of()
     with pytest.raises(UsageError, match="logprobs"):
         torch.autograd.grad(batch.loss(model), list(model.parameters()), create_graph=True)

@@ -162,9 +162,8 @@ def _as_the_model_does(module: Any, *arguments: Any, **settings: Any) -> Any:
     eager = beside_class(module, "eager_attention_forward")
     config._attn_implementation = name
     try:
-        return transformers.AttentionInterface().get_interface(name, eager)(
-            module, *arguments, **settings
-        )
+        attend = eager if name == "eager" else transformers.AttentionInterface()[name]
+        return attend(module, *arguments, **settings)
     finally:
         config._attn_implementation = switched
 

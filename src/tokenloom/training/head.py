@@ -87,7 +87,8 @@ class Head:
             return self._by_rows(forward, states, labels, smoothing, rows)
         # The fused loss keeps its total in the states' own type, which half precision cannot hold.
         is_full = states.dtype.itemsize >= 4 and not torch.is_autocast_enabled(states.device.type)
-        if not (summed and is_full and self.scale == 1) or self.cap or smoothing:
+        can_fuse = is_full and hasattr(torch.nn, "LinearCrossEntropyOptions")  # From torch 2.13.
+        if not (summed and can_fuse and self.scale == 1) or self.cap or smoothing:
             return self._by_columns(
                 layer, states, labels, smoothing, max(most // len(labels), _FEWEST_ROWS)
             )

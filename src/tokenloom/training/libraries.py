@@ -1,10 +1,28 @@
 """torch and transformers, imported when first used, so that loading data needs neither."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from tokenloom.core.errors import TokenloomWarning
 from tokenloom.core.extras import require
+
+_OLDEST = {"torch": (2, 9), "transformers": (5, 17)}
+
+
+@cache
+def _imported(name: str) -> Any:
+    """The core installs beside any version, so the extra's bounds may not have been heeded."""
+    module, oldest = require(name, "torch", "Running a model"), _OLDEST[name]
+    if tuple(map(int, module.__version__.split(".")[:2])) < oldest:
+        message = (
+            f"tokenloom runs models with {name} {oldest[0]}.{oldest[1]} or later, and this is "
+            f"{module.__version__}, with which it is not known to be exact. Upgrade it, or call "
+            'model(**batch) with batching="pad".'
+        )
+        warnings.warn(message, TokenloomWarning, stacklevel=3)
+    return module
 
 
 class _OnFirstUse:
@@ -14,7 +32,7 @@ class _OnFirstUse:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_"):
             raise AttributeError(attribute)
-        return getattr(require(self._name, "torch", "Running a model"), attribute)
+        return getattr(_imported(self._name), attribute)
 
 
 torch: Any = _OnFirstUse("torch")

@@ -108,5 +108,7 @@ def evaluating(model: Any) -> Iterator[None]:
         with torch.no_grad():
             yield
     finally:
+        # An older torch would reuse the weights that autocast cast here, which have no gradient.
+        torch.clear_autocast_cache()
         for module, training in modes.items():
             module.training = training
