@@ -60,7 +60,14 @@ def test_a_git_url_and_a_wheel_each_run_the_main_job(tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", clone)
     (wheel,) = work.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    for ending in "py.typed", "LICENSE", "logo.svg", "views/style.css", "tokenloom_explorer.py":
+    for ending in (
+        "py.typed",
+        "LICENSE",
+        "logo.svg",
+        "shell.js",
+        "views/style.css",
+        "tokenloom_explorer.py",
+    ):
         assert any(name.endswith(ending) for name in names), ending
 
     for source in [f"git+file://{clone}"], ["--force-reinstall", "--no-deps", wheel]:

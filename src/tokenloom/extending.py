@@ -1,4 +1,4 @@
-"""The base classes and helpers of a whole outside task. `docs/extending.md` says how they fit."""
+"""The base classes and helpers of a whole outside task."""
 
 from tokenloom.core.options import Options
 from tokenloom.core.spec import Lazy

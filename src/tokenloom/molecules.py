@@ -21,10 +21,16 @@ _LONGEST_SUBSLICE = 49
 class Fragments:
     """Gives each molecule one fragment as a condition, drawn anew each epoch.
 
-    `kind` is "brics", "recap", "scaffold", "mol_frags" (a component of a mixture), "span" (a run of
-    the molecule's tokens), "rss" (Llamol's run, of under 50), or a function. That takes a SMILES
-    string, and a seeded generator if it wants one, and returns a fragment, a list to draw from,
-    or None. Where there is none, or it is the whole molecule, the fragment is empty.
+    Where there is none, or it is the whole molecule, the fragment is empty.
+
+    Args:
+        kind: "brics", "recap", "scaffold", "mol_frags" (a component of a mixture), "span" (a run
+            of the molecule's tokens), "rss" (Llamol's run, of under 50), or a function. That takes
+            a SMILES string, and a seeded generator if it wants one. It returns a fragment, a list
+            to draw from, or None.
+
+    Examples:
+        >>> loader = tokenloom.Loader("molecules.store", transform=Fragments("brics"))
     """
 
     only_for = "molecules"
@@ -68,6 +74,9 @@ class Randomize:
     """Spells each molecule in another of its ways each epoch.
 
     The stored spelling stays where the new one needs an unknown token or would be too long.
+
+    Examples:
+        >>> loader = tokenloom.Loader("molecules.store", transform=Randomize())
     """
 
     only_for = "molecules"

@@ -1,6 +1,6 @@
 """The stock templates that the installed `trl` package ships, and what each makes of five cases.
 
-`python -m tests.support.stock_templates` prints the table in docs/templates.md.
+`python -m tests.support.stock_templates` prints the table in docs/reference/templates.md.
 """
 
 import re

@@ -38,14 +38,27 @@ def build(
     out: str | os.PathLike[str],
     **options: Unpack[BuildOptions],
 ) -> Store:
-    """Tokenize and label a source, and return the store.
+    """Tokenize a source, decide its loss mask, and write a store.
 
-    `source` is a file, folder, glob, URL or shard pattern, a list of those, an iterable of dicts
-    or a `datasets.Dataset`. `tokenizer` is a hub name, a folder, a file or an object. The options
-    are the command's flags, as each task declares them.
+    A store that is already at `out` stays until the new one is complete, and lends it any
+    unchanged shards.
 
-    Bad records raise `DataError` once all have been found, unless `on_error="skip"`. A store that
-    is already at `out` stays until the new one is complete, and lends it any unchanged shards.
+    Args:
+        source: A file, folder, glob, URL or shard pattern; a list of those; an iterable of dicts;
+            or a `datasets.Dataset`.
+        tokenizer: A hub name, a folder, a file or an object.
+        out: The store's folder, or its URL.
+        **options: The command's flags, such as `chat_template`, `keep` and `on_error`.
+
+    Returns:
+        The store, open for reading.
+
+    Raises:
+        DataError: If there are bad records, once all have been found, unless `on_error="skip"`.
+
+    Examples:
+        >>> store = tokenloom.build("chats.jsonl", tokenizer=name, out="chats.store")
+        >>> ids, labels = store[0]["input_ids"], store[0]["labels"]
     """
     settings = registry.build_options(options, tokenizer)
     inputs = resolve(source)

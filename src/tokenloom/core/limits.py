@@ -1,4 +1,4 @@
-"""The limits on input, all far above real use. `docs/limits.md` lists them."""
+"""The limits on input, all far above real use. `docs/reference/limits.md` lists them."""
 
 RECORD_BYTES = 64 << 20
 LINE_BYTES = 256 << 20

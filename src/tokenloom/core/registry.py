@@ -20,8 +20,11 @@ outside_dialects: dict[str, Dialect] = {}
 def register(spec: TaskSpec) -> None:
     """Add a task, with all its parts.
 
-    Example:
-        tokenloom.register(tokenloom.TaskSpec(name="words", encoder=WordEncoder, dialects=[…]))
+    Args:
+        spec: All that the task declares.
+
+    Examples:
+        >>> tokenloom.register(tokenloom.TaskSpec(name="words", encoder=WordEncoder))
     """
     declared_in(spec.options)
     outside_tasks[spec.name] = spec

@@ -77,7 +77,7 @@ class TokenizerKind:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSpec:
-    """A task. Only `name` and `encoder` are needed. `docs/extending.md` has a whole example."""
+    """A task. Only `name` and `encoder` are needed. `examples/outside_task.py` is a whole one."""
 
     name: str
     encoder: Part

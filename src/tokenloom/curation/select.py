@@ -56,15 +56,17 @@ def select(
         dedupe: Keep the first of records that are equal, or that are "near".
         threshold: The Jaccard index from which two are near, by default 0.8.
         out: Where to save the view.
-        workers, executor, ray_address: As for `build`.
+        workers: As for `build`.
+        executor: As for `build`.
+        ray_address: As for `build`.
 
     Returns:
         A view. `view.selections[-1]` says how many records each rule removed, and `view.removed`
         lists each, with its reason and its match.
 
-    Example:
-        clean = tokenloom.select("chats.store", where="length < 4096", dedupe="near")
-        clean.write_records("clean.jsonl")
+    Examples:
+        >>> clean = tokenloom.select("chats.store", where="length < 4096", dedupe="near")
+        >>> clean.write_records("clean.jsonl")
     """
     store = store if isinstance(store, Store) else Store(store)
     running = {"workers": workers, "executor": executor, "ray_address": ray_address}

@@ -23,6 +23,15 @@ class AcceleratedLoader:
     Its batches are on the accelerator's device. `accelerator.backward` divides by the count of
     accumulated batches, so their losses are multiplied by it. `accelerator.save_state` and
     `load_state` hold the loader's place. It is for training: to evaluate, iterate a loader itself.
+
+    Args:
+        accelerator: An `accelerate.Accelerator`.
+        loader: Its `accumulate` must be the accelerator's.
+
+    Examples:
+        >>> for batch in AcceleratedLoader(accelerator, loader):
+        ...     with accelerator.accumulate(model):
+        ...         accelerator.backward(batch.loss(model))
     """
 
     def __init__(self, accelerator: Any, loader: Loader) -> None:

@@ -34,12 +34,22 @@ def convert(
     corrections: str | os.PathLike[str] | None = None,
     **options: Unpack[BuildOptions],
 ) -> Outcome:
-    """Write a source's records as JSON Lines in the dialect `to`, or as an array if `out` is .json.
+    """Write a source's records in another dialect.
 
-    "conll" writes tagged sentences, and "nemo-tar" a folder of shards, each of `shard_size`
-    conversations. `corrections` is a file that the explorer wrote, which also names the source.
-    "source" takes a store or a view, and writes its records as its own source has them.
-    The options are those of `build` that concern reading, and `on_error`.
+    Args:
+        source: Whatever `build` takes. With `to="source"`, a store or a view.
+        to: A dialect, such as "openai" or "conll". "nemo-tar" is a folder of shards, and "source"
+            is the format of the store's own source.
+        out: The file to write: JSON Lines, or an array if it ends in .json.
+        shard_size: The conversations in each shard of "nemo-tar".
+        corrections: A file that the explorer wrote. It also names the source.
+        **options: Those of `build` that concern reading, and `on_error`.
+
+    Returns:
+        The `findings`, and a `summary` that counts the records `written`.
+
+    Examples:
+        >>> outcome = tokenloom.convert("chats.jsonl", to="sharegpt", out="sharegpt.jsonl")
     """
     specs = registry.specs().values()
     formats = dict.fromkeys(name for spec in specs for name in spec.writers)

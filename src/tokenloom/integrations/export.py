@@ -26,8 +26,17 @@ def export(
 ) -> dict[str, int]:
     """Write `input_ids` and unshifted `labels`, which TRL and Axolotl take as they are.
 
-    "parquet" is a file, and "datasets" a folder for `load_from_disk`. "megatron" is `OUT.bin` and
-    `OUT.idx`, which hold no labels, and warns if that changes what is trained.
+    Args:
+        store: A store or a view, or its path.
+        to: "parquet" is a file, and "datasets" a folder for `load_from_disk`. "megatron" is
+            `OUT.bin` and `OUT.idx`, which hold no labels. It warns if that matters.
+        out: The path to write.
+
+    Returns:
+        Counts of what was written.
+
+    Examples:
+        >>> counts = tokenloom.export("chats.store", to="parquet", out="chats.parquet")
     """
     writers = {"parquet": _parquet, "datasets": _datasets, "megatron": write_megatron}
     check_names([to], writers, "format")

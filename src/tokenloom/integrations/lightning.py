@@ -30,9 +30,9 @@ class LoaderDataModule(lightning.LightningDataModule):
         train: Gives a loader, when called with `rank`, `world_size` and `tensors`.
         validation: The same, or it may give a dict of loaders.
 
-    Example:
-        data = LoaderDataModule(partial(tokenloom.Loader, "chats.store", 2048, accumulate=4))
-        lightning.Trainer(accumulate_grad_batches=4).fit(module, data)
+    Examples:
+        >>> data = LoaderDataModule(partial(tokenloom.Loader, "chats.store", 2048, accumulate=4))
+        >>> lightning.Trainer(accumulate_grad_batches=4).fit(module, data)
     """
 
     def __init__(

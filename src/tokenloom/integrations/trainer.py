@@ -27,6 +27,14 @@ else:
     torch = require("torch", "torch", "LoaderTrainer")
     transformers = require("transformers", "torch", "LoaderTrainer")
 
+# Without these, it would divide the loss again, or resume at the wrong batch, and say nothing.
+_HOOKS = "loss_is_scaled_for_ga", "get_resumed_dataloader", "_init_training_state"
+if not all(hasattr(transformers.Trainer, name) for name in _HOOKS):
+    raise UsageError(
+        "LoaderTrainer needs transformers 5.25 or a later 5.x, and cannot work with "
+        f"{transformers.__version__}. Install one, or call batch.loss in a loop of your own."
+    )
+
 STATE_FILE = "loader_state.json"
 _DEFAULTS = {each.name: each.default for each in dataclasses.fields(transformers.TrainingArguments)}
 _UNUSED = (
@@ -61,6 +69,13 @@ class LoaderTrainer(transformers.Trainer):
     The loader has already batched the data and split it across ranks, so the trainer does neither.
     Its own settings for that are refused or warned of. Checkpoints hold the loader's state, and
     the tokenizer with the chat template and stop token that were trained.
+
+    It takes the arguments of `Trainer`.
+
+    Examples:
+        >>> arguments = TrainingArguments("out", max_steps=100, gradient_accumulation_steps=4)
+        >>> train = tokenloom.Loader("chats.store", seq_len=2048, accumulate=4)
+        >>> LoaderTrainer(model, arguments, train_dataset=train).train()
     """
 
     loss_is_scaled_for_ga = True

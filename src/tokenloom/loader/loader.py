@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 from tokenloom.core import registry
-from tokenloom.core.errors import DataError, TokenloomWarning, UsageError
+from tokenloom.core.errors import DataError, TokenloomWarning, UsageError, plural
 from tokenloom.core.extras import require
 from tokenloom.core.options import check_names
 from tokenloom.loader import state
@@ -53,13 +53,51 @@ _MOST_BATCHES = 2**40
 
 
 class Loader:
-    """Serves one rank's batches from a global sequence of rows.
+    """Packs, shuffles and mixes stores, and serves one rank's batches.
 
-    The sequence is fixed by the stores' content, the options and the seed, and not by
-    `batch_size`, `world_size` or `accumulate`. `docs/loader.md` describes every argument.
+    All ranks share one sequence of rows. It is fixed by the stores' content, the options and the
+    seed, and not by `batch_size`, `world_size` or `accumulate`. Iterating runs to the end of the
+    epoch, and iterating again gives the next.
 
-    `stores` is a store or a path, a list of them (joined), or a dict of either to its weight
-    (mixed, and endless). Iterating runs to the end of the epoch; iterating again gives the next.
+    Args:
+        stores: A store, a view or a path. A list of them is joined. A dict of either to its weight
+            is mixed, and endless.
+        seq_len: The tokens in a packed row, or the most in any other.
+        batch_size: The rows for each rank.
+        batching: "pack", "tree", "pad" or "bucket". By default, the task's.
+        shuffle: For a mixture, it may be a list or a dict, with a value for each source.
+        seed: The same.
+        rank: The data-parallel rank. By default from `torch.distributed`, or from `RANK`.
+        world_size: The count of those ranks, found in the same way.
+        accumulate: The batches in an optimiser step.
+        overflow: How many labels may be lost to `seq_len`: any under "fit", 5% under "auto", and
+            none under "error".
+        transform: `transform(example, generator)` returns the example. A list runs in order.
+        tensors: "numpy" or "torch".
+        max_tokens: Under "bucket": the most in a batch, padding included.
+        max_examples: Under "bucket": the most in a batch.
+        shuffle_window: Shuffle within runs of this many neighbours, to keep reads local.
+        prefetch: The batches that a thread makes ahead.
+        pin_memory: For torch tensors. By default, where there is a GPU.
+        prompts_only: Serve each context without its answer, for `model.generate`.
+        tags: A dict for every source, or one for each, to come with its examples.
+        sample_rate: That of a batch's audio.
+        audio_root: Where the audio now is, if it has moved.
+        context_keys: The columns to serve as conditions. By default, all.
+        context_dropout: The chance that each condition is hidden.
+        varlen: Put `batch.varlen` in the mapping. By default, where a flash kernel is installed.
+        verify: Check each shard against its checksum when it is first used.
+        objective: One of `tokenloom.objectives`, in place of the store's own.
+        weight_by: What weights are shares of: "rows", "examples", "tokens" or "labels".
+        phases: Later weights, each as `{"from_row": 90_000, "weights": [1, 3]}`.
+        drop_last: Leave out an epoch's last step unless it is full.
+        plan: "whole", or "blocks" for very large stores. "auto" chooses.
+        names: One for each source, for `phases` and `batch.info`.
+        **task_options: Those that a registered task declares.
+
+    Examples:
+        >>> for batch in tokenloom.Loader("chats.store", seq_len=2048, batch_size=8):
+        ...     batch.loss(model).backward()
     """
 
     former: Callable[[], Loader] | None = None
@@ -209,6 +247,15 @@ class Loader:
     def __bool__(self) -> bool:
         return True
 
+    def __repr__(self) -> str:
+        """It reads no index, as `len` might."""
+        examples = plural(sum(map(len, self.stores)), "example")
+        sources = f" in a mixture of {len(self.sources)}" if self.endless else ""
+        sizes = {"batching": self.batching, "seq_len": self.seq_len, "batch_size": self.batch_size}
+        sizes |= {"max_tokens": self.rule.max_tokens, "accumulate": self.accumulate}
+        stated = ", ".join(f"{name}={value!r}" for name, value in sizes.items() if value)
+        return f"<Loader of {examples}{sources}: {stated}, rank {self.rank} of {self.world_size}>"
+
     def __iter__(self) -> Iterator[Batch]:
         refuse_plain_trainer()
         if place := self._workers.place:
@@ -219,6 +266,7 @@ class Loader:
 
     @property
     def endless(self) -> bool:
+        """Whether it is a mixture, which has no epochs."""
         return self.schedule.mixture is not None
 
     @property
@@ -228,24 +276,36 @@ class Loader:
 
     @property
     def batches_left(self) -> int:
-        """In this epoch."""
+        """The count of batches that remain in this epoch."""
         return self.schedule.batches_left(self._position)
 
     def seek(self, epoch: int = 0) -> None:
-        """Go to the start of an epoch."""
+        """Go to the start of an epoch.
+
+        Args:
+            epoch: Its number, from 0.
+
+        Examples:
+            >>> loader.seek(0)
+        """
         if epoch and self.schedule.mixture and self.schedule.mixture.phases[1:]:
             raise UsageError("A mixture in phases has no epochs to go to. Restore a state instead.")
         self._move_to(self.schedule.start(epoch))
 
     def batch_at(self, step: int) -> Batch:
-        """This rank's batch number `step` of the run, from 0. The loader does not move.
+        """Make any one batch of the run, without replaying it. The loader does not move.
 
-        The run is one with this loader's arguments from its start, and is not replayed. A trainer's
-        step `n`, counted from 1, has the `accumulate` batches from `(n - 1) * accumulate` on.
+        The run is one with this loader's arguments from its start.
 
-        Example:
-            for example in loader.batch_at(1234).info:
-                print(example["file"], example["line"])
+        Args:
+            step: The batch's number, from 0. A trainer's step `n`, counted from 1, has the
+                `accumulate` batches from `(n - 1) * accumulate` on.
+
+        Returns:
+            This rank's batch.
+
+        Examples:
+            >>> places = [(each["file"], each["line"]) for each in loader.batch_at(1234).info]
         """
         position = self.schedule.before_batch(whole_number("step", step, 0, _MOST_BATCHES))
         return self._make(next(self.schedule.plans(position, self.rank)))
@@ -260,8 +320,11 @@ class Loader:
             streaming: Gives an `IterableDataset` that goes on for ever, as a mixture's always
                 does. Otherwise it is a `Dataset`, in memory, of the rest of the epoch.
 
-        Example:
-            SFTTrainer(model, SFTConfig(max_length=None), train_dataset=loader.to_dataset())
+        Returns:
+            A `datasets.Dataset` or `IterableDataset`.
+
+        Examples:
+            >>> SFTTrainer(model, SFTConfig(max_length=None), train_dataset=loader.to_dataset())
         """
         if self.endless and streaming is False:
             raise UsageError("A mixture is endless, so its dataset can only be streamed.")
@@ -275,7 +338,14 @@ class Loader:
         return as_dataset(partial(twin._every_batch, endless=streaming), streaming=streaming)
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch that was consumed. It is the same on every rank."""
+        """The place after the last batch that was consumed.
+
+        Returns:
+            A small JSON object, which is the same on every rank.
+
+        Examples:
+            >>> checkpoint = {"model": model.state_dict(), "data": loader.state_dict()}
+        """
         if self._workers.have_run:
             raise UsageError(
                 "A DataLoader's workers have the loader's place, and this process does not. "
@@ -285,7 +355,17 @@ class Loader:
         return state.save(self._position, self.schedule, fixed, self._settings, self._worker_epoch)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Resume. The sizes, `drop_last`, the weights and the phases may have changed."""
+        """Resume. The sizes, `drop_last`, the weights and the phases may have changed.
+
+        Args:
+            state_dict: What `state_dict` gave.
+
+        Raises:
+            UsageError: Naming anything else that has changed, such as `seq_len` or a store.
+
+        Examples:
+            >>> loader.load_state_dict(checkpoint["data"])
+        """
         saved = state.parse(state_dict)
         if former := self._former_for(saved):
             self._become(former, saved)

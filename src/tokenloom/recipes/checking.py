@@ -54,9 +54,9 @@ def check(
     Returns:
         The `findings`, a `summary` of counts, and whether all is `ok`.
 
-    Example:
-        for finding in tokenloom.check("recipe.yaml").findings:
-            print(finding)
+    Examples:
+        >>> for finding in tokenloom.check("recipe.yaml").findings:
+        ...     print(finding)
     """
     if ngram is not None and against is None:
         raise UsageError("--ngram goes with --against, and does nothing alone.")

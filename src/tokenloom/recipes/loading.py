@@ -69,12 +69,21 @@ def from_recipe(
     by_source: bool = False,
     **loader_options: Any,
 ) -> Loader | dict[str, Loader]:
-    """The loader that a YAML recipe describes. All ranks may call this at once.
+    """Build what a YAML recipe describes, and load it. All ranks may call this at once.
 
-    Stores are built into `cache`, by default `.tokenloom` beside the recipe, and brought up to
-    date if a source has changed. `tokenizer` and `loader_options` override the recipe's. The
-    "eval" loader makes one unshuffled pass over its sources. With `by_source`, there is one such
-    loader for each source, in a dict by its name.
+    Args:
+        path: A recipe: tokenloom's own, mistral-finetune's or NeMo's.
+        split: "train", or "eval" for one unshuffled pass over the evaluation sources.
+        tokenizer: In place of the recipe's.
+        cache: Where stores are built, by default `.tokenloom` beside the recipe.
+        by_source: With "eval", give a loader for each source.
+        **loader_options: Arguments of `Loader`, which override the recipe's.
+
+    Returns:
+        A loader, or with `by_source`, a dict of them by name.
+
+    Examples:
+        >>> train = tokenloom.from_recipe("recipe.yaml", tensors="torch")
     """
     if by_source and split != "eval":
         raise UsageError('by_source is for split="eval". In training, the sources are one loader.')

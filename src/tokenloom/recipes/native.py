@@ -1,4 +1,4 @@
-"""tokenloom's own recipes. `docs/recipes.md` lists the keys."""
+"""tokenloom's own recipes. `docs/guides/recipes.md` lists the keys."""
 
 from __future__ import annotations
 

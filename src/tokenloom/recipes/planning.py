@@ -41,9 +41,9 @@ def plan(
         What `tokenloom plan --json` prints: the run's `rows`, `examples`, `tokens` and `labels`,
         the same for each of its `sources` and `phases`, and its `findings`.
 
-    Example:
-        for source in tokenloom.plan("recipe.yaml", world_size=8)["sources"]:
-            print(source["name"], source["share"], source["epochs"])
+    Examples:
+        >>> for source in tokenloom.plan("recipe.yaml", world_size=8)["sources"]:
+        ...     print(source["name"], source["share"], source["epochs"])
     """
     steps, refusals = optional("steps", steps, 1), list[Finding]()
     if isinstance(sources, Loader):

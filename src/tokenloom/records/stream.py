@@ -67,11 +67,21 @@ class RecordStream:
 
 
 def read(source: Source, **options: Unpack[BuildOptions]) -> Iterator[Record]:
-    """Yield the typed records of a source, lazily and in order.
+    """Read a source's records, in whatever format it has them, without tokenizing.
 
-    A bad record raises `DataError` when it is reached, unless `on_error="skip"`. So does a file
-    that cannot be read to its end, whatever `on_error` says. The other options are those of `build`
-    that concern reading.
+    Args:
+        source: Whatever `build` takes.
+        **options: Those of `build` that concern reading, and `on_error`.
+
+    Returns:
+        Typed records, such as `Conversation`s, lazily and in order.
+
+    Raises:
+        DataError: When a bad record is reached, unless `on_error="skip"`. A file that cannot be
+            read to its end raises it whatever `on_error` says.
+
+    Examples:
+        >>> replies = [each.messages[-1].content for each in tokenloom.read("chats.jsonl")]
     """
     settings = reading_options({"shard_bytes": 1 << 20, **options}, "read")
     return _records(resolve(source), settings)

@@ -66,11 +66,26 @@ def table_file(table: str, number: int) -> str:
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
-    """Open a run. One that is not complete raises `DataError`."""
+    """Open a run that `score` wrote. It needs no torch.
+
+    Args:
+        path: The run's folder.
+
+    Returns:
+        The run.
+
+    Raises:
+        DataError: If it is not complete.
+
+    Examples:
+        >>> loss = tokenloom.open_run("chats.run").metrics["loss"]
+    """
     return Run(path)
 
 
 class Run:
+    """What a model made of a store: its metrics, and a table each of examples and tokens."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         try:
@@ -91,14 +106,20 @@ class Run:
                 raise DataError.at(str(path), "not-a-run", f"{file} is missing\nScore it again.")
 
     def __repr__(self) -> str:
-        return f"<Run {self.path}: {self.manifest.model} on {self.manifest.store}>"
+        stated, metrics = self.manifest, self.metrics
+        main = next((name for name in ("f1", "accuracy", "loss") if metrics.get(name)), None)
+        figure = f", {main} {metrics[main]:.3f}" if main else ""
+        scored = f"{metrics['examples']:,} {stated.task} examples of {stated.store}"
+        return f"<Run {self.path}: {stated.model} on {scored}{figure}>"
 
     @property
     def metrics(self) -> dict[str, Any]:
+        """Its task's figures, such as `loss`, `accuracy` or `f1`."""
         return self.manifest.metrics
 
     @property
     def findings(self) -> list[Finding]:
+        """What scoring warned of."""
         return self.manifest.findings
 
     @property
@@ -111,11 +132,31 @@ class Run:
         return [self.path / table_file(table, number) for number in range(self.manifest.files)]
 
     def tokens(self, columns: list[str] | None = None) -> pa.Table:
-        """A row for each token, in the store's order. `.to_pandas()` and Polars both take it."""
+        """A row for each token, in the store's order.
+
+        Args:
+            columns: Those to read. By default, all.
+
+        Returns:
+            An Arrow table, which `.to_pandas()` and Polars both take.
+
+        Examples:
+            >>> losses = run.tokens(["example", "loss"]).to_pandas()
+        """
         return self._table("tokens", columns)
 
     def examples(self, columns: list[str] | None = None) -> pa.Table:
-        """A row for each example, in the store's order."""
+        """A row for each example, in the store's order.
+
+        Args:
+            columns: Those to read. By default, all.
+
+        Returns:
+            An Arrow table, which `.to_pandas()` and Polars both take.
+
+        Examples:
+            >>> losses = run.examples(["example", "loss"]).to_pandas()
+        """
         if (columns and MEAN_LOSS not in columns) or self.stores_mean_loss:
             return self._table("examples", columns)
         counting = [name for name in self._columns("tokens") if name in ("example", "loss")]

@@ -38,10 +38,29 @@ def score(
     batch_size: int | None = None,
     **task_options: Any,
 ) -> Run:
-    """Run a model, given as a name, a folder or an object, over a store or a view.
+    """Run a model over a store, and keep its loss and prediction for each token.
 
     A run that was interrupted continues. Processes that call this with the same arguments, as
-    under `torchrun`, share the work. `docs/scoring.md` describes the options and the tables.
+    under `torchrun`, share the work.
+
+    Args:
+        store: A store or a view, or its path.
+        model: A hub name, a folder or an object.
+        out: The run's folder.
+        method: For items with a gap: "pll" or "longest-piece".
+        hidden_states: For a tagger: keep the last layer too.
+        ignore_type: For a tagger: the types to read as O.
+        device: By default, the best that there is.
+        max_tokens: The most tokens in a batch.
+        batch_size: The most rows in a batch.
+        **task_options: Those that a registered task declares.
+
+    Returns:
+        The run, with its `metrics`, and tables of `examples()` and `tokens()`.
+
+    Examples:
+        >>> run = tokenloom.score("chats.store", model, "chats.run")
+        >>> worst = run.examples().sort_by([("mean_loss", "descending")])[:10]
     """
     store = store if isinstance(store, Store) else Store(store)
     if not len(store):

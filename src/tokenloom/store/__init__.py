@@ -1,1 +1,1 @@
-"""Arrow shards and the manifest. `docs/store-format.md` describes the folder."""
+"""Arrow shards and the manifest. `docs/reference/store-format.md` describes the folder."""

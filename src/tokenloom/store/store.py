@@ -39,7 +39,20 @@ if TYPE_CHECKING:
 
 
 def open(path: str | os.PathLike[str]) -> Store:
-    """Open a store or a view. One that is not complete, or is out of date, raises `DataError`."""
+    """Open a store or a view.
+
+    Args:
+        path: A store's folder, a view's file, or the URL of either.
+
+    Returns:
+        Its examples, which are read when they are used.
+
+    Raises:
+        DataError: If it is not complete, or is a view whose store has changed.
+
+    Examples:
+        >>> store = tokenloom.open("chats.store")
+    """
     return Store(path)
 
 
@@ -53,7 +66,10 @@ def is_store(given: object) -> bool:
 
 
 class Store:
-    """Examples in input order, or a view of some of them. `store[i]` is a dict."""
+    """Tokenized examples in input order, or a view of some of them.
+
+    `store[i]` is a dict with `input_ids`, `labels`, `file` and `line`, and a slice is a view.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._rows: Array | None = None
@@ -164,7 +180,10 @@ class Store:
         return map(self._example, range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<Store {self.name}: {len(self):,} {self.task} examples>"
+        held = f"{len(self):,} {self.task} examples"
+        if self._rows is None:
+            return f"<Store {self.name}: {held}, {self.manifest.counts['tokens']:,} tokens>"
+        return f"<View {self.name}: {held}, of {self._firsts[-1]:,} in {self.path}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         verifying = isinstance(self._files, VerifyingFiles)
@@ -186,6 +205,7 @@ class Store:
 
     @property
     def task(self) -> str:
+        """What its examples are for, such as "chat"."""
         return self.manifest.task
 
     @property
@@ -233,15 +253,22 @@ class Store:
         return column_of(self.kept_texts(name), self.kept[name])
 
     def table(self, columns: str | Sequence[str] | None = None) -> pa.Table:
-        """A row for each example: its number, file, line, length and targets, and the kept columns.
+        """Describe each example, without its tokens.
 
-        Example:
-            store.select(store.table().to_pandas().eval("length < 512 and category == 'math'"))
+        Args:
+            columns: By default all: `example`, `file`, `line`, `length`, `targets` and those kept.
+
+        Returns:
+            An Arrow table, with a row for each example.
+
+        Examples:
+            >>> short = store.select(store.table().to_pandas().eval("length < 512"))
         """
         return tables.table_of(self, [columns] if isinstance(columns, str) else columns)
 
     @property
     def lines(self) -> Array:
+        """The line of each example's record."""
         return self._column("lines")
 
     @property
@@ -251,6 +278,7 @@ class Store:
 
     @property
     def lengths(self) -> Array:
+        """Each example's count of tokens."""
         return self._column("lengths")
 
     @property
@@ -320,6 +348,7 @@ class Store:
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """All that the build reported."""
         return list(self.iter_findings())
 
     def iter_findings(self) -> Iterator[Finding]:
@@ -347,15 +376,26 @@ class Store:
 
     @property
     def report(self) -> dict[str, Any]:
+        """The build's counts, with every finding."""
         return {**self.summary, "findings": [dataclasses.asdict(each) for each in self.findings]}
 
     def split(self, fraction: float, seed: int = 0, *, by: str = "record") -> tuple[Store, Store]:
-        """Train and validation views, with about `fraction` of the records in the second.
+        """Hold out some of the records.
 
         A record's side depends on its content and the seed alone. So duplicates, and the examples
         of one conversation, stay together, and adding data moves nothing.
-        `by` may name a kept column, whose equal values then stay together. A task may have other
-        ways to split, such as `by="scaffold"`.
+
+        Args:
+            fraction: About how many of the records to hold out.
+            seed: Another gives another split.
+            by: A kept column, whose equal values then stay together. A task may have other ways
+                to split, such as "scaffold".
+
+        Returns:
+            Two views: train, and validation.
+
+        Examples:
+            >>> train, validation = store.split(0.05)
         """
         if not 0 < fraction < 1:
             raise UsageError(f"The validation fraction must lie between 0 and 1, not {fraction}.")
@@ -367,13 +407,16 @@ class Store:
         return train, self._view_of(held_out, f"{self._view} (validation, {how})")
 
     def select(self, which: Any) -> Store:
-        """A view of exactly these examples, in the store's order. A pair cannot be parted.
+        """Choose exactly these examples. A pair cannot be parted.
 
         Args:
             which: Their numbers, a bool for each example, or a slice.
 
-        Example:
-            short = store.select(store.lengths < 512)
+        Returns:
+            A view, in the store's order.
+
+        Examples:
+            >>> short = store.select(store.lengths < 512)
         """
         view = self._view_of(choosing.mask_of(self, which), "")
         view._view = f" ({len(view):,} selected, {checksum(view_files.packed(view.numbers))[:16]})"
@@ -399,7 +442,17 @@ class Store:
         return whole
 
     def save(self, path: str | os.PathLike[str]) -> Store:
-        """Write a view as a small file, which opens wherever a store does. Gives the same view."""
+        """Write a view as a small file, which opens wherever a store does.
+
+        Args:
+            path: The file, or its URL.
+
+        Returns:
+            The same view.
+
+        Examples:
+            >>> saved = store[:100].save("first.view")
+        """
         name, whole = folder_at(path).name, self._fingerprint_of("")
         facts = {"store_fingerprint": whole, "name": self._view, "selections": self.selections}
         view_files.write_view(name, self.location, self.numbers, **facts)
@@ -408,7 +461,20 @@ class Store:
         return saved
 
     def write_records(self, path: str | os.PathLike[str]) -> int:
-        """Write its records as the source has them, with all their columns. Gives their count."""
+        """Write its records as the source has them, with all their columns.
+
+        Args:
+            path: A file of the source's own kind, or of JSON Lines.
+
+        Returns:
+            The count of records.
+
+        Raises:
+            DataError: If the source has changed since the build.
+
+        Examples:
+            >>> count = store[:100].write_records("first.jsonl")
+        """
         count: int = Lazy("tokenloom.curation.writing:write_records")(self, path).summary["written"]
         return count
 

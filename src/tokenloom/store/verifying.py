@@ -21,7 +21,20 @@ _THREADS = 8
 
 
 def verify(store: Store | str | os.PathLike[str]) -> dict[str, int]:
-    """Count a store's `files` and `bytes`, or raise `DataError` naming each that is not right."""
+    """Check every byte of a store against its checksums.
+
+    Args:
+        store: A store, or its path.
+
+    Returns:
+        The counts of its `files` and `bytes`.
+
+    Raises:
+        DataError: Naming each file that is missing or has changed.
+
+    Examples:
+        >>> size = tokenloom.verify("chats.store")["bytes"]
+    """
     folder = _folder_of(store)
     manifest = read_manifest(folder)
     if not _is_sealed(text := manifest_text(folder), manifest):
@@ -38,9 +51,18 @@ def verify(store: Store | str | os.PathLike[str]) -> dict[str, int]:
 
 
 def prune(store: Store | str | os.PathLike[str]) -> int:
-    """Remove what earlier builds left in a remote store, and give the count of files.
+    """Remove what earlier builds left in a remote store.
 
     No build may be running, and no loader may have an earlier version open.
+
+    Args:
+        store: A store, or its URL.
+
+    Returns:
+        The count of files that were removed.
+
+    Examples:
+        >>> removed = tokenloom.prune("s3://corpus/chats.store")
     """
     return remove_unused(_folder_of(store))
 

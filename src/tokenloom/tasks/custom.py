@@ -35,11 +35,19 @@ _READING = (
 
 
 def register_task(name: str, encode: Encode, *, pack: bool = False) -> None:
-    """Add a next-token task. A dialect registered with `task=name` gives it its records.
+    """Add a next-token task. For one with options, fields or a scorer of its own, see `register`.
 
-    `encode(record, tokenizer)` returns or yields examples, each a mapping with `input_ids` and
-    `labels`, and raises `BadRecord` to reject the record. `pack` makes packing the default.
-    For a task with options, fields or a scorer of its own, see `register`.
+    Args:
+        name: A dialect that is registered with this as its `task` gives it its records.
+        encode: `encode(record, tokenizer)` returns or yields examples, each a mapping with
+            `input_ids` and `labels`. It raises `BadRecord` to reject the record.
+        pack: Makes packing the default.
+
+    Examples:
+        >>> def echo(record, tokenizer):
+        ...     ids = tokenizer.encode([record.text])[0].tolist()
+        ...     return {"input_ids": ids + ids, "labels": [-100] * len(ids) + ids}
+        >>> tokenloom.register_task("echo", echo, pack=True)
     """
     encoder = partial(FunctionEncoder, encode=encode, pack=pack)
     spec = TaskSpec(name=name, encoder=encoder, writers=writers(_as_row))
@@ -58,8 +66,19 @@ def register_dialect(
 ) -> None:
     """Teach tokenloom another way of writing records. It is tried before the built-in ones.
 
-    `matches` says whether a row is in this dialect. `parse` returns a typed record, or a row in
-    one of the built-in dialects, and raises `BadRecord` to reject one.
+    Args:
+        name: What messages call it.
+        matches: Whether a row is in this dialect.
+        parse: Gives a typed record, or a row in one of the built-in dialects. It raises
+            `BadRecord` to reject one.
+        task: The task that its records are for.
+
+    Examples:
+        >>> tokenloom.register_dialect(
+        ...     "tickets",
+        ...     matches=lambda row: "ticket" in row,
+        ...     parse=lambda row: {"prompt": row["ticket"], "completion": row["resolution"]},
+        ... )
     """
     registry.outside_dialects[name] = Dialect(name, task, matches, parse)
 

@@ -107,9 +107,12 @@ class Tokenizer(ABC):
         A store's has the chat template that was trained, and its stop token as an EOS. That goes
         into the folder's `generation_config.json` too, so save the model there first.
 
-        Example:
-            model.save_pretrained("trained")
-            store.tokenizer.save_pretrained("trained")
+        Args:
+            folder: Where the model is, or is to be.
+
+        Examples:
+            >>> model.save_pretrained("trained")
+            >>> store.tokenizer.save_pretrained("trained")
         """
         prompting = self.find_prompting(self) if self.find_prompting else Prompting()
         save_for_inference(self, prompting, Path(folder).expanduser())

@@ -117,7 +117,18 @@ class Batch(dict[str, Any]):
         return varlen_keywords(self.sizes, self["input_ids"]) if self.packed else {}
 
     def to(self, device: Any, *, non_blocking: bool = True) -> Batch:
-        """The same batch, as torch tensors on `device`."""
+        """Move the batch.
+
+        Args:
+            device: A torch device.
+            non_blocking: As for a tensor.
+
+        Returns:
+            The same batch, as torch tensors on that device.
+
+        Examples:
+            >>> batch = batch.to(model.device)
+        """
         torch = require("torch", "torch", "Moving a batch to a device")
         # A copy back to the CPU that does not block could be read before it has arrived.
         wait = not non_blocking or torch.device(device).type == "cpu"
@@ -136,27 +147,48 @@ class Batch(dict[str, Any]):
     def loss(self, model: Any, *, label_smoothing: float = 0.0) -> Any:
         """Run the model, and give this batch's share of the optimiser step's mean loss.
 
-        Call `backward` on it as it is. Summed over accumulated batches and averaged over ranks,
-        the gradients are those of one big batch. A batch of padding alone has a loss of 0.
+        Summed over accumulated batches and averaged over ranks, the gradients are those of one big
+        batch. A batch of padding alone has a loss of 0.
+
+        Args:
+            model: In its wrappers, such as LoRA, DDP or FSDP.
+            label_smoothing: As for torch's cross-entropy.
+
+        Returns:
+            A scalar tensor. Call `backward` on it as it is.
+
+        Examples:
+            >>> batch.loss(model).backward()
         """
         loss = self._objective().loss(self, model, label_smoothing)
         return loss if self.loss_scale == 1 else loss * self.loss_scale
 
     def logprobs(self, model: Any) -> Any:
-        """Run the model, and give the summed log-probability of each of `examples`' labels.
+        """Run the model, for a loss of your own.
 
-        The result has gradients, for a loss of your own:
+        Args:
+            model: A causal model, in its wrappers.
 
-            loss = -(advantages * batch.logprobs(model)).sum() / batch.step_targets
+        Returns:
+            The summed log-probability of the labels of each of `examples`, with gradients.
+
+        Examples:
+            >>> loss = -batch.logprobs(model).sum() * batch.world_size / batch.step_targets
         """
         return self._objective().logprobs(self, model)
 
     def token_logprobs(self, model: Any) -> Any:
-        """Run the model, and give each label's log-probability, laid out like the ids.
+        """Run the model, for a loss that weighs each token.
 
-        It has gradients, and is 0 where there is no label:
+        Args:
+            model: A causal model, in its wrappers.
 
-            ratios = (batch.token_logprobs(model) - batch["logprobs"]).exp()
+        Returns:
+            Each label's log-probability, with gradients. It is laid out like the ids, and is 0
+                where there is no label.
+
+        Examples:
+            >>> perplexities = (-batch.token_logprobs(model)).exp()
         """
         return self._objective().token_logprobs(self, model)
 
@@ -166,6 +198,7 @@ class Batch(dict[str, Any]):
         return self.criterion or BY_NAME[self.objective]()
 
     def shifted(self) -> Shifted:
+        """As `src` and `tgt`, for a model that does not shift its labels itself."""
         if self.objective != "next-token" or "labels" not in self or self.branches:
             raise UsageError(
                 "Only a packed or padded batch for next-token training can be shifted."
@@ -174,6 +207,7 @@ class Batch(dict[str, Any]):
         return Shifted(self["input_ids"][:, :-1], self["labels"][:, 1:])
 
     def flat(self) -> Flat:
+        """All rows end to end, as mistral-finetune has them: `x`, `y`, `y_mask` and `sizes`."""
         if self.branches:
             raise UsageError('A tree has no flat form. Pass batching="pack".')
         if self.objective == "seq2seq" or getattr(self.get("labels"), "ndim", 0) != 2:

@@ -21,8 +21,16 @@ def check_packing(model: Any) -> bool:
     """Whether packing is safe for a model: changing one segment must not move its neighbours.
 
     Recurrent, convolutional and linear-attention layers and ALiBi carry state across a boundary.
-    The model is run as `batch.loss` runs it, on two rows and with `batch.varlen`. Its weights,
-    mode and random state are left as they were.
+
+    Args:
+        model: A causal model. It is run as `batch.loss` runs it, on two rows and with
+            `batch.varlen`. Its weights, mode and random state are left as they were.
+
+    Returns:
+        Whether `model(**batch)` keeps a packed batch's examples apart.
+
+    Examples:
+        >>> batching = "pack" if tokenloom.check_packing(model) else "bucket"
     """
     return boundaries_for(model) is not None
 

@@ -1,10 +1,9 @@
 """Questions to ask of a store or a run, as plain functions. Most answer with an Arrow table.
 
-from tokenloom.explorer import queries
-
-run = tokenloom.open_run("dev.run")
-queries.suspects(run, limit=20).to_pandas()
-queries.sql(run, "select word, loss from words where label = $tag", tag="B-ORG")
+Examples:
+    >>> from tokenloom.explorer import queries
+    >>> worst = queries.ranked(run, "mean loss", limit=20).rows
+    >>> hard = queries.sql(run, "select token, loss from tokens where loss > $least", least=10)
 """
 
 from tokenloom.explorer.queries.comparing import changes, count_changes

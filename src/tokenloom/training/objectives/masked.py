@@ -46,8 +46,11 @@ class MaskedLM(TokenClasses):
     epoch, from the seed and the example alone. A long document is cut into even pieces, each with
     the tokenizer's own tokens around it.
 
-    Example:
-        tokenloom.Loader("web.store", seq_len=512, batch_size=32, objective=MaskedLM(rate=0.15))
+    Args:
+        rate: The share of tokens to predict.
+
+    Examples:
+        >>> tokenloom.Loader("web.store", seq_len=512, batch_size=32, objective=MaskedLM(rate=0.15))
     """
 
     name = "masked-lm"

@@ -24,10 +24,10 @@ class DPO(Pairwise):
             needs no second model; for several stores, a list of those.
         beta: How strongly the model is held to the reference.
 
-    Example:
-        run = tokenloom.score("pairs.store", model, "reference.run")
-        for batch in tokenloom.Loader("pairs.store", 4096, objective=DPO(run, beta=0.1)):
-            batch.loss(model).backward()
+    Examples:
+        >>> run = tokenloom.score("pairs.store", model, "reference.run")
+        >>> for batch in tokenloom.Loader("pairs.store", 4096, objective=DPO(run, beta=0.1)):
+        ...     batch.loss(model).backward()
     """
 
     name = "dpo"

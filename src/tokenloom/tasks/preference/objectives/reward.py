@@ -27,10 +27,10 @@ class Reward(Pairwise):
 
     The chosen side must lead by the record's `margin`, if it has one.
 
-    Example:
-        model = AutoModelForSequenceClassification.from_pretrained(name, num_labels=1)
-        for batch in tokenloom.Loader("pairs.store", 4096, objective=Reward()):
-            batch.loss(model).backward()
+    Examples:
+        >>> model = AutoModelForSequenceClassification.from_pretrained(name, num_labels=1)
+        >>> for batch in tokenloom.Loader("pairs.store", 4096, objective=Reward()):
+        ...     batch.loss(model).backward()
     """
 
     name = "reward"

@@ -22,7 +22,7 @@ from tokenloom.tasks.tagging.explorer.proposals import Proposal
 from tokenloom.tasks.tagging.explorer.sentences import Word
 from tokenloom.tasks.tagging.explorer.words import word_passage
 from tokenloom.tasks.tagging.scorer import scheme_of
-from tokenloom.tasks.tagging.tags import Scheme
+from tokenloom.tasks.tagging.tags import OUTSIDE, Scheme
 
 KINDS = {
     "missed": "Entities of which the model tagged no word.",
@@ -56,7 +56,7 @@ def suspect_cards(cards: Cards, listed: Sequence[Proposal]) -> Iterator[Markup]:
         elif number is not None and cards.has_controls:
             answer = button("Accept", "accept", number, start, tags, classes="tl-primary")
         proposed = [Word(start + n, text, [], tags[n]) for n, text in enumerate(words)]
-        said = "Suggested: " + "no entity. " * (set(tags) == {"O"}) + _reasons(suspect)
+        said = f"{_reasons(suspect)} Suggested{', as no entity' * (set(tags) == {OUTSIDE})}:"
         shown = element("div", "", element("div", "tl-side", said), word_passage(proposed, FOLDED))
         showing = Showing(picks=partial(_is_within, start, stop))
         under = element("div", "tl-proposal", shown, answer)
