@@ -144,7 +144,9 @@ def repeats(keys: Array) -> tuple[Array, Array]:
     ordered = keys[order]
     follows = np.flatnonzero(ordered[1:] == ordered[:-1])
     # Only the few that have an equal are looked at again.
-    places = np.sort(order[np.union1d(follows, follows + 1)])
+    has_equal = np.zeros(len(keys), bool)
+    has_equal[order[follows]] = has_equal[order[follows + 1]] = True
+    places = np.flatnonzero(has_equal)
     _, firsts, kinds = np.unique(keys[places], return_index=True, return_inverse=True)
     originals = places[firsts[kinds]]
     return places[places != originals], originals[places != originals]

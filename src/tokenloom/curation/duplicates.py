@@ -112,7 +112,9 @@ class NearDuplicates:
         for column in self._own.columns():
             for band in column[records].view(kind).reshape(len(records), -1).T:
                 later, earlier = repeats(band)
-                pairs = np.union1d(pairs, records[later] * count + records[earlier])
+                # Sorting is far faster here than NumPy's own union, which hashes.
+                pairs = np.sort(np.concatenate([pairs, records[later] * count + records[earlier]]))
+                pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         return np.divmod(pairs, count)
 
 

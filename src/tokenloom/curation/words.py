@@ -101,8 +101,10 @@ def _hashed(text: str) -> tuple[Array, Array]:
     opens[1:] &= ~(is_letter[1:] & is_letter[:-1])
     starts = np.flatnonzero(opens)
     up, down = _powers(len(codes))
-    sums = np.add.reduceat((codes * in_word) * up, starts) * down[starts]
-    return scramble(sums, 0), starts
+    totals = np.zeros(len(codes) + 1, np.uint64)
+    np.multiply(codes * in_word, up, out=totals[1:]).cumsum(out=totals[1:])
+    sums = np.diff(totals.take(np.append(starts, len(codes))))
+    return scramble(sums * down.take(starts), 0), starts
 
 
 def _codes(text: str) -> Array:

@@ -152,9 +152,10 @@ def table_rows(data: bytes) -> Iterator[dict[str, Any] | BadRecord]:
     for batch in pa.ipc.open_stream(data):
         classes = _class_names(batch.schema)
         batch = batch.drop_columns(time_columns(batch.schema))
-        row_type = pa.struct(batch.schema)
+        kinds = {field.name: field.type for field in batch.schema}
+        nested = {name: k for name, k in kinds.items() if pa.types.is_nested(k) or _is_json(k)}
         for values in _values(batch):
-            yield values if isinstance(values, BadRecord) else _row(values, row_type, classes)
+            yield values if isinstance(values, BadRecord) else _row(values, nested, classes)
 
 
 def schema_of(data: bytes) -> pa.Schema:
@@ -194,10 +195,12 @@ def _own_bytes(row: pa.RecordBatch) -> int:
 
 
 def _row(
-    values: dict[str, Any], kind: pa.DataType, classes: dict[str, dict[int, str]]
+    values: dict[str, Any], nested: dict[str, pa.DataType], classes: dict[str, dict[int, str]]
 ) -> dict[str, Any] | BadRecord:
+    row = {name: value for name, value in values.items() if value is not None}
     try:
-        row: dict[str, Any] = _as_written(values, kind)
+        for name in nested.keys() & row.keys():
+            row[name] = _as_written(row[name], nested[name])
     except (msgspec.DecodeError, RecursionError) as error:
         return BadRecord("invalid-json", "a column of JSON holds something else", f"{error}.")
     for key, names in classes.items():
