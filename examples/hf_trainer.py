@@ -22,7 +22,11 @@ train, validation = tokenloom.open(args.store).split(0.2)
 trainer = LoaderTrainer(
     AutoModelForCausalLM.from_pretrained(args.model, dtype="float32"),
     TrainingArguments(
-        args.output, max_steps=args.steps, gradient_accumulation_steps=2, logging_steps=1
+        args.output,
+        max_steps=args.steps,
+        gradient_accumulation_steps=2,
+        logging_steps=1,
+        lr_scheduler_type="constant",  # The default would have reached 0 where a run is extended.
     ),
     train_dataset=tokenloom.Loader(train, seq_len=128, accumulate=2),
     eval_dataset=tokenloom.Loader(validation, seq_len=128, shuffle=False),

@@ -7,7 +7,6 @@ import tokenloom
 from tests.support import assistant, call, chat, real_data, result, system, tool, user, write_lines
 from tests.support.wording import as_source, prose, removals, runs, words
 
-pytestmark = pytest.mark.once
 LONG, SHORT = prose("long", 30), "Who wove the Bayeux tapestry?"
 
 
@@ -22,6 +21,7 @@ def held_out(tmp_path):
     )
 
 
+@pytest.mark.once
 def test_a_run_of_words_is_found_anywhere_in_a_record(stored, held_out, small):
     calling = assistant(tool_calls=[call("f", x="see\n" + part(0, 20))])
     rows = [
@@ -41,6 +41,7 @@ def test_a_run_of_words_is_found_anywhere_in_a_record(stored, held_out, small):
     assert [f.line for f in checked.findings if f.code == "evaluation-overlap"] == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.once
 def test_ngram_sets_the_length(stored, held_out, small):
     rows = [{"text": part(2, count)} for count in (4, 5, 6)]
     assert tokenloom.select(stored(rows), against=held_out, ngram=5).lines.tolist() == [1]
@@ -48,12 +49,14 @@ def test_ngram_sets_the_length(stored, held_out, small):
     assert [finding.line for finding in checked.findings] == [3]
 
 
+@pytest.mark.once
 def test_the_match_is_the_item_that_shares_most(stored):
     items = [{"text": part(0, 14)}, {"text": LONG}]
     view = tokenloom.select(stored([{"text": LONG}, {"text": part(0, 14)}]), against=items)
     assert removals(view, "line", "match_line") == [(1, 2), (2, 1)]
 
 
+@pytest.mark.once
 def test_a_short_turn_among_several_matches_only_with_the_rest(build, tmp_path):
     rows = [chat("Yes please", "a"), chat("hello", "b", "yes  PLEASE", "c")]
     store = build(write_lines(tmp_path / "a.jsonl", rows))
@@ -71,12 +74,14 @@ def test_a_short_turn_among_several_matches_only_with_the_rest(build, tmp_path):
         ({"question": f"{LONG} _", "options": ["a", "b"], "answer": "a"}, {}),
     ],
 )
+@pytest.mark.once
 def test_each_task_with_words(build, tmp_path, held_out, row, options):
     other = json.loads(json.dumps(row).replace(part(10, 1), "y").replace(part(20, 1), "z"))
     store = build(write_lines(tmp_path / "a.jsonl", [other, row]), **options)
     assert removals(tokenloom.select(store, against=held_out)) == [(2, "overlap")]
 
 
+@pytest.mark.once
 def test_token_ids_are_decoded(build, small, held_out):
     ids = [each["input_ids"].tolist() for each in build([{"text": prose(0)}, {"text": LONG}])]
     rows = [{"input_ids": own} for own in ids]
@@ -86,6 +91,7 @@ def test_token_ids_are_decoded(build, small, held_out):
     ]
 
 
+@pytest.mark.once
 def test_molecules_overlap_where_they_are_equal_and_never_with_text(build, held_out):
     store = build([{"smiles": "CCO"}, {"smiles": "CCN"}], tokenizer="smiles")
     assert removals(tokenloom.select(store, against=[{"smiles": "CCN"}])) == [(2, "overlap")]
@@ -113,6 +119,7 @@ def test_speech_overlaps_where_clip_and_words_are_equal(build, small, tmp_path):
     assert [f.line for f in checked.findings if f.code == "evaluation-overlap"] == [2]
 
 
+@pytest.mark.once
 def test_the_evaluation_set_is_read_with_the_stores_columns_or_with_none(build, tmp_path, held_out):
     source = write_lines(tmp_path / "a.jsonl", [{"q": "x", "a": "y"}, {"q": SHORT, "a": "y"}])
     store = build(source, prompt_format="{q}", reply_format="{a}")
@@ -120,6 +127,7 @@ def test_the_evaluation_set_is_read_with_the_stores_columns_or_with_none(build, 
         assert tokenloom.select(store, against=against).lines.tolist() == [1]
 
 
+@pytest.mark.once
 def test_the_words_of_the_stores_prompt_format_are_no_part_of_a_question(build, tmp_path, small):
     rows = [{"q": own, "a": "y"} for own in ("x", f"Tell me: {SHORT}", f"{part(0, 13)} z")]
     source = write_lines(tmp_path / "a.jsonl", rows)
@@ -131,6 +139,7 @@ def test_the_words_of_the_stores_prompt_format_are_no_part_of_a_question(build, 
     assert [f.line for f in checked.findings if f.code == "evaluation-overlap"] == [2, 3]
 
 
+@pytest.mark.once
 def test_short_columns_of_a_prompt_format_match_only_together(build, tmp_path):
     rows = [{"p": "It rains", "h": own, "a": "y"} for own in ("It is dry", "It is wet")]
     formats = {"prompt_format": "Premise: {p} Hypothesis: {h}", "reply_format": "{a}"}
@@ -139,6 +148,7 @@ def test_short_columns_of_a_prompt_format_match_only_together(build, tmp_path):
 
 
 @pytest.mark.parametrize("saved_as", ["utf-8", "shift_jis"])
+@pytest.mark.once
 def test_the_stores_encoding_is_not_forced_on_utf8(build, tmp_path, saved_as):
     (tmp_path / "a.txt").write_text("山は高い\n日本の首都\n", "shift_jis")
     (tmp_path / "test.txt").write_text("日本の首都\n", saved_as)
@@ -146,6 +156,7 @@ def test_the_stores_encoding_is_not_forced_on_utf8(build, tmp_path, saved_as):
     assert removals(tokenloom.select(store, against=tmp_path / "test.txt")) == [(2, "overlap")]
 
 
+@pytest.mark.once
 def test_nor_is_one_that_would_read_utf8_without_a_fault(build, tmp_path):
     (tmp_path / "a.txt").write_text("Les Misérables\n", "cp1252")
     (tmp_path / "test.txt").write_text("Les Misérables\n", "utf-8")
@@ -153,6 +164,7 @@ def test_nor_is_one_that_would_read_utf8_without_a_fault(build, tmp_path):
     assert not len(tokenloom.select(store, against=tmp_path / "test.txt"))
 
 
+@pytest.mark.once
 def test_files_of_several_kinds_are_all_looked_for(build, tmp_path):
     asked = [prose(n, 15) for n in range(6)]
     files = {
@@ -174,6 +186,7 @@ def test_files_of_several_kinds_are_all_looked_for(build, tmp_path):
     "row",
     [{"turns": [LONG]}, {"sentence": f"{LONG} _", "option1": "b", "option2": "c", "answer": ""}],
 )
+@pytest.mark.once
 def test_a_file_with_no_question_is_an_error_that_gives_the_way_out(build, tmp_path, held_out, row):
     store, other = build([{"text": LONG}]), write_lines(tmp_path / "other.jsonl", [row])
     with pytest.raises(tokenloom.DataError, match=r"other\.jsonl:1: .*\n.*tokenloom convert"):
@@ -183,6 +196,7 @@ def test_a_file_with_no_question_is_an_error_that_gives_the_way_out(build, tmp_p
     assert not len(tokenloom.select(store, against=other.with_name("new.jsonl")))
 
 
+@pytest.mark.once
 def test_an_item_that_matches_much_or_cannot_be_read_is_named(build, tmp_path):
     store = build([{"text": f"Hi, {n}"} for n in range(30)])
     held_out = write_lines(tmp_path / "test.jsonl", [{"text": LONG}, "{", {"text": "hi"}])
@@ -193,6 +207,7 @@ def test_an_item_that_matches_much_or_cannot_be_read_is_named(build, tmp_path):
     assert broad.startswith(f"{held_out}:3: this item of the evaluation set matches 30 records")
 
 
+@pytest.mark.once
 def test_a_store_is_no_evaluation_set(build):
     store = build([{"text": "a"}])
     for against in store, store.path:
@@ -202,6 +217,7 @@ def test_a_store_is_no_evaluation_set(build):
 
 @pytest.mark.parametrize("kind", ["source", "tokens"])
 @pytest.mark.slow
+@pytest.mark.once
 def test_200_planted_questions_of_gsm8k_go_and_nothing_goes_without_a_run(build, tmp_path, kind):
     path = real_data("chat/gsm8k_test.jsonl")
     train, test = (

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import tokenloom
-from tests.support import marked, tool, write_lines
+from tests.support import chat, marked, tool, write_lines
 from tests.support.stores import conversations, documents
 
 
@@ -179,3 +179,21 @@ def test_a_path_that_is_no_recipe_is_told_so(recipe, tmp_path, name, message):
     for use in tokenloom.from_recipe, tokenloom.plan:
         with pytest.raises(tokenloom.UsageError, match=message):
             use(tmp_path / name)
+
+
+def test_plan_says_what_the_loader_would_warn_of(build):
+    stores = [build([chat("q", "a")], chat_template=name) for name in ("chatml", "plain")]
+    codes = [each["code"] for each in tokenloom.plan(stores, seq_len=64)["findings"]]
+    assert codes == ["mixed-templates"]
+
+
+def test_the_source_that_loses_most_to_overflow_is_named(build):
+    long, short = build([chat("q", "a" * 99), chat("q", "a")]), build([chat("q", "a")] * 500)
+    with pytest.warns(tokenloom.TokenloomWarning, match=f"{long.name} loses the most: 98.0%"):
+        tokenloom.Loader({long: 1, short: 1}, 64, overflow="fit")
+
+
+def test_a_recipe_leaves_cleaning_to_select(tmp_path, small):
+    recipe = {"tokenizer": str(small), "sources": [{"path": "a.jsonl", "dedupe": "near"}]}
+    with pytest.raises(tokenloom.UsageError, match="tokenloom select"):
+        tokenloom.from_recipe(write_lines(tmp_path / "recipe.yaml", [recipe]))

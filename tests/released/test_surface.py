@@ -6,7 +6,7 @@
 import dataclasses
 import inspect
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import get_args
 
 import typer
 
@@ -38,7 +38,8 @@ def surface():
     yield from (f"option {each.name}={each.default!r}" for each in dataclasses.fields(Options))
     for name, command in typer.main.get_command(app).commands.items():
         flags = (flag for each in command.params for flag in each.opts if flag[0] == "-")
-        choices = (f"--to {one}" for one in get_args(get_type_hints(command.callback).get("to")))
+        to = inspect.signature(command.callback).parameters.get("to")
+        choices = [f"--to {one}" for one in get_args(get_args(to.annotation)[0])] if to else []
         yield f"tokenloom {name}"
         yield from (f"tokenloom {name} {each}" for each in (*flags, *choices))
 

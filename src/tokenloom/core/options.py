@@ -141,7 +141,12 @@ class Options(TypedDict, total=False):
             in_read="use",
         ),
     ]
-    dedupe: Annotated[bool, Option("Keep the first of equal records.", False, in_read="refuse")]
+    dedupe: Annotated[
+        bool,
+        Option(
+            "Keep the first of equal records. `select` finds near ones.", False, in_read="refuse"
+        ),
+    ]
     limit: Annotated[
         Count | None, Option("Take a random sample of this many records.", in_read="refuse")
     ]

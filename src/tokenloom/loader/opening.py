@@ -49,7 +49,7 @@ class StreamOpener:
             route = Route(blocks, source.seed if source.shuffle else None, numbers[0])
             streams.append(SourceStream(self.read, numbers, self.objective, route))
             self._warn_if_past_the_cache(source, blocks)
-        warn_of(sum(cuts, Cuts()), self.rule)
+        warn_of(cuts, [source.name for source in self.sources], self.rule)
         return streams, cuts
 
     def _blocks(self, source: LoaderSource, is_whole: bool) -> Blocks:

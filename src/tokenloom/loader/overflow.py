@@ -131,18 +131,18 @@ def too_short(
         advice = (
             f"{option}={enough} would do for 95% of the labels, and {option}={longest} for all."
         )
-    return DataError.at(
-        name,
-        "overflow",
-        f'{option}={limit} is too short: {cuts}\n{advice} To accept the loss, pass overflow="fit".',
-    )
+    advice += ' To accept the loss, give the loader overflow="fit", or --overflow fit.'
+    return DataError.at(name, "overflow", f"{option}={limit} is too short: {cuts}\n{advice}")
 
 
-def warn_of(cuts: Cuts, rule: RowRule) -> None:
-    if cuts:
-        warnings.warn(
-            f"To fit {rule.limiting}={rule.limit}: {cuts}.", TokenloomWarning, stacklevel=5
-        )
+def warn_of(cuts: Sequence[Cuts], names: Sequence[str], rule: RowRule) -> None:
+    """There is one of each for each source."""
+    if total := sum(cuts, Cuts()):
+        message = f"To fit {rule.limiting}={rule.limit}: {total}."
+        share, name = max(zip((each.share_lost for each in cuts), names, strict=True))
+        if share > total.share_lost:
+            message += f" Of its own labels, {name} loses the most: {share:.1%}."
+        warnings.warn(message, TokenloomWarning, stacklevel=5)
 
 
 @dataclass

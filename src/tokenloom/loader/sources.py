@@ -87,7 +87,8 @@ def as_sources(
     ]
     every = [store for source in sources for store in source.stores]
     _check_vocabularies(every)
-    _warn_of_templates(every)
+    if mixed := mixed_templates(every):
+        warnings.warn(mixed, TokenloomWarning, stacklevel=3)
     return sources
 
 
@@ -148,14 +149,15 @@ def _check_vocabularies(stores: list[Store]) -> None:
             )
 
 
-def _warn_of_templates(stores: list[Store]) -> None:
+def mixed_templates(stores: list[Store]) -> str | None:
+    """The warning, if the stores would teach two formats."""
     by_template = {each.manifest.template: each for each in stores if each.manifest.template}
     # A built-in template may be spelled otherwise in another release, and renders the same.
     names = {each.manifest.options.get("chat_template") or "" for each in by_template.values()}
     if len(by_template) > 1 and not (len(names) == 1 and names.pop().isalnum()):
         first, second, *_ = by_template.values()
-        message = (
+        return (
             f"{first.name} and {second.name} were built with different chat templates, so the "
             "model would learn two formats. Build both with one --chat-template."
         )
-        warnings.warn(message, TokenloomWarning, stacklevel=4)
+    return None

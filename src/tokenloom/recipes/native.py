@@ -70,6 +70,11 @@ def parse(content: dict[str, Any], path: Path) -> Recipe:
 
 def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ingredient:
     entry = {"path": entry} if isinstance(entry, str) else entry
+    if entry.keys() & {"against", "where"} or entry.get("dedupe") == "near":
+        raise UsageError(
+            "A recipe does not filter, decontaminate or find near duplicates. `tokenloom select` "
+            "does, and a source can then name its view as `store`."
+        )
     check_names(entry, [*_Source.__struct_fields__, *_build_keys()], "key of a source")
     source = msgspec.convert(entry, _Source, strict=False)
     if bool(source.path) == bool(source.store):

@@ -12,7 +12,7 @@ from tokenloom.core.errors import DataError, Finding, TokenloomWarning, UsageErr
 from tokenloom.loader.arguments import optional
 from tokenloom.loader.forecast import forecast
 from tokenloom.loader.loader import Loader
-from tokenloom.loader.sources import Stores, open_stores
+from tokenloom.loader.sources import Stores, mixed_templates, open_stores
 from tokenloom.reading.recipe_files import is_named_yaml
 from tokenloom.recipes.loading import loader_arguments, read_recipe
 from tokenloom.store.view_files import is_view
@@ -55,7 +55,10 @@ def plan(
         (loader, refusals), steps = _loader_and_refusals(arguments), steps or stated
     with warnings.catch_warnings(action="ignore", category=TokenloomWarning):
         result = forecast(loader, steps)
-    return result | {"findings": list(map(dataclasses.asdict, refusals + result["findings"]))}
+    found = refusals + result["findings"]
+    if mixed := mixed_templates(loader.stores):
+        found.append(Finding("warning", "mixed-templates", None, None, mixed))
+    return result | {"findings": list(map(dataclasses.asdict, found))}
 
 
 def inspection_arguments(
@@ -89,6 +92,10 @@ def _loader_and_refusals(arguments: dict[str, Any]) -> tuple[Loader, list[Findin
         try:
             return Loader(**arguments), []
         except DataError as error:
-            refusals = [dataclasses.replace(each, level="warning") for each in error.findings]
+            after = "\nUntil then, the loader refuses these arguments."
+            refusals = [
+                dataclasses.replace(each, level="warning", message=each.message + after)
+                for each in error.findings
+            ]
             arguments["overflow"] = "fit"
             return Loader(**arguments), refusals

@@ -19,20 +19,20 @@ import pyarrow as pa
 from tokenloom.core import registry
 from tokenloom.core.arrays import Array, Ragged, offsets_of
 from tokenloom.core.errors import DataError, Finding, UsageError
-from tokenloom.core.examples import IGNORE, Examples, reply_marks
-from tokenloom.core.kept import META, Kind, column_of, value_of
-from tokenloom.core.schema import Field, Schema
+from tokenloom.core.examples import Examples, reply_marks
+from tokenloom.core.kept import META, Kind, column_of
+from tokenloom.core.schema import Schema
 from tokenloom.core.shuffling import key_of
 from tokenloom.core.spec import Lazy, TaskSpec
 from tokenloom.reading.remote import is_url
 from tokenloom.store import choosing, format_1, tables, view_files
 from tokenloom.store.content import join_contents
-from tokenloom.store.example import StoredExample
+from tokenloom.store.example import read_example
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import LocalFolder, folder_at
 from tokenloom.store.manifest import Receipt, damaged, receipt_file, stored_version
 from tokenloom.store.opening import LocalFiles, RemoteFiles, VerifyingFiles, open_files, release
-from tokenloom.store.shard import ShardData, to_arrow, to_numpy
+from tokenloom.store.shard import ShardData, to_arrow
 
 if TYPE_CHECKING:
     from tokenloom.tokenizers.base import Tokenizer
@@ -122,30 +122,8 @@ class Store:
 
     def _example(self, index: SupportsIndex) -> dict[str, Any]:
         number, row = self._locate_one(index)
-        shard = self.shards[number]
-        ids = shard.ids[shard.offsets[row] : shard.offsets[row + 1]].astype(np.int64)
-        example: dict[str, Any] = {
-            "input_ids": ids,
-            "labels": np.where(shard.mask(row), ids, IGNORE),
-            "file": self._sources[0][self._run_of(number, row)],
-            "line": int(shard.lines[row]),
-        }
-        for field in self.schema:
-            if field.is_optional:
-                example[field.name] = _floats(field, shard, row)
-                continue
-            value = _value(shard.columns[field.name][row])
-            if field.role == "kept":
-                value = {name: value_of(value[name], kind) for name, kind in self.kept.items()}
-            value = field.spans_within(value, len(ids)) if field.level == "span" else value
-            example["labels" if field.role == "labels" else field.name] = value
-        if complete := self.spec.complete_example:
-            complete(self, example)
-        context = self._context_length(example)
-        apart = self.schema.labels_stand_apart and np.ndim(example["labels"])
-        total = len(ids) + (len(example["labels"]) if apart else 0)
-        made = StoredExample(
-            example, context_length=context, answer_length=total - context, total_length=total
+        made = read_example(
+            self, self.shards[number], row, self._sources[0][self._run_of(number, row)]
         )
         made.origin = self, operator.index(index) % len(self)
         return made
@@ -163,18 +141,6 @@ class Store:
         """What the examples of one record have in common, and those of no other."""
         number, row = self._locate_one(index)
         return self._run_of(number, row), int(self.shards[number].lines[row])
-
-    def _context_length(self, example: dict[str, Any]) -> int:
-        """The tokens before the last reply. A document is all answer."""
-        flag = self.schema.with_role("prompt-flag")
-        if not self.predicts_next_tokens or (flag and example[flag.name]):
-            return len(example["input_ids"])
-        if self.manifest.fit == "split":
-            return 0
-        labelled = example["labels"] != IGNORE
-        replies = reply_marks(labelled, self.schema, lambda field: example[field.name]) > 0
-        starts = np.flatnonzero(replies[1:] & ~replies[:-1]) + 1
-        return int(starts[-1]) if len(starts) else len(replies)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self._example, range(len(self)))
@@ -606,21 +572,6 @@ class Store:
         parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]
         whole: Array = np.concatenate(parts)
         return whole if self._rows is None else whole[self._rows]
-
-
-def _floats(field: Field, shard: ShardData, row: int) -> Array:
-    labelled = shard.mask(row)
-    if field.name not in shard.columns:
-        values: Array = field.where_absent(labelled)
-        return values
-    values = shard.flat(field.name)[shard.offsets[row] : shard.offsets[row + 1]]
-    return values * labelled if field.role == "weights" else values.copy()
-
-
-def _value(cell: pa.Scalar) -> Any:
-    if pa.types.is_list(cell.type) and pa.types.is_integer(cell.type.value_type):
-        return to_numpy(cell.values).astype(np.int64)
-    return cell.as_py()
 
 
 def _absolute(path: str) -> str:

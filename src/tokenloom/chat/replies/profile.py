@@ -19,7 +19,7 @@ from tokenloom.chat.templates.template import Template, Tools
 from tokenloom.core.errors import BadRecord, quote
 from tokenloom.tokenizers.base import Tokenizer
 
-_ANOTHER_TEMPLATE = "Use a template that can hold it, with --chat-template."
+_ANOTHER_TEMPLATE = "Pass --chat-template with one that can hold it. The built-in chatml has tools."
 _NO_SWITCH = "Give these replies the reasoning that the prompt expects, or use another template."
 
 
@@ -138,7 +138,9 @@ class Profile:
             remarks.append(_dropped("text", what, error=trained and not form.calls))
         if trained and form.reasoning and marks.REASONING not in text:
             switch = self._switch_for(lambda render: marks.REASONING in render(messages, tools))
-            advice = f"Pass {switch} to keep it." if switch else _ANOTHER_TEMPLATE
+            advice = (
+                f"Pass {switch} to keep it." if switch else "Pass a --chat-template that has it."
+            )
             remarks.append(_dropped("reasoning", "a reply's reasoning", advice))
         if trained and (stop := self.ending(form).stop) and not self._is_token(stop):
             message = (
