@@ -36,7 +36,7 @@ def test_tools_that_the_system_prompt_lists_are_not_missing_and_need_not_repeat(
 
 
 def test_the_nulls_of_to_json_are_a_warning_until_they_are_dropped(build, tmp_path):
-    datasets = pytest.importorskip("datasets")
+    datasets = pytest.importorskip("datasets", "5", "4.0 also sorts the keys, which shows.")
     rows = [
         calling("f", tools=[tool("f", "x")], x="1"),
         calling("g", tools=[tool("g", "y")], y="2"),

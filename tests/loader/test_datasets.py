@@ -30,6 +30,7 @@ def test_a_dataset_has_every_ranks_rows_for_the_rest_of_the_epoch(build, options
 
 
 def test_a_stream_goes_on_for_ever_and_starts_again_on_each_pass(build):
+    pytest.importorskip("torch")
     store = build(conversations(9))
     for stores in store, {store: 1, build(conversations(5, seed=1)): 2}:
         expected = list(map(segments, itertools.islice(forever(Loader(stores, 128)), 20)))
