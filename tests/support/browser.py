@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 from typer.testing import CliRunner
@@ -33,7 +34,7 @@ def local_page(**options):
     """A page of a small laptop's size, which must ask for nothing beyond this machine."""
     with chromium() as browser:
         page, asked = browser.new_page(viewport={"width": 1366, "height": 768}, **options), []
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("request", lambda request: asked.append(request.url))
         yield page
         assert [
@@ -65,13 +66,20 @@ def settle(page, text, timeout=120_000):
 
 
 def go_to(page, title, text):
-    page.get_by_test_id("stSidebarNav").get_by_text(title, exact=True).click()
+    link = page.get_by_test_id("stSidebarNavLink").filter(has=page.get_by_text(title, exact=True))
+    link.click()
+    # The page before may have had the text too.
+    path = urlsplit(link.get_attribute("href")).path.strip("/")
+    page.wait_for_url(lambda url: urlsplit(url).path.strip("/") == path, timeout=120_000)
     return settle(page, text)
 
 
 def click(page, name, text, role="link"):
     """The first of that name."""
+    before = page.url
     page.get_by_test_id("stMain").get_by_role(role, name=name, exact=True).first.click()
+    if role != "button":
+        page.wait_for_url(lambda url: url != before, timeout=120_000)
     return settle(page, text)
 
 

@@ -67,7 +67,8 @@ class Decoding:
         spec, schema = store.spec, store.schema
         if not store.manifest.template:
             has_second_text = schema.labels_stand_apart and not store.label_names
-            labels = schema.labels.name if schema.labels and has_second_text else None
+            field = schema.labels
+            labels = field.name if field and field.is_list and has_second_text else None
             return cls(spec.words_in is not None, labels=labels)
         opening = spec.turn_opening(store.tokenizer, store.manifest) if spec.turn_opening else ""
         bare = cls(spec.words_in is not None, True, opening)

@@ -1,10 +1,8 @@
-import itertools
-
 import pytest
 
 import tokenloom
 from tests.support import GPT2, chat
-from tests.support.browser import exploring, settle
+from tests.support.browser import exploring, go_to, settle
 from tests.support.stores import tagger, tiny_model
 
 pytestmark = pytest.mark.slow
@@ -40,13 +38,13 @@ LOW_CONTRAST = """() => {
     return low;
 }"""
 PAGES = {
-    "": "Metrics",
-    "by-loss": "Example 0",
-    "overview": "Options",
-    "examples?search=b": "Example 0",
-    "batches": "Row 0",
-    "tables": "rows",
-    "clean-up": "Kept",
+    "Metrics": "Metrics",
+    "By loss": "Example 0",
+    "Overview": "Options",
+    "Examples": "Example 0",
+    "Batches": "Row 0",
+    "Tables": "rows",
+    "Clean up": "Kept",
 }
 
 
@@ -60,14 +58,16 @@ def test_all_text_has_a_contrast_of_four_and_a_half(page, build, tmp_path, task)
         store = build([{"tokens": list("abcde"), "tags": [f"B-{kind}" for kind in kinds]}])
         model = tagger(store.label_names)
     tokenloom.score(store, model, tmp_path / "run")
-    pages = PAGES | ({"suspects": "Suggested"} if task == "tagging" else {})
+    pages = PAGES | ({"Suspects": "Suggested"} if task == "tagging" else {})
     low = {}
     with exploring(tmp_path / "run") as (address, _):
-        for scheme, (path, text) in itertools.product(("light", "dark"), pages.items()):
+        for scheme in "light", "dark":
             page.emulate_media(color_scheme=scheme)
-            page.goto(f"{address}/{path}")
-            settle(page, text)
-            low[scheme, path] = page.evaluate(LOW_CONTRAST)
+            page.goto(f"{address}/examples?search=b")
+            settle(page, "Example 0")
+            for title, text in pages.items():
+                go_to(page, title, text)
+                low[scheme, title] = page.evaluate(LOW_CONTRAST)
         assert {place: texts for place, texts in low.items() if texts} == {}
         page.add_style_tag(content=".tl-title { opacity: .3 }")
         assert page.evaluate(LOW_CONTRAST)

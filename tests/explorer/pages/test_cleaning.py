@@ -101,7 +101,8 @@ def test_a_stores_pages_keep_their_state_and_follow_a_rebuild(page, build, tmp_p
         type_in(page, "Search", "needle")
         settle(page, "1–1 of 1 matching")
         assert "".join(page.locator(".tl-marked").all_inner_texts()) == "needle"
-        assert all(f"chats.jsonl:{n}" in go_to(page, "Findings", "findings") for n in (26, 27))
+        said = go_to(page, "Findings", "chats.jsonl:27")
+        assert "chats.jsonl:26" in said
         assert downloaded(page, "CSV").count("chats.jsonl") >= 2
         go_to(page, "Examples", "1–1 of 1 matching")
         page.reload()

@@ -57,7 +57,8 @@ class Search:
                 column = examples.columns[field.name]
                 yield (pc.binary_join(column, " ") if field.is_list else column).fill_null("")
         sides, labels = [examples.ids], store.schema.labels
-        if labels and store.schema.labels_stand_apart and not store.label_names:  # A decoder's.
+        is_apart = store.schema.labels_stand_apart and not store.label_names
+        if labels and labels.is_list and is_apart:  # They are a decoder's.
             sides.append(ragged_of(examples.columns[labels.name]))
         yield from (_spelled(self._surfaces, ids) for ids in sides)
 
