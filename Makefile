@@ -4,8 +4,6 @@ DATA ?= build/data
 FULL := .venv/bin
 CORE := .venv-core/bin
 OLDEST := .venv-oldest/bin/uv pip install -q --python .venv-oldest --resolution lowest-direct
-# More than two cores have, since browsers, servers and clusters leave a worker waiting.
-WORKERS ?= 3
 DEMO := .venv-demo/bin
 SMOLLM2 := HuggingFaceTB/SmolLM2-135M-Instruct
 
@@ -25,7 +23,7 @@ demo-train: demo
 
 test:
 	$(MAKE) -j3 test-core .venv/.ready programs
-	$(FULL)/pytest -q -n $(WORKERS) -m "not once"
+	$(FULL)/pytest -q -n auto --maxprocesses 4 -m "not once"
 
 test-core: .venv-core/.ready
 	$(CORE)/pytest -q -n auto --maxprocesses 4 --no-header -r fE

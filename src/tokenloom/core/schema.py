@@ -123,3 +123,9 @@ class Schema:
     def labels_stand_apart(self) -> bool:
         """Whether the labels belong to the whole example, as a decoder's or a class do."""
         return self.labels is not None and self.labels.level == "example"
+
+    @property
+    def decoder_labels(self) -> Field | None:
+        """The labels, where they stand apart and are ids of a second text."""
+        labels = self.labels
+        return labels if labels and self.labels_stand_apart and labels.is_list else None

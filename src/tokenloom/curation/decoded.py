@@ -66,9 +66,8 @@ class Decoding:
     def of(cls, store: Store) -> Decoding:
         spec, schema = store.spec, store.schema
         if not store.manifest.template:
-            has_second_text = schema.labels_stand_apart and not store.label_names
-            field = schema.labels
-            labels = field.name if field and field.is_list and has_second_text else None
+            field = None if store.label_names else schema.decoder_labels
+            labels = field.name if field else None
             return cls(spec.words_in is not None, labels=labels)
         opening = spec.turn_opening(store.tokenizer, store.manifest) if spec.turn_opening else ""
         bare = cls(spec.words_in is not None, True, opening)

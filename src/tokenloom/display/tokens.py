@@ -79,7 +79,7 @@ def ids_and_labels(store: Shown, example: Mapping[str, Any]) -> tuple[list[int],
     ids, labels = example["input_ids"].tolist(), np.asarray(example["labels"]).tolist()
     if not store.schema.labels_stand_apart:
         return ids, labels
-    decoded = labels if isinstance(labels, list) and not store.label_names else []
+    decoded = labels if store.schema.decoder_labels and not store.label_names else []
     return ids + decoded, [IGNORE] * len(ids) + decoded
 
 

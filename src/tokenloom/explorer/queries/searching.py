@@ -56,9 +56,8 @@ class Search:
             if field.role == "searchable":
                 column = examples.columns[field.name]
                 yield (pc.binary_join(column, " ") if field.is_list else column).fill_null("")
-        sides, labels = [examples.ids], store.schema.labels
-        is_apart = store.schema.labels_stand_apart and not store.label_names
-        if labels and labels.is_list and is_apart:  # They are a decoder's.
+        sides = [examples.ids]
+        if (labels := store.schema.decoder_labels) and not store.label_names:
             sides.append(ragged_of(examples.columns[labels.name]))
         yield from (_spelled(self._surfaces, ids) for ids in sides)
 
