@@ -143,7 +143,7 @@ def test_every_command_and_program_in_the_manual_runs(tmp_path, monkeypatch):
             # The pages' rows would take a real model minutes on a CPU.
             exec(block.replace("seq_len=2048", "seq_len=128"), names)
             names["model"] = tiny_model(vocab_size=49_152)
-    assert said.count("Built ") > 10
+    assert said.count("Built ") >= 15
 
 
 @pytest.mark.filterwarnings("ignore::tokenloom.TokenloomWarning")

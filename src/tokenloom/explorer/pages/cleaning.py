@@ -24,11 +24,10 @@ from tokenloom.explorer.pages.widgets import (
     remembered,
     row,
     show,
-    with_warnings,
 )
 from tokenloom.explorer.subject import Subject
 from tokenloom.explorer.views.cards import Cards
-from tokenloom.explorer.views.parts import code, heading, note, tiles
+from tokenloom.explorer.views.parts import code, heading, note, tiles, with_warnings
 from tokenloom.explorer.views.showing import Showing
 from tokenloom.reading.containers import extension_of
 from tokenloom.store.store import Store

@@ -7,12 +7,12 @@ from functools import partial
 from tokenloom.display.markup import element
 from tokenloom.explorer import queries
 from tokenloom.explorer.pages import url
-from tokenloom.explorer.pages.widgets import paging, remembered, row, show, with_warnings
+from tokenloom.explorer.pages.widgets import paging, remembered, row, show
 from tokenloom.explorer.queries.duplicates import surplus
 from tokenloom.explorer.subject import Subject
 from tokenloom.explorer.views.cards import Cards
 from tokenloom.explorer.views.duplicates import near_cards, repeated_cards, surplus_tiles
-from tokenloom.explorer.views.parts import heading, link
+from tokenloom.explorer.views.parts import heading, link, with_warnings
 
 _THRESHOLDS = [f"{share / 100:g}" for share in range(50, 101, 5)]
 

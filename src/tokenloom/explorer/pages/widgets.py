@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,12 +13,12 @@ import pyarrow as pa
 import streamlit as st
 from markupsafe import Markup
 
-from tokenloom.core.errors import TokenloomError, TokenloomWarning
+from tokenloom.core.errors import TokenloomError
 from tokenloom.display.markup import element, joined
 from tokenloom.explorer.pages import url
 from tokenloom.explorer.queries.database import Found
 from tokenloom.explorer.subject import Subject
-from tokenloom.explorer.views.parts import note
+from tokenloom.explorer.views.parts import note, with_warnings
 
 T = TypeVar("T")
 
@@ -68,12 +67,6 @@ def explaining() -> Iterator[None]:
     except (TokenloomError, OSError) as error:
         findings = getattr(error, "findings", ())
         show(note(str(error)), *(note(str(f)) for f in findings[:5] if str(f) not in str(error)))
-
-
-def with_warnings(compute: Callable[[], T]) -> tuple[T, list[Markup]]:
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        answer = compute()
-    return answer, [note(str(w.message)) for w in caught if w.category is TokenloomWarning]
 
 
 def download(label: str, name: str, data: Callable[[], bytes] | bytes) -> None:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from tokenloom.core.errors import TokenloomError, TokenloomWarning
+from tokenloom.core.errors import TokenloomError
 from tokenloom.display.cards import batch_cards
 from tokenloom.display.markup import element
 from tokenloom.explorer.commands import path_of
 from tokenloom.explorer.views import legends
-from tokenloom.explorer.views.parts import code, link, note, tiles
+from tokenloom.explorer.views.parts import code, link, note, tiles, with_warnings
 from tokenloom.loader.loader import Loader
 from tokenloom.store.store import Store
+from tokenloom.training.batch import Batch
 from tokenloom.training.objectives import default_for
 from tokenloom.training.paths import paths_of
 
@@ -35,14 +35,17 @@ def batch_parts(store: Store, arguments: Mapping[str, Any], step: int) -> Iterat
         arguments = {**arguments, "objective": default_for(store)}
     spelled = "".join(f", {name}={value!r}" for name, value in arguments.items())
     yield code(f"tokenloom.Loader({path_of(store)!r}{spelled}).batch_at({step})")
+
+    def serve() -> tuple[Loader, Batch]:
+        loader = Loader(store, **arguments)
+        return loader, loader.batch_at(step)
+
     try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            loader = Loader(store, **arguments)
-            batch = loader.batch_at(step)
+        (loader, batch), notes = with_warnings(serve)
     except TokenloomError as error:
         yield note(f"The loader refuses this. {error}")
         return
-    yield from (note(str(each.message)) for each in caught if each.category is TokenloomWarning)
+    yield from notes
     shares_rows = loader.rule.shares_rows and loader.seq_len
     room = loader.batch_size * (loader.seq_len or 0) if shares_rows else batch["input_ids"].size
     filled, (cuts,) = len(np.unique(paths_of(batch).values)) / max(room, 1), loader.cuts

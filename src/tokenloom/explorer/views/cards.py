@@ -43,7 +43,7 @@ class Cards:
         body = self._views.stored_card(self.subject, number, example, showing)
         name = f"Example {name_of(store, example, number)}"
         facts = name if title else None, _place(example), size_of(example)
-        return card(title or name, facts, body, *self._extras(number), *more, self._foot(number))
+        return card(title or name, facts, body, *self._extras(example), *more, self._foot(number))
 
     def of_run(self, numbers: Sequence[int], showing: Showing = FOLDED) -> list[Markup]:
         return [self.scored(*each, showing) for each in scored_rows(self.subject.run, numbers)]
@@ -60,13 +60,13 @@ class Cards:
         showing = replace(showing, has_controls=self.has_controls)
         words, body = self._views.card(self.subject, example, rows, showing)
         number, name = self.subject.number_of(example, rows), f"Example {example['example']:,}"
-        extras = () if number is None else self._extras(number)
+        extras = () if number is None else self._extras(self.subject.store[number])
         foot = self._foot(number, None if self.subject.is_aligned else example["example"])
         facts = name if title else None, _place(example), words
         return card(title or name, facts, body, *extras, *more, foot)
 
-    def _extras(self, number: int) -> Iterator[Markup | None]:
-        example = self.subject.store[number]
+    def _extras(self, example: Row) -> Iterator[Markup | None]:
+        """Of a store's example."""
         try:
             yield self._views.media(example)
         except TokenloomError as error:

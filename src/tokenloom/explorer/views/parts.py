@@ -1,15 +1,20 @@
 """The small things that pages are made of."""
 
 import json
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
+from typing import TypeVar
 from urllib.parse import urlencode
 
 from markupsafe import Markup
 
+from tokenloom.core.errors import TokenloomWarning
 from tokenloom.display import markup
 from tokenloom.display.markup import element, figure, joined
 from tokenloom.display.passage import visible
+
+T = TypeVar("T")
 
 
 def style() -> Markup:
@@ -29,6 +34,13 @@ def note(message: str) -> Markup:
     return element(
         "div", "tl-note", element("div", "", first), *(element("code", "", line) for line in rest)
     )
+
+
+def with_warnings(compute: Callable[[], T]) -> tuple[T, list[Markup]]:
+    """Its answer, and a note of each warning that it gave."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        answer = compute()
+    return answer, [note(str(w.message)) for w in caught if w.category is TokenloomWarning]
 
 
 def tiles(figures: Mapping[str, object]) -> Markup:
