@@ -54,4 +54,5 @@ if dist.get_rank() == 0:
         {"model": model.state_dict(), "loader": loader.state_dict(), "step": step}, args.checkpoint
     )
     print(f"Saved step {step}, in epoch {loader.epoch}.")
+del parallel  # If it outlives the process group, gloo can hang as the process ends.
 dist.destroy_process_group()
