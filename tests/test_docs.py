@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 
 import tokenloom
 from tests.support import ROOT, molecules, python, write_lines
-from tests.support.stores import conversations, tiny_model
+from tests.support.stores import conversations, tagger, tiny_model
 from tokenloom.cli import app
 from tokenloom.core import registry
+from tokenloom.explorer import queries
 from tokenloom.options import Options
 
 DOCS = ROOT / "docs"
@@ -163,7 +164,11 @@ def test_the_examples_in_docstrings_run(tmp_path, monkeypatch, small):
     given = vars(tokenloom.objectives) | vars(tokenloom.molecules) | {"tokenloom": tokenloom}
     given |= {"name": small, "store": store, "model": model, "loader": loader}
     given |= {"batch": loader.batch_at(0), "checkpoint": {"data": loader.state_dict()}}
-    given |= {"run": tokenloom.score(store, model, "chats.run")}
+    given |= {"run": tokenloom.score(store, model, "chats.run"), "queries": queries}
+    write_lines(tmp_path / "dev.conll", ["Oslo B-LOC", "and O", "Acme B-ORG", "met O"])
+    tags = tokenloom.build("dev.conll", tokenizer=small, out="dev.store")
+    ner_run = tokenloom.score(tags, tagger(tags.label_names), "dev.run", hidden_states=True)
+    given |= {"ner_run": ner_run, "later_run": given["run"]}
     examples = list(docstring_examples())
     assert len(examples) > 40
     for example in examples:

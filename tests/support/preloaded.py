@@ -40,7 +40,23 @@ def _launch(command):
     from torch.distributed.run import main
 
     torch.set_num_threads(1)  # torchrun asks for this by a variable that torch has already read.
+    _keep_process_groups(torch.distributed)
     main(command)
+
+
+def _keep_process_groups(distributed):
+    """A forked rank drops its script's objects as that returns, while gloo's threads still run.
+
+    If DDP is then the group's last holder, torch waits for those threads with the GIL that they
+    need. So the group is kept until the process is gone.
+    """
+    destroy, kept = distributed.destroy_process_group, []
+
+    def keep_and_destroy(*group):
+        kept.append(distributed.group.WORLD)
+        destroy(*group)
+
+    distributed.destroy_process_group = keep_and_destroy
 
 
 def _output_of(function, command, environment):

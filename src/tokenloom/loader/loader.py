@@ -42,7 +42,7 @@ from tokenloom.loader.ranks import find_rank
 from tokenloom.loader.schedule import BatchPlan, Schedule
 from tokenloom.loader.sources import Describer, Shuffle, Stores, as_sources
 from tokenloom.loader.steps import BatchSetup, steps_for
-from tokenloom.loader.torch_workers import TorchWorkers, own_share, refuse_plain_trainer
+from tokenloom.loader.torch_workers import TorchWorkers, refuse_plain_trainer
 from tokenloom.loader.transforms import Chain, Transform, Transforming, as_steps, name_of
 from tokenloom.training.batch import Batch
 from tokenloom.training.objectives import BY_NAME
@@ -210,8 +210,6 @@ class Loader:
             "shuffle_window": shuffle_window,
         }
         self._position = self.schedule.past_dropped_rows(self.schedule.start())
-        self._worker_epoch: int | None = None
-        self._restored = False
 
         if objective is not None and type(objective) is not BY_NAME.get(
             self.stores[0].manifest.objective
@@ -258,8 +256,10 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         refuse_plain_trainer()
-        if place := self._workers.place:
-            return self._in_worker(*place)
+        if self._workers.place:
+            self._position = self._workers.start_pass(self.schedule, self._position)
+            own = self._workers.own_share(self.schedule, self._position, self.rank, self._make)
+            return self._serve(own, 0)
         self._workers.forget()
         plans = self.schedule.plans(self._position, self.rank)
         return self._serve(((plan.after, self._make(plan)) for plan in plans), self._prefetch)
@@ -352,7 +352,7 @@ class Loader:
                 "Use torchdata's StatefulDataLoader and save its state, or use no workers."
             )
         fixed = self._fixed_under(self.plan, self.schedule)
-        return state.save(self._position, self.schedule, fixed, self._settings, self._worker_epoch)
+        return state.save(self._position, self.schedule, fixed, self._settings, self._workers.epoch)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume. The sizes, `drop_last`, the weights and the phases may have changed.
@@ -406,7 +406,7 @@ class Loader:
         self.plan, self.cuts = plan, cuts
         self._move_to(position)
         if self._workers.place:
-            self._worker_epoch, self._restored = saved.worker_epoch, True
+            self._workers.resume(saved.worker_epoch)
 
     def _fixed_under(self, plan: str, schedule: Schedule) -> dict[str, Any]:
         """What decides the sequence of rows."""
@@ -430,31 +430,6 @@ class Loader:
     def _move_to(self, position: Position) -> None:
         self._position = position
         self._workers.forget()
-
-    def _in_worker(self, workers: int, worker: int) -> Iterator[Batch]:
-        """A pass as one of a DataLoader's workers."""
-        passes, is_restored = self._workers.next_epoch, self._restored
-        if not is_restored or self._worker_epoch is None:
-            if passes and not self.endless:
-                self._position = self.schedule.start(passes)
-            self._worker_epoch = self.epoch
-        self._restored = False
-        self._workers.started(passes if self.endless else self._worker_epoch)
-        if self.epoch > self._worker_epoch:
-            return iter(())
-        if self.endless and not is_restored:
-            if delivered := self._workers.last_delivered():
-                self._position = delivered
-            elif passes:
-                message = (
-                    "The mixture starts again, since no batch of the DataLoader's last pass is "
-                    "known to have been used. Either a collate_fn does not return the batch "
-                    "itself, or this version of torch does not let that be seen."
-                )
-                warnings.warn(message, TokenloomWarning, stacklevel=3)
-        plans = own_share(self.schedule.plans(self._position, self.rank), workers, worker)
-        track = self._workers.tracked if self.endless else lambda batch, _: batch
-        return self._serve(((end, track(self._make(plan), plan.after)) for plan, end in plans), 0)
 
     def _every_batch(self, *, endless: bool) -> Iterator[Batch]:
         """From the loader's place, which stays as it is."""

@@ -11,15 +11,16 @@ from __future__ import annotations
 import os
 import sys
 import uuid
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from itertools import islice
 from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from tokenloom.core.errors import UsageError
+from tokenloom.core.errors import TokenloomWarning, UsageError
 from tokenloom.loader.position import Position
-from tokenloom.loader.schedule import BatchPlan
+from tokenloom.loader.schedule import BatchPlan, Schedule
 from tokenloom.training.batch import Batch
 
 _MOST_WORKERS = 128
@@ -57,6 +58,9 @@ class TorchWorkers:
         self._arguments = loader_class, sources
         self._original, self._process = original, os.getpid()
         self._own: _SharedPlace | None = None
+        self._is_resumed = False
+        self.epoch: int | None = None
+        """In a worker: the epoch of its pass."""
         if torch := sys.modules.get("torch"):
             torch.utils.data.IterableDataset.register(loader_class)
             self._own = _SharedPlace(torch, sources)
@@ -74,24 +78,54 @@ class TorchWorkers:
         return (info.num_workers, info.id) if info else None
 
     @property
-    def next_epoch(self) -> int:
-        """In a mixture, which has no epochs, this counts the passes."""
-        return int(self._with_main_process.next_epochs[self.place])
-
-    @property
     def have_run(self) -> bool:
         """Whether workers have served from copies of this loader, which itself has not moved."""
         return bool(self._own and not self.place and self._own.next_epochs.any())
 
-    def started(self, epoch: int) -> None:
-        self._with_main_process.next_epochs[self.place] = epoch + 1
+    def resume(self, epoch: int | None) -> None:
+        """In a worker: its next pass goes on from a saved state, which was in that epoch."""
+        self.epoch, self._is_resumed = epoch, True
+
+    def start_pass(self, schedule: Schedule, position: Position) -> Position:
+        """In a worker whose copy of the loader is at `position`: where its pass starts."""
+        passes, is_mixture = self._next_epoch, schedule.mixture is not None
+        is_resumed, self._is_resumed = self._is_resumed, False
+        if not is_resumed or self.epoch is None:
+            if passes and not is_mixture:
+                position = schedule.start(passes)
+            self.epoch = schedule.epoch(position)
+        self._with_main_process.next_epochs[self.place] = (passes if is_mixture else self.epoch) + 1
+        if is_resumed or not is_mixture:
+            return position
+        delivered = self._last_delivered()
+        if passes and not delivered:
+            message = (
+                "The mixture starts again, since no batch of the DataLoader's last pass is "
+                "known to have been used. Either a collate_fn does not return the batch "
+                "itself, or this version of torch does not let that be seen."
+            )
+            warnings.warn(message, TokenloomWarning, stacklevel=3)
+        return delivered or position
+
+    def own_share(
+        self, schedule: Schedule, start: Position, rank: int, make: Callable[[BatchPlan], Batch]
+    ) -> Iterator[tuple[Position, Batch]]:
+        """A worker's batches, each after the start of the next round, where all workers resume."""
+        assert self.place
+        assert self.epoch is not None
+        if schedule.epoch(start) > self.epoch:  # The state was saved as its epoch ended.
+            return
+        (workers, worker), plans = self.place, schedule.plans(start, rank)
+        while len(turn := list(islice(plans, workers))) > worker:
+            batch = make(plan := turn[worker])
+            yield turn[-1].after, self._tracked(batch, plan.after) if schedule.mixture else batch
 
     def forget(self) -> None:
         if self._own and self.place is None:
             self._own.next_epochs.zero_()
             self._own.delivered.zero_()
 
-    def last_delivered(self) -> Position | None:
+    def _last_delivered(self) -> Position | None:
         """In a worker that has started a pass: where the passes before it came to."""
         delivered = self._with_main_process.delivered
         line = delivered[_LATEST].tolist()
@@ -102,7 +136,7 @@ class TorchWorkers:
         half = len(counts) // 2
         return Position(tuple(counts[:half]), tuple(counts[half:]), batches) if number else None
 
-    def tracked(self, batch: Batch, after: Position) -> Batch:
+    def _tracked(self, batch: Batch, after: Position) -> Batch:
         """The batch, made to report `after` to the main process if it is ever delivered there."""
         tracked = _Tracked(batch)
         line = [self._pass, after.batches, *after.cursors, *after.drawn]
@@ -116,10 +150,15 @@ class TorchWorkers:
         return self._original if is_spawned else self._own
 
     @property
+    def _next_epoch(self) -> int:
+        """In a mixture, which has no epochs, this counts the passes."""
+        return int(self._with_main_process.next_epochs[self.place])
+
+    @property
     def _pass(self) -> int:
         """The same in all of a pass's workers, and different in every pass."""
         assert self.place
-        return self.next_epoch * (_MOST_WORKERS + 1) + self.place[0]
+        return self._next_epoch * (_MOST_WORKERS + 1) + self.place[0]
 
 
 class _Tracked(Batch):
@@ -155,11 +194,3 @@ def refuse_plain_trainer() -> None:
                     "again. Use tokenloom.integrations.trainer.LoaderTrainer in its place."
                 )
         frame = frame and frame.f_back
-
-
-def own_share(
-    plans: Iterator[BatchPlan], workers: int, worker: int
-) -> Iterator[tuple[BatchPlan, Position]]:
-    """A worker's plans, each with the start of the next round, where all workers resume."""
-    while len(turn := list(islice(plans, workers))) > worker:
-        yield turn[worker], turn[-1].after

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import operator
 import os
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -17,22 +16,20 @@ import numpy as np
 import pyarrow as pa
 
 from tokenloom.core import registry
-from tokenloom.core.arrays import Array, Ragged, offsets_of
+from tokenloom.core.arrays import Array, offsets_of
 from tokenloom.core.errors import DataError, Finding, UsageError
-from tokenloom.core.examples import Examples, reply_marks
-from tokenloom.core.kept import META, Kind, column_of
-from tokenloom.core.schema import Schema
+from tokenloom.core.kept import Kind, column_of
 from tokenloom.core.shuffling import key_of
 from tokenloom.core.spec import Lazy, TaskSpec
 from tokenloom.reading.remote import is_url
 from tokenloom.store import choosing, format_1, tables, view_files
+from tokenloom.store.access import ExampleAccess
 from tokenloom.store.content import join_contents
 from tokenloom.store.example import read_example
 from tokenloom.store.files import checksum
 from tokenloom.store.folders import LocalFolder, folder_at
 from tokenloom.store.manifest import Receipt, damaged, receipt_file, stored_version
-from tokenloom.store.opening import LocalFiles, RemoteFiles, VerifyingFiles, open_files, release
-from tokenloom.store.shard import ShardData, to_arrow
+from tokenloom.store.opening import LocalFiles, VerifyingFiles, open_files
 
 if TYPE_CHECKING:
     from tokenloom.tokenizers.base import Tokenizer
@@ -65,14 +62,21 @@ def is_store(given: object) -> bool:
     )
 
 
-class Store:
+class Store(ExampleAccess):
     """Tokenized examples in input order, or a view of some of them.
 
     `store[i]` is a dict with `input_ids`, `labels`, `file` and `line`, and a slice is a view.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._rows: Array | None = None
+        name = folder_at(path).name
+        view = view_files.read_view(name) if view_files.is_view(path) else None
+        self.folder = folder_at(view_files.find_store(name, view) if view else path)
+        super().__init__(open_files(self.folder))
+        self.path: Any = (
+            Path(self.folder.name) if isinstance(self.folder, LocalFolder) else self.folder.name
+        )
+        """A `Path`, or the URL of a remote store."""
         self._view = ""
         self._wider: tuple[tuple[str, Array], ...] = ()
         """The name and rows of each view that this one was chosen from."""
@@ -81,35 +85,15 @@ class Store:
         self.selections: list[dict[str, Any]] = []
         """For each `tokenloom.select` that led to a view: its rules, and what each removed."""
         self._list_removed: Callable[[], pa.Table] | None = None
-        if view_files.is_view(path):
-            self._open_view(folder_at(path).name)
-        else:
-            self._open(path)
+        if view:
+            self._narrow_to(view, name)
 
-    def _open(self, path: str | os.PathLike[str]) -> None:
-        self.folder = folder_at(path)
-        self.path: Any = (
-            Path(self.folder.name) if isinstance(self.folder, LocalFolder) else self.folder.name
-        )
-        """A `Path`, or the URL of a remote store."""
-        self._files: LocalFiles | VerifyingFiles | RemoteFiles = open_files(self.folder)
-        self.manifest, self.shards = self._files.manifest, self._files.shards
-        self.schema = Schema(tuple(self.manifest.fields or ()))
-        """What each example has beside its ids."""
-        self._entries = [shard for shard in self.manifest.shards if shard.file]
-        self._firsts = offsets_of([shard.examples for shard in self._entries])
-
-    def _open_view(self, path: str) -> None:
-        stated = view_files.read_view(path)
-        self._open(view_files.find_store(path, stated))
+    def _narrow_to(self, stated: view_files.ViewFile, path: str) -> None:
         if self.fingerprint != stated.store_fingerprint:
             message = f"its store, {self.path}, has changed since it was selected\nSelect it again."
             raise DataError.at(path, "stale-view", message)
         self._rows, self._view = stated.rows(path, len(self)), stated.name
         self.view_path, self.selections = _absolute(path), stated.selections
-
-    def __len__(self) -> int:
-        return int(self._firsts[-1]) if self._rows is None else len(self._rows)
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]: ...
@@ -127,20 +111,6 @@ class Store:
         )
         made.origin = self, operator.index(index) % len(self)
         return made
-
-    @cached_property
-    def _sources(self) -> tuple[list[str], Array]:
-        """The file of each run of examples, and where the runs start. A shard has one or more."""
-        runs = [run for shard in self._entries for run in shard.sources if run[1]]
-        return [name for name, _ in runs], offsets_of([count for _, count in runs])
-
-    def _run_of(self, shard: int, row: int) -> int:
-        return int(self._sources[1].searchsorted(self._firsts[shard] + row, "right")) - 1
-
-    def record_key(self, index: SupportsIndex) -> tuple[int, int]:
-        """What the examples of one record have in common, and those of no other."""
-        number, row = self._locate_one(index)
-        return self._run_of(number, row), int(self.shards[number].lines[row])
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self._example, range(len(self)))
@@ -209,12 +179,6 @@ class Store:
         """The columns of `--keep`, each with the kind of its values."""
         return self.manifest.kept
 
-    def kept_texts(self, name: str) -> pa.ChunkedArray:
-        """A kept column as it is stored."""
-        parts = [shard.members(META)[name] for shard in self.shards]
-        whole = pa.chunked_array(parts, pa.string())
-        return whole if self._rows is None else whole.take(to_arrow(self._rows))
-
     def kept_column(self, name: str) -> pa.ChunkedArray:
         return column_of(self.kept_texts(name), self.kept[name])
 
@@ -231,48 +195,6 @@ class Store:
             >>> short = store.select(store.table().to_pandas().eval("length < 512"))
         """
         return tables.table_of(self, [columns] if isinstance(columns, str) else columns)
-
-    @property
-    def lines(self) -> Array:
-        """The line of each example's record."""
-        return self._column("lines")
-
-    @property
-    def numbers(self) -> Array:
-        """Each example's number in the whole store."""
-        return np.arange(len(self)) if self._rows is None else self._rows
-
-    @property
-    def lengths(self) -> Array:
-        """Each example's count of tokens."""
-        return self._column("lengths")
-
-    @property
-    def targets(self) -> Array:
-        """Each example's count of labels."""
-        return self._column("targets")
-
-    @property
-    def hashes(self) -> Array:
-        """The hash of each example's record."""
-        return self._column("hashes")
-
-    @property
-    def group_offsets(self) -> Array:
-        """Where each record's examples start, and then the count of all examples."""
-        lines = self.lines
-        opens = np.ones(len(lines) + 1, bool)
-        opens[1:-1] = lines[1:] != lines[:-1]
-        firsts = self._sources[1]
-        opens[firsts if self._rows is None else self._rows.searchsorted(firsts)] = True
-        return np.flatnonzero(opens)
-
-    def beside(self, index: int) -> range:
-        """The examples to show with one: all of its record's if that has sides, or else itself."""
-        if not self.schema.with_role("side"):
-            return range(index, index + 1)
-        after = (offsets := self.group_offsets).searchsorted(index, "right")
-        return range(offsets[after - 1], offsets[after])
 
     @property
     def fingerprint(self) -> str:
@@ -466,11 +388,6 @@ class Store:
             view._wider = (*self._wider, (self._view, self._rows))
         return view
 
-    @property
-    def shard_starts(self) -> Array:
-        """The number of the first example in each shard, and then the count of all."""
-        return self._firsts if self._rows is None else self._rows.searchsorted(self._firsts)
-
     def part(self, shards: Sequence[int]) -> Store:
         """A view of the examples in those shards, which touches no other."""
         part = self._copy()
@@ -487,91 +404,6 @@ class Store:
                 ]
             )
         return part
-
-    def release(self, shards: Sequence[int]) -> None:
-        """Close those of these shards that were opened on demand. They open again when used."""
-        release(self.shards[number] for number in shards)
-
-    def by_shard(self) -> Iterator[Examples]:
-        """All examples in order, as arrays, one shard at a time. `records` holds their lines."""
-        for shard, first, last in zip(self.shards, self._firsts, self._firsts[1:], strict=False):
-            mask = np.unpackbits(shard.bits, count=len(shard.ids), bitorder="little").view(bool)
-            ids = Ragged(shard.ids, shard.offsets.astype(np.int64))
-            examples = Examples(ids, mask, shard.lines.astype(np.int64), shard.columns).completed(
-                self.schema
-            )
-            if self._rows is not None:
-                examples = examples.take(
-                    self._rows[slice(*self._rows.searchsorted([first, last]))] - first
-                )
-            yield examples
-
-    def places(self) -> tuple[list[str], Array, Array]:
-        """The source files, and for each example, the number of its file and its line."""
-        names, firsts = self._sources
-        numbers = {file: number for number, file in enumerate(dict.fromkeys(names))}
-        owners = np.repeat(np.array([numbers[name] for name in names], np.int32), np.diff(firsts))
-        return (
-            list(numbers),
-            owners if self._rows is None else owners[self._rows],
-            self.lines,
-        )
-
-    def locate(self, index: SupportsIndex) -> tuple[ShardData, int]:
-        """An example's shard, and its row there."""
-        number, row = self._locate_one(index)
-        return self.shards[number], row
-
-    def ids_of(self, index: SupportsIndex) -> Array:
-        """An example's ids, in the shard's own type and with no copy."""
-        shard, row = self.locate(index)
-        return shard.ids[shard.offsets[row] : shard.offsets[row + 1]]
-
-    def column(self, name: str) -> pa.ChunkedArray:
-        """A field's values, for all examples."""
-        if any(each.name == name and each.is_optional for each in self.schema):
-            return pa.chunked_array([examples.columns[name] for examples in self.by_shard()])
-        whole = pa.chunked_array([shard.columns[name] for shard in self.shards] or [pa.nulls(0)])
-        return whole if self._rows is None else whole.take(self._rows)
-
-    def replies(self, index: SupportsIndex) -> Array:
-        """Where an example's replies are, read without its tokens."""
-        number, row = self._locate_one(index)
-        shard = self.shards[number]
-        return reply_marks(shard.mask(row), self.schema, lambda field: shard.spans(field.name, row))
-
-    def clips(self, index: SupportsIndex) -> list[dict[str, Any]]:
-        """An example's spans of media, read without its tokens."""
-        shard, row = self.locate(index)
-        return [span for field in self.schema.at("span") for span in shard.spans(field.name, row)]
-
-    def token_places(self, examples: Array) -> tuple[Array, Array]:
-        """The shard of each example, and the place of its first token there."""
-        numbers, rows = self._locate(examples)
-        places = np.empty(len(rows), np.int64)
-        order = numbers.argsort(kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-            places[own] = self.shards[numbers[own[0]]].offsets[rows[own]]
-        return numbers, places
-
-    def _locate(self, examples: Array) -> tuple[Array, Array]:
-        """The shard of each example, and its row there."""
-        rows = examples if self._rows is None else self._rows[examples]
-        numbers = self._firsts.searchsorted(rows, "right") - 1
-        return numbers, rows - self._firsts[numbers]
-
-    def _locate_one(self, index: SupportsIndex) -> tuple[int, int]:
-        if not -len(self) <= (place := operator.index(index)) < len(self):
-            raise IndexError(f"There is no example {place}: the store has {len(self):,}.")
-        place = place % len(self) if self._rows is None else int(self._rows[place])
-        number = bisect_right(self._firsts, place) - 1
-        return number, place - int(self._firsts[number])
-
-    def _column(self, name: str) -> Array:
-        self._files.load_indexes(self.shards)
-        parts = [getattr(shard, name) for shard in self.shards] or [np.empty(0, np.uint32)]
-        whole: Array = np.concatenate(parts)
-        return whole if self._rows is None else whole[self._rows]
 
 
 def _absolute(path: str) -> str:

@@ -3,7 +3,6 @@
 Examples:
     >>> from tokenloom.explorer import queries
     >>> worst = queries.ranked(run, "mean loss", limit=20).rows
-    >>> hard = queries.sql(run, "select token, loss from tokens where loss > $least", least=10)
 """
 
 from tokenloom.explorer.queries.comparing import changes, count_changes

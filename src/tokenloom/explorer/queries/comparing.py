@@ -31,9 +31,20 @@ _LABELS = f"""
 
 
 def changes(before: Run, after: Run, kind: str, *, limit: int = 20, offset: int = 0) -> Found:
-    """The examples that are most "fixed", "broken" or "relabelled", each with how much.
+    """The examples that changed most between two runs.
 
-    `example` is the number in `before`, and `other` that in `after`.
+    Args:
+        before: The earlier run.
+        after: The later one. It may be of a corrected store.
+        kind: "fixed", "broken" or "relabelled".
+        limit: The most rows to give.
+        offset: The rows to pass over first.
+
+    Returns:
+        Rows of `example` (its number in `before`), `other` (that in `after`), and how much.
+
+    Examples:
+        >>> better = queries.changes(run, later_run, "fixed").rows
     """
     check_names([kind], KINDS, "kind of change")
     changed = _relabelled(before, after) if kind == "relabelled" else _costs(before, after)
@@ -42,7 +53,18 @@ def changes(before: Run, after: Run, kind: str, *, limit: int = 20, offset: int 
 
 
 def count_changes(before: Run, after: Run) -> dict[str, int]:
-    """How many are "fixed" and "broken", and where labels can differ, "relabelled"."""
+    """Count what changed between two runs.
+
+    Args:
+        before: The earlier run.
+        after: The later one. It may be of a corrected store.
+
+    Returns:
+        How many are "fixed" and "broken", and where labels can differ, "relabelled".
+
+    Examples:
+        >>> broken = queries.count_changes(run, later_run)["broken"]
+    """
     views = views_of(before.manifest.task)
     tables = dict.fromkeys(("fixed", "broken"), _costs(before, after))
     if views.labels and not _have_one_store(before, after):

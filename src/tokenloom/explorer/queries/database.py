@@ -35,7 +35,19 @@ class Found(NamedTuple):
 
 
 def sql(subject: Store | Run, query: str, /, **values: Any) -> pa.Table:
-    """`$name` stands for the keyword of that name. An Arrow table is given as a table instead."""
+    """Run a DuckDB query on `examples`, and for a run on `tokens` too.
+
+    Args:
+        subject: A store or a run.
+        query: In it, `$name` stands for the keyword of that name.
+        **values: The parameters. An Arrow table is given as a table of that name instead.
+
+    Returns:
+        An Arrow table.
+
+    Examples:
+        >>> hard = queries.sql(run, "select token, loss from tokens where loss > $least", least=10)
+    """
     tables = {name: value for name, value in values.items() if isinstance(value, pa.Table)}
     parameters = {name: values[name] for name in re.findall(r"\$(\w+)", query) if name in values}
     with cursor_on(subject, **tables) as cursor:

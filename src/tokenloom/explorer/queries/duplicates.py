@@ -26,7 +26,19 @@ _MOST_COMPARED = 4000
 
 
 def exact_duplicates(store: Store, *, limit: int = 20, offset: int = 0) -> Found:
-    """For each record that comes more than once: its `copies`, and an example of the first few."""
+    """The records that come more than once, the commonest first.
+
+    Args:
+        store: A store or a view.
+        limit: The most rows to give.
+        offset: The rows to pass over first.
+
+    Returns:
+        For each: its count of `copies`, and the `examples` of the first few.
+
+    Examples:
+        >>> repeated = queries.exact_duplicates(store).total
+    """
     return paged(store, _REPEATED, "copies desc, examples", limit, offset, own=_records(store))
 
 
@@ -69,9 +81,19 @@ def differences(first: Sequence[int], second: Sequence[int]) -> tuple[set[int], 
 
 
 def near_duplicates(store: Store, least: float = 0.8) -> tuple[pa.Table, int]:
-    """Pairs of different records, most alike first, and how many examples were looked at.
+    """Pairs of different records that are nearly the same, most alike first.
 
-    Each `second` is a record that `select` would remove, and is given by its last example.
+    Each `second` is a record that `select` would remove. Records are given by their last examples.
+
+    Args:
+        store: A store or a view.
+        least: The least similarity, as for `select`'s threshold.
+
+    Returns:
+        A table of `first`, `second` and `similarity`, and how many examples were looked at.
+
+    Examples:
+        >>> pairs, _ = queries.near_duplicates(store, 0.9)
     """
     offsets, exact, near = store.group_offsets, ExactDuplicates(), NearDuplicates()
     run_stages(store, offsets[:-1], [exact, near], {})

@@ -36,9 +36,24 @@ def search(
     limit: int = 20,
     offset: int = 0,
 ) -> Found:
-    """The examples that hold `text` and have `label`. `among` has a bool for each example.
+    """Find a store's examples.
 
-    Letter case does not count, except in a task where it has a meaning.
+    Args:
+        store: A store or a view.
+        text: What they must hold. Letter case counts only in a task where it has a meaning.
+        file: The source that they must come from.
+        label: A class that they must have.
+        lengths: The fewest and the most tokens.
+        among: A bool for each example: only those that are true can be found.
+        order: "input", "longest", "shortest" or "least labelled".
+        limit: The most rows to give.
+        offset: The rows to pass over first.
+
+    Returns:
+        Rows of `example`, `file`, `line`, `length` and `targets`.
+
+    Examples:
+        >>> apologies = queries.search(store, "sorry", order="longest").rows
     """
     check_names([order], ORDERS, "order")
     check_names([label] if label else [], store.label_names or (), "label")

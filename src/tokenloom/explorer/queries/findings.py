@@ -23,13 +23,34 @@ _SCHEMA = pa.schema(
 
 
 def findings(store: Store, code: str | None = None) -> pa.Table:
-    """All of them in the input's order, or those with one code."""
+    """What the build reported, in the input's order.
+
+    Args:
+        store: A store or a view.
+        code: Give only those with this code.
+
+    Returns:
+        A table of `level`, `code`, `file`, `line`, `message` and `count`.
+
+    Examples:
+        >>> unread = queries.findings(store, "unread-keys")
+    """
     wanted = (each for each in store.iter_findings() if code in (None, each.code))
     return pa.Table.from_pylist(list(map(dataclasses.asdict, wanted)), _SCHEMA)
 
 
 def finding_counts(store: Store) -> pa.Table:
-    """For each code: its level, its count, and its first place and message."""
+    """What the build reported, summed by code.
+
+    Args:
+        store: A store or a view.
+
+    Returns:
+        For each `code`: its `level`, its `count`, and its first `place` and `message`.
+
+    Examples:
+        >>> summary = queries.finding_counts(store).to_pylist()
+    """
     groups: dict[tuple[int, str], dict[str, Any]] = {}
     for found in store.iter_findings():
         first = {"level": found.level, "code": found.code, "count": 0}

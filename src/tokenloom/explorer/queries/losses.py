@@ -36,9 +36,25 @@ def ranked(
     limit: int = 20,
     offset: int = 0,
 ) -> Found:
-    """The examples, or those that have a token with all of the given values.
+    """A run's examples, worst first. Or only those that have a token with all the given values.
 
-    `wrong` asks for one whose label was not predicted. `among` has a bool for each example.
+    Args:
+        run: A run.
+        order: "total loss", "mean loss" or "random".
+        label: The token's label.
+        prediction: What the model gave for it.
+        token: Its text.
+        wrong: Whether its label must not have been predicted.
+        among: A bool for each example: only those that are true can be found.
+        seed: For the random order.
+        limit: The most rows to give.
+        offset: The rows to pass over first.
+
+    Returns:
+        Rows of the run's `examples`.
+
+    Examples:
+        >>> worst = queries.ranked(run, "mean loss", limit=20).rows
     """
     check_names([order], ORDERS, "order")
     given = {"label": label, "prediction": prediction, "token": token}
@@ -57,7 +73,18 @@ def ranked(
 
 
 def tokens_in(run: Run, examples: Sequence[int]) -> pa.Table:
-    """The rows of some examples' tokens, without any hidden states."""
+    """The tokens of some examples.
+
+    Args:
+        run: A run.
+        examples: Their numbers.
+
+    Returns:
+        Rows of the run's `tokens`, without any hidden states.
+
+    Examples:
+        >>> losses = queries.tokens_in(run, [0, 3])["loss"]
+    """
     listed = ", ".join(str(int(number)) for number in examples) or "null"
     return sql(
         run,
@@ -76,7 +103,20 @@ def scored_rows(run: Run, numbers: Sequence[int]) -> list[tuple[Row, list[Row]]]
 
 
 def loss_by(run: Run, key: str = "token", order: str = "sum", *, limit: int = 50) -> pa.Table:
-    """The `count`, `mean`, `median` and `sum` of the loss, for each "token" or "label"."""
+    """Where the loss lies: by token, or by label.
+
+    Args:
+        run: A run.
+        key: "token", or "label" where labels are classes.
+        order: "sum", "mean", "median" or "count". The greatest come first.
+        limit: The most rows to give.
+
+    Returns:
+        For each value of the key: the `count`, `mean`, `median` and `sum` of the loss.
+
+    Examples:
+        >>> costly = queries.loss_by(run, "token", "sum")
+    """
     check_names([key], views_of(run.manifest.task).loss_keys, "key")
     check_names([order], MEASURES, "order")
     query = f"""

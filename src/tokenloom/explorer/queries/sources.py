@@ -21,7 +21,18 @@ from tokenloom.store.store import Store
 
 
 def source_record(store: Store, example: int) -> dict[str, Any] | None:
-    """The row that an example was made from, if its file is there and still says the same."""
+    """Read the row that an example was made from.
+
+    Args:
+        store: A store or a view.
+        example: Its number.
+
+    Returns:
+        The row, or None if its file has gone or no longer says the same.
+
+    Examples:
+        >>> row = queries.source_record(store, 0)
+    """
     found = source_of(store, example)
     return found[0] if found else None
 

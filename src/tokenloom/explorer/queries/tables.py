@@ -33,7 +33,23 @@ def rows(
     limit: int = 100,
     offset: int = 0,
 ) -> Found:
-    """Sorted by the column `order`. Given the store as `texts`, examples have their text too."""
+    """One page of a whole table.
+
+    Args:
+        subject: A store or a run.
+        table: "examples", or for a run "tokens".
+        order: The column to sort by.
+        descending: Whether the greatest come first.
+        texts: The store, to give each example its text too.
+        limit: The most rows to give.
+        offset: The rows to pass over first.
+
+    Returns:
+        The rows, without any hidden states.
+
+    Examples:
+        >>> longest = queries.rows(store, "examples", order="length", descending=True).rows
+    """
     check_names([table], table_names(subject), "table")
     query = f"select {_WITHOUT_STATES} from {table}"
     if order is not None:
@@ -48,12 +64,36 @@ def rows(
 
 
 def as_csv(subject: Store | Run, table: str | pa.Table, *, texts: Store | None = None) -> bytes:
-    """Without hidden states, and safe to open in a spreadsheet. `table` may be an answer."""
+    """A table as CSV that is safe to open in a spreadsheet: no cell can be a formula.
+
+    Args:
+        subject: A store or a run.
+        table: A table's name, or the answer to a query.
+        texts: The store, to give each example its text too.
+
+    Returns:
+        The file's bytes, without any hidden states.
+
+    Examples:
+        >>> data = queries.as_csv(run, "examples", texts=store)
+    """
     return _written(subject, table, texts, "write_csv")
 
 
 def as_parquet(subject: Store | Run, table: str | pa.Table, *, texts: Store | None = None) -> bytes:
-    """Without hidden states. Text is exactly as it is."""
+    """A table as Parquet, with its text exactly as it is.
+
+    Args:
+        subject: A store or a run.
+        table: A table's name, or the answer to a query.
+        texts: The store, to give each example its text too.
+
+    Returns:
+        The file's bytes, without any hidden states.
+
+    Examples:
+        >>> data = queries.as_parquet(run, "tokens")
+    """
     return _written(subject, table, texts, "write_parquet")
 
 

@@ -29,7 +29,19 @@ class Embeddings(NamedTuple):
 
 
 def hidden_states(run: Run, sample: int = 5000, seed: int = 0) -> Embeddings:
-    """Labelled tokens, drawn from the starts of up to eight stretches spread over the run."""
+    """A sample of labelled tokens, from the starts of up to eight stretches of the run.
+
+    Args:
+        run: A tagger's run, scored with `hidden_states`.
+        sample: The most tokens to draw.
+        seed: Another draws others.
+
+    Returns:
+        The words, and their states.
+
+    Examples:
+        >>> embeddings = queries.hidden_states(ner_run, 1000)
+    """
     if not run.manifest.options.get("hidden_states"):
         raise UsageError("The run has no hidden states. Score again with --hidden-states.")
     files = run.files("tokens")
@@ -46,7 +58,18 @@ def hidden_states(run: Run, sample: int = 5000, seed: int = 0) -> Embeddings:
 
 
 def project(states: Array, method: str = "PCA") -> Array:
-    """A point in the plane for each row. SVD is PCA without taking out the mean."""
+    """Lay hidden states out in the plane.
+
+    Args:
+        states: A row for each word.
+        method: "PCA", "UMAP", or "SVD", which is PCA without taking out the mean.
+
+    Returns:
+        Two coordinates for each row.
+
+    Examples:
+        >>> points = queries.project(queries.hidden_states(ner_run).states)
+    """
     check_names([method], METHODS, "method")
     if len(states) < 4:
         raise UsageError("A plot needs four words or more.")
@@ -62,7 +85,19 @@ def project(states: Array, method: str = "PCA") -> Array:
 
 
 def neighbours(embeddings: Embeddings, row: int, count: int = 10) -> pa.Table:
-    """The other words of the sample that are nearest by cosine `similarity`."""
+    """The other words of a sample that are nearest to one.
+
+    Args:
+        embeddings: What `hidden_states` gave.
+        row: The word's row there.
+        count: How many to give.
+
+    Returns:
+        Their rows of `words`, each with its cosine `similarity`.
+
+    Examples:
+        >>> nearest = queries.neighbours(queries.hidden_states(ner_run), 0)
+    """
     norms = np.linalg.norm(embeddings.states, axis=1).clip(1e-12)
     similarity = embeddings.states @ embeddings.states[row] / norms / norms[row]
     order = np.argsort(-similarity, kind="stable")

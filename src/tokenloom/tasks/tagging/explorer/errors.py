@@ -43,7 +43,18 @@ def errors(
 ) -> Found:
     """Errors of one kind, as the strict metrics count them, from the worst sentences first.
 
-    `start` and `stop` are numbers of words. `scheme` is "iob1" for a store with such labels.
+    Args:
+        run: A tagger's run.
+        kind: "missed", "spurious", "boundary" or "type".
+        scheme: "iob1" for a store with such labels.
+        limit: The most rows to give.
+        offset: The rows to pass over first.
+
+    Returns:
+        Rows of `example`, `type` and `text`, with `start` and `stop` as numbers of words.
+
+    Examples:
+        >>> missed = queries.errors(ner_run, "missed").rows
     """
     check_names([kind], counting.KINDS, "kind of error")
     total = run.metrics["errors"][kind]

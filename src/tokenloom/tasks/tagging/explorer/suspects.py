@@ -63,9 +63,19 @@ order by score desc, example, word_id
 
 
 def suspects(run: Run, *, limit: int = 200, offset: int = 0) -> pa.Table:
-    """The likeliest errors first, each with a `suggestion`.
+    """The words whose labels are likeliest to be wrong.
 
-    `same` and `otherwise` count the word's other uses, with this label and with another.
+    Args:
+        run: A tagger's run.
+        limit: The most rows to give.
+        offset: The rows to pass over first.
+
+    Returns:
+        A row for each, with its `score` and a `suggestion`. `same` and `otherwise` count the
+            word's other uses, with this label and with another.
+
+    Examples:
+        >>> likeliest = queries.suspects(ner_run, limit=20).to_pylist()
     """
     known = data_labels(run)
     # In IOB1, an entity may open with I-.
