@@ -23,14 +23,12 @@ from tokenloom.core.log import Log
 from tokenloom.core.rows import Row, folded
 from tokenloom.core.schema import Schema
 from tokenloom.reading.chunk import Chunk
-from tokenloom.reading.containers import extension_of
 from tokenloom.reading.rows import decode_row, raw_rows, with_times
 from tokenloom.records import unread
 from tokenloom.records.reshaping import opened
 
 _COUNTED = "kept "
 _MIXED = "mixed-column"
-_ALL_TEXT = ".csv", ".tsv", ".xlsx"
 # With a zero in front, digits are a code.
 _SPELLINGS: dict[Kind, re.Pattern[str]] = {
     "integer": re.compile(r"0|-?[1-9][0-9]{0,17}"),
@@ -55,7 +53,7 @@ def with_kept(
     kinds: Counter[tuple[str, str]] = Counter()
     strays: dict[str, list[int]] = {}
     for number, chunk in enumerate(each.source or each for each in chunks):
-        is_all_text = bool(chunk.header) or extension_of(chunk.file) in _ALL_TEXT
+        is_all_text = bool(chunk.header) or chunk.is_all_text
         for line, row in _rows_of(chunk, tuple(names)):
             if (at := rows.get(line + number * CHUNK)) is None:
                 continue

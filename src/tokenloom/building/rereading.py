@@ -98,20 +98,20 @@ def source_options(store: Store, **running: Any) -> Options:
     options: Any = registry.build_options(running) | store.manifest.options
     if reading := store.manifest.reading:
         options |= {"task": reading.task, "shard_bytes": reading.shard_bytes}
-    for name in _options_of_files(store):
+    for name in options_of_files(store):
         options[name] = [find_source(store, each) or each for each in options[name]]
     return cast(Options, options)
 
 
 def has_files(store: Store) -> bool:
     """Whether its source was such as can be read again, and be known for the same."""
-    return bool(store.manifest.reading) and all(map(_was_a_file, store.manifest.sources))
+    return bool(store.manifest.reading) and all(map(was_a_file, store.manifest.sources))
 
 
 def refuse_as_output(store: Store, out: str | os.PathLike[str]) -> None:
     """Neither a store nor what it was made from is written to."""
     path, options = Path(out).expanduser().resolve(), store.manifest.options
-    named = [each for name in _options_of_files(store) for each in options[name]]
+    named = [each for name in options_of_files(store) for each in options[name]]
     inputs = (find_source(store, each) for each in (*store.manifest.sources, *named))
     is_input = path.exists() and any(
         each and os.path.exists(each) and path.samefile(each) for each in (*inputs, store.view_path)
@@ -124,7 +124,7 @@ def find_source(store: Store, name: str) -> str | None:
     """Where a file is now. A relative name is tried from wherever the store is or was built."""
     if is_url(name) or names_dataset(name):
         return name
-    if not _was_a_file(name):
+    if not was_a_file(name):
         return None
     built_in = store.manifest.reading.folder if store.manifest.reading else None
     around = () if is_url(store.location) else Path(store.location).parents
@@ -140,15 +140,15 @@ def changed_source(file: str) -> DataError:
 def _source(store: Store, name: str) -> str:
     if found := find_source(store, name):
         return found
-    cause = "Put it back, or beside the store." if _was_a_file(name) else "It was not a file."
+    cause = "Put it back, or beside the store." if was_a_file(name) else "It was not a file."
     raise DataError.at(name, "missing-source", f"the store's source is not there\n{cause}")
 
 
-def _was_a_file(name: str) -> bool:
+def was_a_file(name: str) -> bool:
     return not name.startswith(("<", "/dev/")) and name != "-"
 
 
-def _options_of_files(store: Store) -> list[str]:
+def options_of_files(store: Store) -> list[str]:
     """Those that it was built with, and that name more files of its source."""
     declared, options = registry.declared([store.spec]), store.manifest.options
     return [

@@ -45,7 +45,7 @@ def parse_role(speaker: object) -> Role:
 
 
 def role_of(turn: Row) -> Role | None:
-    return ROLES.get(str(fields.first(turn, "role", "from")).lower())
+    return ROLES.get(str(fields.first(turn, "role", "from")).strip().lower())
 
 
 def parse_weight(message: Row) -> float:

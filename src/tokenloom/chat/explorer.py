@@ -18,6 +18,7 @@ class ChatViews(LanguageViews):
         "template_date",
         "history",
         "stop_token",
+        "special_tokens",
     )
 
     def probe_texts(self, store: Store, example: Row, record: Record | None) -> Sequence[str]:

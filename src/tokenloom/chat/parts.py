@@ -18,7 +18,7 @@ _KEYS = (
     *("reasoning_content", "reasoning", "thinking", "duration", "offset"),
 )
 TEXT_PARTS = {"text", "input_text", "output_text"}
-_MEDIA_PART = re.compile(r"(input_)?(image|audio|video|document|file)(_url)?|(inline|file)Data")
+MEDIA_PART = re.compile(r"(input_)?(image|audio|video|document|file)(_url)?|(inline|file)Data")
 _OPENS_LIST = re.compile(r"\s*\[\s*\{")
 _SPEAKER = re.compile(r"""["'](role|from)["']\s*:""", re.IGNORECASE)
 _CELL_OF_PARTS = re.compile(r"""\[\s*\{.*?["']type["']: ?["']text["']""", re.DOTALL)
@@ -84,7 +84,7 @@ def text_of(value: object, turn: Row, what: str) -> str:
 
 
 def unknown_part(kind: object, advice: str = "") -> BadRecord:
-    if not _MEDIA_PART.fullmatch(str(kind)):
+    if not MEDIA_PART.fullmatch(str(kind)):
         return BadRecord("unknown-part", f"unknown part type {quote(kind)}", advice)
     headline = f"it has a part of type {quote(kind)}, and a chat store holds only text"
     return BadRecord("unknown-part", headline, "The model would be trained to answer without it.")

@@ -104,6 +104,6 @@ def _describe(store: "Store", index: int) -> dict[str, Any]:
         for key, value in store[index].items()
     }
     tokens = store.tokenizer.token_texts(example["input_ids"])
-    if store.schema.labels_stand_apart and not store.label_names:
+    if store.schema.decoder_labels and not store.label_names:
         tokens += store.tokenizer.token_texts(example["labels"])
     return {"index": index, **example, "tokens": tokens}

@@ -92,7 +92,7 @@ class TaskSpec:
     evaluation_options: Mapping[str, Any] = field(default_factory=dict)
     """What to change in the options, to read an evaluation set with them."""
     as_built: Part | None = None
-    """`(record, options)` gives an evaluation set's record as a build would have rewritten it."""
+    """`(record, options)` gives a record as a build has it when it takes its hash."""
 
     # Reading
     dialects: Sequence[Dialect] = ()

@@ -24,7 +24,7 @@ from tokenloom.building.totals import Outcome
 from tokenloom.core import registry
 from tokenloom.core.arrays import Array, offsets_of, repeats
 from tokenloom.core.errors import Finding
-from tokenloom.curation.decoded import Decoding
+from tokenloom.curation.decoded import DecodedRecord, Decoding
 from tokenloom.curation.overlap import NONE, EvaluationSet
 from tokenloom.curation.passes import Mapper, Rows
 from tokenloom.curation.texts import Texts
@@ -137,7 +137,9 @@ def _inspect(
 def _texts(job: Job, encoded: Encoded) -> Texts:
     """Of each sound record. One that gives no example has no tokens to decode."""
     records, examples = list(encoded.records), encoded.examples
-    if job.decoder.spec.words_in == "tokens":
+    if job.decoder.spec.words_in is None:
+        records = [DecodedRecord([], "", own, 0) for own in encoded.records.hashes.tolist()]
+    elif job.decoder.spec.words_in == "tokens":
         groups = np.flatnonzero(np.diff(examples.records, prepend=-1, append=-1))
         owners = examples.records[groups[:-1]]
         hashes = encoded.records.hashes[owners]

@@ -25,7 +25,7 @@ _COMMON_SHARE, _COMMON_COUNT = 0.25, 10
 _TELLING_ROLES = "labels", "weights", "side"
 
 
-class Decoded(Record):
+class DecodedRecord(Record):
     said: list[str]
     preamble: str
     stored_hash: int
@@ -85,7 +85,7 @@ class Decoding:
             said = [self._cleaned(*each) for _, stretches in rows for each in stretches]
             if second is not None:
                 said += [_text(tokenizer, second[row]) for row in range(first, stop)]
-            records.append(Decoded(said, rows[0][0], own, hash_of(digests[first:stop])))
+            records.append(DecodedRecord(said, rows[0][0], own, hash_of(digests[first:stop])))
         return records
 
     def _read(

@@ -24,13 +24,14 @@ from tokenloom.training.models import evaluating
 
 
 def load_model(subject: Subject) -> Model:
+    require("transformers", "torch", "Running the model")
     try:
         kind = scorer_of(subject.task).model_kind(subject.store)
         return Model(
             subject.model or subject.run.manifest.model, kind, subject.store, None, None, None
         )
     except UsageError as error:
-        if "extra" in str(error) or subject.found_store is None:
+        if subject.found_store is None:
             raise
         raise UsageError(f"{error}\nName the model: tokenloom explore RUN --model M") from None
 

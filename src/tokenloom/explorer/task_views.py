@@ -118,11 +118,6 @@ class TaskViews(ABC):
         """What the probe shows, if not the example's card."""
         return None
 
-    def as_hashed(self, record: Any, options: Mapping[str, Any]) -> Record:
-        """A record as the build had it when it took its hash."""
-        same: Record = record
-        return same
-
 
 def views_of(task: str) -> TaskViews:
     views: TaskViews = registry.spec_of(task).explorer()

@@ -28,7 +28,7 @@ class LoaderDataModule(lightning.LightningDataModule):
 
     Args:
         train: Gives a loader, when called with `rank`, `world_size` and `tensors`.
-        validation: The same, or it may give a dict of loaders.
+        validation: The same, but also given `accumulate=1`. It may give a dict of loaders.
 
     Examples:
         >>> data = LoaderDataModule(partial(tokenloom.Loader, "chats.store", 2048, accumulate=4))

@@ -57,7 +57,8 @@ class Chunk:
     """Under `--dedupe`, which of its records have come before."""
     remarks: tuple[Finding, ...] = ()
     """About how its file is being read."""
-
+    is_all_text: bool = False
+    """Whether its JSON was made from a table's cells, in which a number is text too."""
     failure: Finding | None = None
     """Why its file cannot be read beyond here. Then it holds no record."""
 
@@ -140,14 +141,18 @@ def count_lines(data: bytes) -> int:
     return int(sum(np.count_nonzero(letters[at : at + block] == ord("\n")) for at in starts))
 
 
-def gather(file: str, entries: Iterable[Entry], size: int) -> Iterator[Chunk]:
+def gather(
+    file: str, entries: Iterable[Entry], size: int, *, is_all_text: bool = False
+) -> Iterator[Chunk]:
     """Lay records out as JSON Lines, with blank lines between them so that each keeps its line."""
     parts: list[bytes] = []
     unreadable: list[tuple[int, BadRecord]] = []
     first = last = held = 0
     for line, entry in entries:
         if held and (held >= size or (line <= last and isinstance(entry, bytes))):
-            yield Chunk(file, "json", first, b"".join(parts), tuple(unreadable))
+            yield Chunk(
+                file, "json", first, b"".join(parts), tuple(unreadable), is_all_text=is_all_text
+            )
             parts, unreadable, held = [], [], 0
         if not held:
             first = last = line
@@ -159,7 +164,9 @@ def gather(file: str, entries: Iterable[Entry], size: int) -> Iterator[Chunk]:
             held += len(entry) + 1
             last = line
     if held:
-        yield Chunk(file, "json", first, b"".join(parts), tuple(unreadable))
+        yield Chunk(
+            file, "json", first, b"".join(parts), tuple(unreadable), is_all_text=is_all_text
+        )
 
 
 def with_remarks(chunks: Iterable[Chunk], remarks: list[Finding]) -> Iterator[Chunk]:

@@ -134,7 +134,7 @@ def read_recipe(
                 f"{path} is data, not a recipe. Build it, and pass the store."
             ) from None
         raise UsageError(f"{path}: {error}") from None
-    return dataclasses.replace(recipe, cache=Path(cache)) if cache else recipe
+    return dataclasses.replace(recipe, cache=Path(cache).expanduser()) if cache else recipe
 
 
 def _parse(content: dict[str, Any], file: Path, tokenizer: object) -> Recipe:

@@ -94,7 +94,7 @@ def _ingredient(entry: str | dict[str, Any], recipe: _Recipe, path: Path) -> Ing
         options["target"] = [locate(name, path) for name in _listed(options["target"])]
     if options.get("audio_tars"):
         # Some of the tars may be missing, so they lie wherever the manifests were found.
-        base = path.parent if paths[0].startswith(str(path.parent)) else Path.cwd()
+        base = path.parent if Path(paths[0]).is_relative_to(path.parent) else Path.cwd()
         options["audio_tars"] = [str(base / name) for name in _listed(options["audio_tars"])]
     registry.build_options(options)
     return Ingredient(paths, _local(tokenizer, path), options, None, *mixing)

@@ -1,6 +1,7 @@
 """The options that more than one task has."""
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,11 +14,12 @@ def label_names_in(labels: Any) -> list[str]:
     """From a list, names with commas between, a file of one a line, or a store or its path."""
     names = getattr(labels, "label_names", labels)
     if isinstance(labels, str):
+        path = Path(os.path.expanduser(labels))
         try:
-            if (manifest := Path(labels, "manifest.json")).is_file():
+            if (manifest := path / "manifest.json").is_file():
                 names = json.loads(manifest.read_bytes())["label_names"]
             else:
-                lines = Path(labels).read_text("utf-8-sig").splitlines()
+                lines = path.read_text("utf-8-sig").splitlines()
                 names = [line.strip() for line in lines if line.strip()]
         except (OSError, ValueError, KeyError):
             names = [name.strip() for name in labels.split(",")]

@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import accumulate, groupby
 
 import numpy as np
+import pyarrow as pa
 
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
@@ -44,6 +45,10 @@ class JoinedTokenizer(Tokenizer):
     @cached_property
     def pieces(self) -> list[str]:
         return [piece for part in self._parts for piece in part.pieces]
+
+    @cached_property
+    def surfaces(self) -> pa.LargeBinaryArray:
+        return pa.concat_arrays([part.surfaces for part in self._parts])
 
     @cached_property
     def special(self) -> dict[str, int]:

@@ -68,6 +68,10 @@ def causal_layout(batch: Any, model: Any) -> Layout:
         raise UsageError(
             f'This model cannot take a packed batch with {others[0]}. Pass batching="pad".'
         )
+    if others:
+        warn_once(
+            model, f'does not get {others[0]}, as its rows are laid out anew. Pass batching="pad".'
+        )
     advice = 'batching="bucket" would waste less.'
     warn_once(
         model,

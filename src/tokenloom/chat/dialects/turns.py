@@ -17,6 +17,7 @@ from tokenloom.chat.dialects import anthropic, gemini, hermes, responses
 from tokenloom.chat.messages import Conversation, Message, ToolCall
 from tokenloom.chat.parts import (
     HIDDEN_REASONING,
+    MEDIA_PART,
     TEXT_PARTS,
     keyed,
     objects,
@@ -30,7 +31,7 @@ from tokenloom.records import fields
 
 _LISTS = "messages", "interactions", "conversations"
 _BODIES = "content", "value", "text"
-_MEDIA_PARTS = "image", "audio", "input_"
+_ALWAYS_MEDIA = "image", "audio", "video_url", "input_"
 _REASONING_PARTS = {"reasoning", "thinking"}
 
 
@@ -95,7 +96,7 @@ def _parse_turn(turn: Row) -> Message:
     body = fields.take(turn, *_BODIES)
     content, reasoning = "", ""
     calls: tuple[ToolCall, ...] = ()
-    if speaker.lower().endswith("call"):
+    if speaker.strip().lower().endswith("call"):
         if isinstance(body, str):
             reasoning, body = thought_apart(body)
         if not (calls := parse_calls(body, turn)):
@@ -137,8 +138,13 @@ def _no_content(keys: tuple[str, ...]) -> BadRecord:
 def _is_text(result: object) -> bool:
     """A tool's result may also be the JSON value that the tool returned."""
     if isinstance(result, list) and result:
-        kinds = (str(part.get("type")) if isinstance(part, dict) else "" for part in result)
-        return all(kind in TEXT_PARTS or kind.startswith(_MEDIA_PARTS) for kind in kinds)
+        kinds = {str(part.get("type")) if isinstance(part, dict) else "" for part in result}
+        # Entries of the type "file" may be a folder's listing, unless they stand beside text.
+        has_text = not kinds.isdisjoint(TEXT_PARTS)
+        return all(
+            kind.startswith(_ALWAYS_MEDIA) or (has_text and MEDIA_PART.fullmatch(kind))
+            for kind in kinds - TEXT_PARTS
+        )
     return isinstance(result, str | None)
 
 

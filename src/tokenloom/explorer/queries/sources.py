@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tokenloom.building.rereading import find_source, source_options
+from tokenloom.building.rereading import find_source, options_of_files, source_options
 from tokenloom.core import registry
 from tokenloom.core.errors import TokenloomError
 from tokenloom.core.log import Log
 from tokenloom.core.options import Options
 from tokenloom.core.records import Record
 from tokenloom.core.rows import Row
-from tokenloom.explorer.task_views import views_of
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import decode_row, raw_rows
 from tokenloom.reading.sources import resolve
@@ -40,13 +39,16 @@ def source_record(store: Store, example: int) -> dict[str, Any] | None:
 def source_of(store: Store, example: int) -> tuple[Row, Record] | None:
     """That row, and the record that was read from it."""
     made = store[example]
-    if (path := find_source(store, made["file"])) is None:
+    # Targets and tars may be matched to their sources by position.
+    names = store.manifest.sources if options_of_files(store) else [made["file"]]
+    paths = [path for name in names if (path := find_source(store, name))]
+    if len(paths) < len(names):
         return None
     try:
         options: Any = source_options(store) | {"shard_bytes": 1 << 20, "task": store.task}
-        stream = RecordStream.start(resolve(path), options)
-        chunk = _chunk_at(stream.chunks, made["line"])
-        records = {each.line: each for each in stream.decoder.records(chunk, Log(path))}
+        stream = RecordStream.start(resolve(paths), options)
+        chunk = _chunk_at(stream.reading.take(names.index(made["file"])), made["line"])
+        records = {each.line: each for each in stream.decoder.records(chunk, Log(chunk.file))}
         if (record := records.get(made["line"])) is None:
             return None
         if int(store.hashes[example]) not in _hashes_of(record, chunk, stream.decoder.options):
@@ -62,7 +64,7 @@ def _hashes_of(record: Record, chunk: Chunk, options: Options) -> Iterator[int]:
     spec = registry.spec_of(str(options["task"]))
     for each in spec.resolve([record], chunk, options) if spec.resolve else [record]:
         if isinstance(each, Record):
-            yield views_of(spec.name).as_hashed(each, options).hash()
+            yield (spec.as_built(each, options) if spec.as_built else each).hash()
 
 
 def _chunk_at(chunks: Iterator[Chunk], line: int) -> Chunk:

@@ -79,7 +79,7 @@ def _chunks(source: InputFile, delimiters: str) -> Iterator[Chunk]:
             yield Chunk(file, "delimited", splitter.line, data, header=header)
             splitter.line += count_lines(data)
         else:
-            yield from gather(file, _entries(header, splitter.rows(data)), size)
+            yield from gather(file, _entries(header, splitter.rows(data)), size, is_all_text=True)
 
 
 def _has_header(file: InputFile, delimiter: str) -> bool:

@@ -18,7 +18,7 @@ from openpyxl.utils.escape import unescape
 from tokenloom.core import limits
 from tokenloom.core.errors import UsageError
 from tokenloom.core.options import Options, check_names
-from tokenloom.reading.chunk import Chunk, Entry, Header
+from tokenloom.reading.chunk import Chunk, Entry, Header, gather
 from tokenloom.reading.containers import InputFile
 from tokenloom.reading.failures import Damaged, as_damage, each_as_damage
 from tokenloom.reading.headings import ROWS_SEARCHED, header_among, names_in, strength, title_note
@@ -31,7 +31,7 @@ _THEIR_ERRORS = (Exception,)
 
 def cut_workbook(file: InputFile) -> Iterator[Chunk]:
     file.format = "a workbook"
-    return file.gathered(_entries(file))
+    return gather(file.name, _entries(file), file.size, is_all_text=True)
 
 
 def _entries(file: InputFile) -> Iterator[Entry]:

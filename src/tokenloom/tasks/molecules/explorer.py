@@ -1,8 +1,7 @@
 """Molecules in the explorer."""
 
 import base64
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
@@ -12,7 +11,6 @@ from tokenloom.display.markup import element
 from tokenloom.explorer.views.language import LanguageViews
 from tokenloom.store.store import Store
 from tokenloom.tasks.molecules import chemistry
-from tokenloom.tasks.molecules.records import Molecule
 
 
 class MoleculesViews(LanguageViews):
@@ -31,8 +29,3 @@ class MoleculesViews(LanguageViews):
         encoded = base64.b64encode(chemistry.drawing(mol).encode()).decode()
         source = f"data:image/svg+xml;base64,{encoded}"
         return element("img", "tl-drawing", src=source, alt=example["smiles"])
-
-    def as_hashed(self, record: Any, options: Mapping[str, Any]) -> Record:
-        rewritten = options["canonical"] or options["dedupe"]
-        mol = chemistry.parse(record.smiles) if rewritten else None
-        return Molecule(chemistry.canonical(mol) if mol else record.smiles)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from tokenloom.core.errors import BadRecord, quote
 from tokenloom.core.log import Log
@@ -35,9 +36,13 @@ def read(decoder: Decoder, chunk: Chunk, log: Log) -> Molecules:
 
 
 def as_built(record: Molecule, options: MoleculesOptions) -> Molecule:
-    if options["canonical"]:
-        record.smiles = _canonical(record.smiles, chemistry.parse(record.smiles))
-    return record
+    if not _hashes_canonical(options):
+        return record
+    return replace(record, smiles=_canonical(record.smiles, chemistry.parse(record.smiles)))
+
+
+def _hashes_canonical(options: MoleculesOptions) -> bool:
+    return bool(options["canonical"] or options["dedupe"])
 
 
 def may_need_rdkit(options: MoleculesOptions) -> bool:
@@ -87,7 +92,7 @@ def _answers(smiles: str, properties: list[str], options: MoleculesOptions) -> d
     answers: dict[str, Any] = {"valid": mol is not None}
     for name in properties:
         answers[name] = None if mol is None else str(chemistry.PROPERTIES[name](mol))
-    if options["canonical"] or options["dedupe"]:
+    if _hashes_canonical(options):
         answers["canonical"] = _canonical(smiles, mol)
     if options["fragments"]:
         answers["fragments"] = [] if mol is None else chemistry.FRAGMENTS[options["fragments"]](mol)

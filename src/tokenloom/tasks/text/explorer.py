@@ -11,7 +11,7 @@ from tokenloom.store.store import Store
 
 class TextViews(LanguageViews):
     probe_inputs = (("Text", "lines"),)
-    probe_options = *ChatViews.probe_options, "as_reply"
+    probe_options = *ChatViews.probe_options, "as_reply", "language"
 
     def probe_texts(self, store: Store, example: Row, record: Record | None) -> Sequence[str]:
         """Those of the example alone, since its document may be long."""

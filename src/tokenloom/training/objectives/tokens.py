@@ -19,20 +19,23 @@ from tokenloom.training.running import run_model
 class BesideTokens(Objective):
     """The labels run beside the ids."""
 
+    shifts = False
+    """Whether a label is predicted at the token before its own."""
+
     def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
         weights = batch.get("weights") if "weights" in batch.loss_inputs else None
         found = predict(
-            batch, model, causal=self.packs, smoothing=label_smoothing, summed=weights is None
+            batch, model, causal=self.shifts, smoothing=label_smoothing, summed=weights is None
         )
         losses = found.losses if weights is None else found.losses * found.at_labels(weights)
         total, count = losses.sum(), int(found.counts.sum())
         return share_of_step(total, count, batch, model, found.output, found.layout)
 
     def logprobs(self, batch: Any, model: Any) -> Any:
-        return -predict(batch, model, causal=self.packs).by_example()
+        return -predict(batch, model, causal=self.shifts).by_example()
 
     def token_logprobs(self, batch: Any, model: Any) -> Any:
-        return -predict(batch, model, causal=self.packs).like(batch["input_ids"])
+        return -predict(batch, model, causal=self.shifts).like(batch["input_ids"])
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class NextToken(BesideTokens):
     """Each label is predicted at the token before it: SFT and pretraining."""
 
     name = "next-token"
-    packs = True
+    packs = shifts = True
 
 
 @dataclass(frozen=True)

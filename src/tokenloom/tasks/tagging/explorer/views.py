@@ -66,7 +66,7 @@ class TaggingViews(TaskViews):
     )
     actions = MappingProxyType({n: _part(f"editing:{n}") for n in ("accept", "undo", "edit")})
     probe_inputs = (("Sentence", "line"),)
-    probe_options = "max_length", "labels"
+    probe_options = "max_length", "labels", "language", "special_tokens"
 
     def define_views(self, run: Run, connection: Any) -> None:
         """`words` has each word's first piece."""
@@ -114,7 +114,7 @@ class TaggingViews(TaskViews):
         return [" ".join(example["words"])]
 
     def probe_record(self, store: Store, *typed: str) -> Row | None:
-        words = words_of(typed[0])
+        words = _typed_words(typed[0])
         return (
             {"tokens": words, "tags": (store.label_names or [])[:1] * len(words)} if words else None
         )
@@ -129,7 +129,7 @@ class TaggingViews(TaskViews):
         return joined([card("Prediction", (), word_passage(words, WHOLE)), listed])
 
 
-def words_of(text: str) -> list[str]:
+def _typed_words(text: str) -> list[str]:
     """Split at spaces, and around punctuation that is not inside a word."""
     return _WORD.findall(text)
 
