@@ -63,6 +63,11 @@ def test_a_tables_cells_are_numbers_unless_they_are_codes_and_times_are_text(bui
     assert build(tmp_path / "a.pq", keep="day")[0]["meta"] == {"day": "2020-01-02"}
 
 
+def test_a_cell_with_a_line_end_leaves_numbers_in_a_table_of_any_name(build, tmp_path):
+    table = write_lines(tmp_path / "table.dat", ["text,score", "a,1", '"b', 'c",10'])
+    assert build(table, keep="score").table()["score"].to_pylist() == [1, 10]
+
+
 @pytest.mark.parametrize("shard_bytes", [1, 1000])
 def test_numbers_that_a_few_cells_turn_to_text_are_warned_of(build, tmp_path, shard_bytes):
     lines = ["text,reward,name", "a,9,x", "b,NA,7", "c,10,y", "d,0.5,z", "e,n/a,8"]

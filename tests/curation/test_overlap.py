@@ -99,10 +99,11 @@ def test_molecules_overlap_where_they_are_equal_and_never_with_text(build, held_
         tokenloom.select(store, against=held_out)
 
 
-def test_a_canonical_store_finds_molecules_however_they_are_spelled(build):
+@pytest.mark.parametrize("option", ["canonical", "dedupe"])
+def test_a_canonical_store_finds_molecules_however_they_are_spelled(build, option):
     pytest.importorskip("rdkit")
-    rows, against = [{"smiles": "OCC"}, {"smiles": "C(C)N"}], [{"smiles": "NCC"}]
-    options = {"tokenizer": "smiles", "canonical": True}
+    rows, against = [{"smiles": "OCC"}, {"smiles": "C(C)N"}], [{"smiles": "NCC"}, {"smiles": "C"}]
+    options = {"tokenizer": "smiles", option: True}
     assert removals(tokenloom.select(build(rows, **options), against=against)) == [(2, "overlap")]
     assert [f.line for f in tokenloom.check(rows, against=against, **options).findings] == [2]
 

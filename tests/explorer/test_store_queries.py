@@ -49,6 +49,23 @@ def test_the_source_record_is_given_only_while_it_is_unchanged(build, tmp_path):
     assert queries.source_record(store, 0) is None
 
 
+def test_the_source_record_of_the_second_of_aligned_files(build, tmp_path):
+    files = {
+        name: str(write_lines(tmp_path / name, [name])) for name in ("a.en", "b.en", "a.de", "b.de")
+    }
+    store = build([files["a.en"], files["b.en"]], target=[files["a.de"], files["b.de"]])
+    assert {"b.en", "b.de"} <= set(queries.source_record(store, 1).values())
+
+
+@pytest.mark.slow
+def test_a_search_finds_words_of_a_second_language(build):
+    tokenizers = {"en": "google-bert/bert-base-cased", "de": GPT2}
+    store = build(
+        [{"text": "ein Webstuhl"}, {"text": "ein Faden"}], tokenizer=tokenizers, language="de"
+    )
+    assert queries.search(store, "ein Faden").rows["example"].to_pylist() == [1]
+
+
 def test_duplicates_exact_and_near_despite_a_long_shared_prompt(build):
     said = [prose(n, 150) for n in range(100)]
     said += [said[3], said[3], edited(said[7], 1, random.Random(0))]

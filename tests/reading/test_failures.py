@@ -161,7 +161,7 @@ def test_a_file_that_shrinks_while_it_is_read(tmp_path):
 
 def test_a_bug_in_a_reader_is_not_blamed_on_the_file(build, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "tokenloom.tasks.tagging.conll.find_layout.__code__", (lambda *_: [][0]).__code__
+        "tokenloom.tasks.tagging.conll_layout.find_layout.__code__", (lambda *_: [][0]).__code__
     )
     with pytest.raises(IndexError):
         build(write_lines(tmp_path / "a.conll", ["Oslo B-LOC"]), on_error="skip")

@@ -197,3 +197,11 @@ def test_a_recipe_leaves_cleaning_to_select(tmp_path, small):
     recipe = {"tokenizer": str(small), "sources": [{"path": "a.jsonl", "dedupe": "near"}]}
     with pytest.raises(tokenloom.UsageError, match="tokenloom select"):
         tokenloom.from_recipe(write_lines(tmp_path / "recipe.yaml", [recipe]))
+
+
+def test_a_cache_may_be_under_the_home_folder(recipe, small, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    path = recipe(f"{{tokenizer: {small}, sources: [chats.jsonl], loader: {{seq_len: 128}}}}")
+    tokenloom.from_recipe(path, cache="~/cache")
+    assert ((tmp_path / "home/cache").is_dir(), (tmp_path / "~").exists()) == (True, False)

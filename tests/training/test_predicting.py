@@ -175,6 +175,15 @@ def test_padded_rows_can_be_asked_for(forked, monkeypatch):
         assert tokens_computed(model, lambda: step(model, store)) > store.lengths.sum()
 
 
+def test_an_input_that_padded_rows_leave_out_is_warned_of(build, monkeypatch):
+    monkeypatch.setenv("TOKENLOOM_LAYOUT", "padded")
+    batch = Loader(build(documents([5, 7])), 16, tensors="torch").batch_at(0)
+    batch["token_type_ids"] = torch.zeros_like(batch["input_ids"])
+    with pytest.warns(TokenloomWarning) as caught:
+        batch.loss(tiny_model("GPT2"))
+    assert any("does not get token_type_ids" in str(each.message) for each in caught)
+
+
 def test_a_model_that_fails_on_packed_rows_is_padded(forked):
     def refuse(_, given, named):
         if named.get("position_ids") is not None:

@@ -9,7 +9,8 @@ from typing import Unpack
 import msgspec
 
 from tokenloom.building.pipeline import Pipeline, home_of, open_pipeline, shaping
-from tokenloom.building.shards import SharedLeftovers, build_shard
+from tokenloom.building.shards import build_shard, leftovers_in
+from tokenloom.building.workers import SharedValue
 from tokenloom.core import registry
 from tokenloom.core.errors import DataError
 from tokenloom.reading.sources import Source, resolve
@@ -67,7 +68,7 @@ def build(
         open_pipeline(inputs, tokenizer, settings, draft.folder) as pipeline,
     ):
         job, found = pipeline.job, {"leftovers": msgspec.json.encode(draft.leftovers())}
-        leftovers = SharedLeftovers(job.ticket, pipeline.share(found))
+        leftovers = SharedValue(job.ticket, leftovers_in, pipeline.share(found))
         work = partial(build_shard, job, draft.folder, leftovers)
         receipts = pipeline.collect("Building", work, lambda receipt: receipt)
         shards, checksums = [], {}
@@ -89,9 +90,10 @@ def build(
 
 def _manifest(pipeline: Pipeline, shards: list[Shard], receipts: dict[str, str]) -> Manifest:
     stream, encoder, tokenizer = pipeline.stream, pipeline.encoder, pipeline.tokenizer
-    home = home_of(pipeline.kept)
+    home = home_of(pipeline.tokenizer_files)
     checksums = {
-        f"{home}/{name}": checksum(data) for name, data in sorted(pipeline.kept.files.items())
+        f"{home}/{name}": checksum(data)
+        for name, data in sorted(pipeline.tokenizer_files.files.items())
     }
     fields = pipeline.totals.fields
     is_outside = stream.task in registry.outside_tasks

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from itertools import chain, repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,7 +34,7 @@ class Destination:
         """A file that appears only if all goes well. Its name must suit its kind."""
         path = self.path
         misleading = container_of(path.name) and extension_of(path.name) not in extensions
-        if misleading or path.suffix in _ONLY_READ:
+        if misleading:
             endings = " or ".join(extensions[:2])
             raise UsageError(
                 f"That writes {kind}. End {path} in {endings}, then .gz or .zst or neither."
@@ -56,16 +55,24 @@ def output_file(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
+def json_lines(file: IO[bytes], path: Path) -> Iterator[Callable[[bytes], None]]:
+    """Writes values that are already JSON: a line each, in an array if the name ends in `.json`."""
+    as_array, is_first = extension_of(path.name) == ".json", True
+
+    def write(value: bytes) -> None:
+        nonlocal is_first
+        file.write((b"[\n" if is_first else b",\n") + value if as_array else value + b"\n")
+        is_first = False
+
+    yield write
+    if as_array:
+        file.write(b"[]\n" if is_first else b"\n]\n")
+
+
+@contextmanager
 def json_rows(destination: Destination, as_row: Callable[[Any], Row]) -> Iterator[Write]:
-    """JSON Lines, or an array if the name ends in `.json`."""
-    as_array = extension_of(destination.path.name) == ".json"
-    separators = chain([b""], repeat(b",\n" if as_array else b"\n"))
-    with destination.file("JSON", (".jsonl", ".json", ".ndjson")) as file:
-
-        def write(record: Any) -> None:
-            line = msgspec.json.encode(as_row(record))
-            file.write(next(separators) + line)
-
-        file.write(b"[\n" if as_array else b"")
-        yield write
-        file.write(b"\n]\n" if as_array else b"\n")
+    with (
+        destination.file("JSON", (".jsonl", ".json", ".ndjson")) as file,
+        json_lines(file, destination.path) as write,
+    ):
+        yield lambda record: write(msgspec.json.encode(as_row(record)))

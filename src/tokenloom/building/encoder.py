@@ -88,10 +88,15 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, records: Any, log: Log) -> Examples:
-        """The records' examples, in order, with a column for each field.
+        """Make the examples of some records.
 
-        A record that gives none is rejected in `log`. For a built-in task, `record.line` also says
-        which of a shard's files it is in, so give it to the log, and keep it out of messages.
+        Args:
+            records: Those of one shard. For a built-in task, `record.line` also says which of the
+                shard's files it is in, so give that to the log, and keep it out of messages.
+            log: Where to reject a record that gives no example.
+
+        Returns:
+            The examples, in the records' order, with a column for each field.
         """
 
     def expect(self, size: float) -> None:
@@ -109,7 +114,7 @@ class Encoder(ABC):
     @property
     def assets(self) -> dict[str, bytes]:
         """Files, beyond the tokenizer's, that decide the examples. The store keeps them."""
-        return {}
+        return self.inner.assets if self.inner else {}
 
     def digests(self, examples: Examples, hashes: Array) -> Array | None:
         """A hash of each example, from its record's, if that is quicker than reading it whole."""

@@ -14,7 +14,7 @@ from tokenloom.building.encoder import Encoder, RecordList, Records
 from tokenloom.building.keeping import with_kept
 from tokenloom.building.places import CHUNK, join_logs, located
 from tokenloom.building.slowness import report_slowness
-from tokenloom.building.unknown import count_unknown
+from tokenloom.building.unknown_tokens import count_unknown
 from tokenloom.building.workers import Shared
 from tokenloom.core.arrays import Array, offsets_of
 from tokenloom.core.errors import Filtered, UsageError

@@ -126,14 +126,14 @@ class Passes:
     ) -> Iterator[Any]:
         """What `function` finds in each chunk. It goes by `settings`, beside the options."""
         each_chunk = partial(_for_each, function, self.decoder)
-        found = self.stage(title, each_chunk, [_reading_settings(self.decoder), settings])
+        found = self.stage(title, each_chunk, [_shaping_options(self.decoder), settings])
         return (each for own in found for each in own)
 
     def rewrite(
         self, title: str, function: Callable[[Decoder, Chunk], Chunk], settings: Any = None
     ) -> None:
         """Put the prepared chunk that `function` makes of each in its place."""
-        settings = [title, _reading_settings(self.decoder), settings]
+        settings = [title, _shaping_options(self.decoder), settings]
         made = self.run(title, partial(_rewritten, self._cache, settings, function, self.decoder))
         self._spool(map(Held, made))
         self._signatures, self._marks = None, {}
@@ -194,7 +194,7 @@ class Passes:
         self._splits, self._can_repeat = replay, True
 
 
-def _reading_settings(decoder: Decoder) -> Any:
+def _shaping_options(decoder: Decoder) -> Any:
     declared = declared_in(decoder.spec.options)
     options = changed(decoder.options, declared)
     return repr({name: own for name, own in options.items() if declared[name][1].stage != "run"})

@@ -46,7 +46,7 @@ class Pipeline:
     job: Job
     encoder: Encoder
     tokenizer: Tokenizer
-    kept: TokenizerFiles
+    tokenizer_files: TokenizerFiles
     """The tokenizer's files and the task's own."""
     totals: Totals
 
@@ -87,7 +87,7 @@ def open_pipeline(
         encoder = spec.encoder(loaded, decoder.options)
         kept = TokenizerFiles(loaded.name, {**loaded.files.files, **encoder.assets})
         # A rebuild may have nothing to encode, so there a worker loads only what it needs.
-        if workers.will_inherit() and not (folder and home_of(kept) in folder.names()):
+        if workers.restart_to_inherit() and not (folder and home_of(kept) in folder.names()):
             encoder.expect(size)
         share = partial(workers.share, stack=stack)
         fetch = _kept_in(folder, kept) if folder else share(kept.files)

@@ -19,12 +19,7 @@ def join_logs(logs: Sequence[Log]) -> Log:
     """One log, whose lines are places."""
     whole = logs[0]
     for number, log in enumerate(logs[1:], 1):
-        shift = number * CHUNK
-        whole.counts.update(log.counts)
-        for each in log.findings:
-            whole.findings.append(dataclasses.replace(each, line=shift + (each.line or 0)))
-        for each in log.tallies:
-            whole.tally(each.level, each.code, shift + (each.line or 0), each.message, each.count)
+        whole.join(log, number * CHUNK)
     return whole
 
 

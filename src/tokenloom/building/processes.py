@@ -62,7 +62,7 @@ class _Pool(Workers):
             )
             self._pool.submit(int)
 
-    def will_inherit(self) -> bool:
+    def restart_to_inherit(self) -> bool:
         if self._forked:
             self.stop()
         return not self._pool and _can_fork()

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
@@ -12,7 +11,7 @@ from xxhash import xxh3_128_hexdigest
 from tokenloom.building.job import Encoded, Job, encode_chunks
 from tokenloom.building.places import CHUNK
 from tokenloom.building.stages import origin_of
-from tokenloom.building.workers import Shared
+from tokenloom.building.workers import SharedValue
 from tokenloom.core.arrays import Array
 from tokenloom.reading.chunk import Chunk
 from tokenloom.store.files import checksum
@@ -22,24 +21,15 @@ from tokenloom.store.manifest import Receipt, Shard, receipt_file, shard_file
 from tokenloom.store.shard import encode_shard, index_size, index_start
 
 
-@dataclass(frozen=True)
-class SharedLeftovers:
-    """Travels in their place, since there may be millions. Each process fetches them once."""
-
-    ticket: str
-    fetch: Shared = field(compare=False)
-
-
-@lru_cache(1)
-def _fetched(shared: SharedLeftovers) -> Leftovers:
-    return msgspec.json.decode(shared.fetch()["leftovers"], type=Leftovers)
+def leftovers_in(files: Mapping[str, bytes]) -> Leftovers:
+    return msgspec.json.decode(files["leftovers"], type=Leftovers)
 
 
 def build_shard(
-    job: Job, folder: Folder, leftovers: SharedLeftovers, chunks: list[Chunk], number: int
+    job: Job, folder: Folder, leftovers: SharedValue[Leftovers], chunks: list[Chunk], number: int
 ) -> Receipt:
     key = xxh3_128_hexdigest(b"".join([chunk.digest(job.identity) for chunk in chunks]))
-    if receipt := _fetched(leftovers).finished(folder, number, key):
+    if receipt := leftovers.get().finished(folder, number, key):
         return receipt
     encoder = job.encoder()
     encoded = encode_chunks(job, encoder, chunks).fitted(encoder)

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
-import tempfile
-import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
-
-import msgspec
 
 from tokenloom.building.encoder import Encoder
 from tokenloom.building.keeping import is_plainly_text, kinds_in
+from tokenloom.building.outcome import Spool
 from tokenloom.building.slowness import is_worth_saying
-from tokenloom.building.unknown import with_shares
+from tokenloom.building.unknown_tokens import with_shares
 from tokenloom.core.errors import Finding
 from tokenloom.core.kept import Kind, field_for
 from tokenloom.core.log import HAS_FIELD, UNREAD_FILES
@@ -25,47 +20,6 @@ from tokenloom.records.unread import summed
 from tokenloom.store.manifest import Receipt
 
 COUNTS = "records", "rejected", "filtered", "examples", "tokens", "targets"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a check or a conversion found. `summary` has the counts."""
-
-    summary: dict[str, Any]
-    detected: str
-    lazy_findings: Iterable[Finding]
-    complete: bool = True
-    """Whether every input could be read to its end."""
-
-    @property
-    def ok(self) -> bool:
-        return self.complete and not self.summary["rejected"]
-
-    @property
-    def findings(self) -> list[Finding]:
-        return list(self.lazy_findings)
-
-    @property
-    def report(self) -> dict[str, Any]:
-        return {**self.summary, "findings": list(map(dataclasses.asdict, self.lazy_findings))}
-
-
-class Spool:
-    """Findings in a temporary file, since a large input can have more than fit in memory."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def extend(self, findings: Iterable[Finding]) -> None:
-        self._file.seek(0, 2)
-        self._file.writelines(msgspec.json.encode(finding) + b"\n" for finding in findings)
-
-    def __iter__(self) -> Iterator[Finding]:
-        decode, position = msgspec.json.Decoder(Finding).decode, 0
-        while self._file.seek(position) == position and (lines := self._file.readlines(1 << 16)):
-            position = self._file.tell()
-            yield from map(decode, lines)
 
 
 class Totals:

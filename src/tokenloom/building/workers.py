@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -21,6 +22,23 @@ _THREADS = "RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "FAST
 ONE_THREAD = {**dict.fromkeys(_THREADS, "1"), "TOKENIZERS_PARALLELISM": "false"}
 
 
+@dataclass(frozen=True)
+class SharedValue(Generic[T]):
+    """Travels to workers in place of a large value. Each process fetches and decodes that once."""
+
+    key: str
+    decode: Callable[[Mapping[str, bytes]], T] = field(compare=False)
+    fetch: Shared = field(compare=False)
+
+    def get(self) -> T:
+        return cast(T, _decoded(self))
+
+
+@lru_cache(1)
+def _decoded(shared: SharedValue[Any]) -> Any:
+    return shared.decode(shared.fetch())
+
+
 class Workers:
     ahead = 0
     """How many calls may be under way at once."""
@@ -28,7 +46,7 @@ class Workers:
     def start(self) -> None:
         """Start any processes that are not running."""
 
-    def will_inherit(self) -> bool:
+    def restart_to_inherit(self) -> bool:
         """Have later calls find what this process holds at the next `start`, if they can."""
         return not self.ahead
 

@@ -12,6 +12,8 @@ from tokenloom.core.errors import BadRecord, quote
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
+TURN_KEYS = "messages", "interactions", "conversations"
+TOOL_KEYS = "tools", "available_tools", "functions", "function_description"
 ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "developer",
@@ -89,8 +91,7 @@ def assemble(row: Row, messages: list[Message], *, two_field: bool = False) -> C
     only_last = row.pop("only_last", None)
     if only_last not in (None, "") and fields.expect(fields.flag(only_last), bool, "'only_last'"):
         messages = train_only_last(messages)
-    keys = "tools", "available_tools", "functions", "function_description"
-    tools = parse_tools(next((row.pop(key) for key in keys if row.get(key)), None), row)
+    tools = parse_tools(next((row.pop(key) for key in TOOL_KEYS if row.get(key)), None), row)
     return Conversation(messages, tools, two_field, _template_args(row))
 
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
-
 from tokenloom.chat.dialects import anthropic, responses
 from tokenloom.chat.messages import Conversation, Message, ToolCall
 from tokenloom.chat.parts import as_json
@@ -64,12 +62,17 @@ def _mistral(record: Conversation) -> Row:
             raise BadRecord(
                 "unsupported-message", f"mistral-finetune cannot hold {what}", "Use --to openai."
             )
-    row = _openai(replace(record, messages=[with_short_ids(each) for each in record.messages]))
-    for turn in row["messages"]:
-        turn["role"] = "system" if turn["role"] == "developer" else turn["role"]
-        if turn["role"] != "tool":
-            turn.pop("name", None)
-    return row
+    turns = [mistral_message(with_short_ids(each)) for each in record.messages]
+    return {"messages": turns, **keys_beside_messages(record)}
+
+
+def mistral_message(message: Message, *, weights: bool = True) -> Row:
+    """Mistral has no developer, and only a tool's result has a name."""
+    turn = openai_message(message, weights=weights)
+    turn["role"] = "system" if message.role == "developer" else message.role
+    if message.role != "tool":
+        turn.pop("name", None)
+    return turn
 
 
 def _sharegpt(record: Conversation) -> Row:

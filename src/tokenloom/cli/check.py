@@ -8,10 +8,9 @@ import typer
 import tokenloom
 from tokenloom.cli.flags import TOKENIZER_HELP, Against, AsJson, Ngram, tokenizer_of, with_options
 from tokenloom.cli.output import Sampler, describe_counts, harmless, print_finding, print_json, say
-from tokenloom.core.errors import Finding
+from tokenloom.core.errors import LEVELS, Finding
 
 _PLACES_SHOWN = 5
-_LEVELS = "error", "warning", "note"
 
 
 @with_options()
@@ -70,7 +69,7 @@ def _print_groups(findings: Iterable[Finding]) -> None:
     sampler, firsts = Sampler(_PLACES_SHOWN), defaultdict(list)
     for finding in filter(sampler.picks, findings):
         firsts[finding.level, finding.code].append(finding)
-    for kind in sorted(firsts, key=lambda kind: (_LEVELS.index(kind[0]), kind[1])):
+    for kind in sorted(firsts, key=lambda kind: (LEVELS.index(kind[0]), kind[1])):
         count = sampler.counts[kind]
         typer.secho(kind[1] + (f" × {count:,}" if count > 1 else ""), bold=True)
         for number, finding in enumerate(firsts[kind]):

@@ -62,7 +62,7 @@ def select(
 
 
 def _check_list(store: "Store", path: str, others: list[str]) -> None:
-    from tokenloom.building.rereading import refuse_as_output
+    from tokenloom.building.source_files import refuse_as_output
 
     refuse_as_output(store, path)
     if os.path.realpath(path) in map(os.path.realpath, others):

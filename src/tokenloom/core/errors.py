@@ -6,17 +6,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Level = Literal["error", "warning", "note"]
+LEVELS = get_args(Level)
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     """Something to know about the data, and where.
 
-    The first line of `message` says what was found; later lines give the cause and the way out.
-    A finding that sums up many places has their `count`, and the first as its file and line.
+    Args:
+        level: "error", "warning" or "note".
+        code: A short name for what was found.
+        file: The source. For a finding that sums up many places, that of the first.
+        line: The line there, from 1.
+        message: Its first line says what was found, and later ones the cause and the way out.
+        count: How many places it sums up.
+
+    Examples:
+        >>> warned = [each.code for each in store.findings if each.level == "warning"]
     """
 
     level: Level
@@ -81,6 +90,7 @@ class DataError(TokenloomError, ValueError):
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """Each fault, with its file and line."""
         return list(self.lazy_findings)
 
     def __str__(self) -> str:
@@ -92,7 +102,15 @@ class DataError(TokenloomError, ValueError):
 
 
 class BadRecord(TokenloomError):
-    """Raised by a dialect or a task to reject one record. The build adds the file and line."""
+    """Raised by a dialect or a task to reject one record. The build adds the file and line.
+
+    Args:
+        code: A short name for the fault, by which findings are grouped.
+        *message: Its lines: what was found, and then the cause and the way out.
+
+    Examples:
+        >>> reason = tokenloom.BadRecord("no-answer", "the ticket is open", "Leave it out.")
+    """
 
     def __init__(self, code: str, *message: str) -> None:
         super().__init__(code, *message)

@@ -45,7 +45,7 @@ def _holds(values: Array, starts: Array, stops: Array, wanted: list[int]) -> Arr
 
 
 def frame_short(rows: Ragged, before: list[int], after: list[int]) -> Ragged:
-    """The same, and quicker for very many short rows, at the cost of loading Arrow's kernels."""
+    """As `frame`, and quicker for very many short rows, at the cost of loading Arrow's kernels."""
     import pyarrow.compute as pc
 
     kind = rows.values.dtype

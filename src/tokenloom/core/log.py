@@ -53,11 +53,18 @@ class Log:
             self.counts["filtered"] += len(lines)
             self.tally("note", code, int(lines[0]), message, len(lines))
 
-    def join(self, other: Log) -> None:
-        self.findings += other.findings
+    def join(self, other: Log, shift: int = 0) -> None:
+        """`shift` is added to the other's lines."""
+        self.findings += (
+            replace(each, line=shift + (each.line or 0)) if shift else each
+            for each in other.findings
+        )
         self.counts.update(other.counts)
-        for tally in other.tallies:
-            self.tally(tally.level, tally.code, tally.line or 0, tally.message, tally.count)
+        self._add_tallies(other.tallies, shift)
+
+    def _add_tallies(self, tallies: Iterable[Finding], shift: int = 0) -> None:
+        for each in tallies:
+            self.tally(each.level, each.code, shift + (each.line or 0), each.message, each.count)
 
     def as_plain(self) -> Any:
         return msgspec.to_builtins((dict(self.counts), self.findings, self.tallies))
@@ -67,8 +74,7 @@ class Log:
         kinds = tuple[dict[str, int], list[Finding], list[Finding]]
         counts, findings, tallies = msgspec.convert(plain, kinds)
         log = cls(file, findings, Counter(counts))
-        for each in tallies:
-            log.tally(each.level, each.code, each.line or 0, each.message, each.count)
+        log._add_tallies(tallies)
         return log
 
     @property

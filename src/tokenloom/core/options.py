@@ -22,7 +22,7 @@ from msgspec import Meta
 from tokenloom.core.errors import UsageError, quote
 from tokenloom.core.formats import checked_format, names_in
 
-Stage = Literal["read", "encode", "run"]
+OptionStage = Literal["read", "encode", "run"]
 Count = Annotated[int, Meta(ge=1)]
 
 
@@ -34,17 +34,21 @@ class Option:
         help: One line, for `--help`.
         default: Its value where none is given.
         stage: "read" options decide the records, and "encode" options the examples. "run" options
-            say how to work, and never change a shard.
+            say how to work. They are no part of a build's identity: what they change shows in its
+            chunks.
         metavar: What `--help` calls the value.
         tidy: Brings a value that is given in a looser form to the declared type.
         flag: The flag's type, where a command line cannot spell the declared one.
         takes_several: The flag takes all the values that follow it, as a wildcard gives them.
         in_read: What `read` and `convert` do with it, if its stage is not "read".
+
+    Examples:
+        >>> option = tokenloom.Option("What stands between a word and its answer.", "=")
     """
 
     help: str
     default: Any = None
-    stage: Stage = "encode"
+    stage: OptionStage = "encode"
     metavar: str | None = None
     tidy: Callable[[Any], Any] | None = None
     flag: Any = None

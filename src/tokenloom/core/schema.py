@@ -45,6 +45,9 @@ class Field:
             the explorer searches. "prompt-flag" marks an example that ends in a generation prompt.
             "internal" is left out of `batch.info`. "kept" holds the columns of `--keep`.
         span: For a span, the keys of its first token and of its count of tokens.
+
+    Examples:
+        >>> field = tokenloom.Field("difficulty", "float", padding=0.0)
     """
 
     name: str
@@ -66,6 +69,10 @@ class Field:
     @property
     def is_list(self) -> bool:
         return bool(self.type.startswith("list"))
+
+    @property
+    def is_in_batches(self) -> bool:
+        return self.padding is not None or self.role == "labels"
 
     @property
     def is_for_loss(self) -> bool:

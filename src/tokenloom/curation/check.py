@@ -11,16 +11,9 @@ from typing import Unpack
 import numpy as np
 
 from tokenloom.building.job import Encoded, Job, encode_chunks
+from tokenloom.building.outcome import Outcome
 from tokenloom.building.pipeline import open_pipeline
 from tokenloom.building.places import file_and_line
-from tokenloom.building.second_opinion import (
-    MOST_EXAMPLES,
-    MOST_TOKENS,
-    Sample,
-    can_differ,
-    compare_with_transformers,
-)
-from tokenloom.building.totals import Outcome
 from tokenloom.core import registry
 from tokenloom.core.arrays import Array, offsets_of, repeats
 from tokenloom.core.errors import Finding
@@ -28,6 +21,13 @@ from tokenloom.curation.decoded import DecodedRecord, Decoding
 from tokenloom.curation.overlap import NONE, EvaluationSet
 from tokenloom.curation.passes import Mapper, Rows
 from tokenloom.curation.texts import Texts
+from tokenloom.curation.tokenizer_mismatch import (
+    MOST_EXAMPLES,
+    MOST_TOKENS,
+    Sample,
+    can_differ,
+    compare_with_transformers,
+)
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.sources import Source, resolve
 from tokenloom.store.manifest import Receipt, Shard
@@ -67,7 +67,7 @@ def check_source(
         totals = pipeline.totals
         match = None
         if held_out:
-            held_out.suit(pipeline.job.decoder.spec)
+            held_out.restrict_to(pipeline.job.decoder.spec)
             totals.findings.extend(held_out.findings)
             match = held_out.start(pipeline.share)
         # An object is taken as it is, so only files can be read in two ways.

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenloom.building.workers import Shared
+from tokenloom.building.workers import SharedValue
 from tokenloom.core.arrays import Array, Ragged, offsets_of, ranges
 from tokenloom.core.errors import Finding, UsageError, plural, quote
 from tokenloom.core.log import Log
@@ -134,8 +134,8 @@ class EvaluationSet:
                 errors = (each for each in log.findings if each.level == "error")
                 self.findings += [dataclasses.replace(each, level="warning") for each in errors]
 
-    def suit(self, spec: TaskSpec) -> None:
-        """Say what kind of records it is to be compared with."""
+    def restrict_to(self, spec: TaskSpec) -> None:
+        """Look only for what that task's records can share. Raises `UsageError` if nothing."""
         if spec.words_in is None:
             self._index = dataclasses.replace(self._index, lengths=[])
         if not (self._index.lengths or spec.name in self._tasks):
@@ -151,7 +151,8 @@ class EvaluationSet:
 
     def start(self, share: Share) -> Mapper:
         self._matches = [np.empty(0, np.int64)]
-        return partial(_match, _SharedIndex(repr(self.settings), share(self._index.as_files())))
+        files = share(self._index.as_files())
+        return partial(_match, SharedValue(repr(self.settings), _Index.from_files, files))
 
     def add(self, rows: Rows) -> None:
         self._matches.append(rows["matches"])
@@ -175,21 +176,8 @@ class EvaluationSet:
             yield Finding("warning", "broad-overlap", file, line, message)
 
 
-@dataclass(frozen=True)
-class _SharedIndex:
-    """Travels in its place. Each process fetches it once."""
-
-    name: str
-    fetch: Shared = field(compare=False)
-
-
-@lru_cache(1)
-def _fetched(shared: _SharedIndex) -> _Index:
-    return _Index.from_files(shared.fetch())
-
-
-def _match(shared: _SharedIndex, texts: Texts) -> Rows:
-    return {"matches": _fetched(shared).matches(texts)}
+def _match(index: SharedValue[_Index], texts: Texts) -> Rows:
+    return {"matches": index.get().matches(texts)}
 
 
 def _hashes_of(records: list[Record], ngram: int) -> tuple[Array, Array, Array]:

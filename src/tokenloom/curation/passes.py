@@ -14,7 +14,8 @@ import numpy as np
 
 from tokenloom.building.executors import workers_for
 from tokenloom.building.places import CHUNK
-from tokenloom.building.rereading import changed_source, has_files, reread
+from tokenloom.building.rereading import changed_source, reread
+from tokenloom.building.source_files import has_files
 from tokenloom.building.stages import StageCache, origin_of
 from tokenloom.building.workers import Shared
 from tokenloom.core import registry
@@ -125,7 +126,7 @@ def _on_chunks(work: _Work, decoder: Decoder, chunks: list[Chunk]) -> list[Rows]
 
 
 def _from_tokens(store: Store, stages: Sequence[Stage], running: Mapping[str, Any]) -> _Found:
-    entries = [shard for shard in store.manifest.shards if shard.file]
+    entries = store.manifest.written_shards
     firsts, decoding = offsets_of([each.examples for each in entries]), Decoding.of(store)
     wanted = np.flatnonzero(np.diff(store.shard_starts)).tolist()
     size = sum(entries[number].bytes for number in wanted)
@@ -158,7 +159,7 @@ def _opened(location: str, fingerprint: str, ticket: str) -> Store:
 
 def _on_shard(work: _Work, decoding: Decoding, named: tuple[str, ...], number: int) -> list[Rows]:
     store = _opened(*named)
-    entry = [shard for shard in store.manifest.shards if shard.file][number]
+    entry = store.manifest.written_shards[number]
 
     def read() -> Texts:
         part = store.part([number])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from tokenloom.building.rereading import source_options
+from tokenloom.building.source_files import source_options
 from tokenloom.core import registry
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import Finding, TokenloomWarning, UsageError, plural, quote
@@ -84,7 +84,7 @@ def select(
     held_out = None
     if against is not None:
         held_out = EvaluationSet(against, source_options(store), ngram)
-        held_out.suit(store.spec)
+        held_out.restrict_to(store.spec)
         rules |= {"against": _name_of(against), "ngram": held_out.ngram}
     exact = ExactDuplicates() if dedupe else None
     near = NearDuplicates() if dedupe == "near" else None

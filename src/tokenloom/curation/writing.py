@@ -17,9 +17,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.building.destination import output_file
-from tokenloom.building.rereading import refuse_as_output
-from tokenloom.building.totals import Outcome
+from tokenloom.building.destination import json_lines, output_file
+from tokenloom.building.outcome import Outcome
+from tokenloom.building.source_files import refuse_as_output
 from tokenloom.core.errors import TokenloomWarning, UsageError, plural
 from tokenloom.core.options import Options
 from tokenloom.curation.chosen import Chosen, chosen_in_source
@@ -107,18 +107,13 @@ def _write_lines(files: _Files, path: Path, options: Options, is_one_file: bool)
 
 
 def _write_json(files: _Files, path: Path, options: Options, is_one_file: bool) -> None:
-    as_array = extension_of(path.name) == ".json"
-    before = b"[\n" if as_array else b""
-    with output_file(path) as out:
+    with output_file(path) as out, json_lines(out, path) as write:
         for _, shape, chosen in files:
-            for line in _json_lines(chosen, shape):
-                out.write(before + line if as_array else line + b"\n")
-                before = b",\n"
-        if as_array:
-            out.write(b"\n]\n" if before == b",\n" else b"[]\n")
+            for line in _as_json(chosen, shape):
+                write(line)
 
 
-def _json_lines(chosen: Chosen, shape: Shape) -> Iterator[bytes]:
+def _as_json(chosen: Chosen, shape: Shape) -> Iterator[bytes]:
     for chunk, lines in chosen:
         wanted = set(lines.tolist())
         for line, raw in with_times(raw_rows(chunk), chunk) if wanted else ():

@@ -1,1 +1,4 @@
-"""Tokens in colour, as HTML: for notebooks, the explorer and its report."""
+"""Tokens in colour: for the terminal, notebooks, the explorer and its report.
+
+`tokens` and `trees` say what to show. `passage` makes HTML of that, and `cards` frames it.
+"""

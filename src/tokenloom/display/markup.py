@@ -10,7 +10,17 @@ _EMPTY = "br", "img", "meta"
 
 
 def element(tag: str, classes: str = "", /, *children: object, **attributes: object) -> Markup:
-    """`data_pick=1` gives `data-pick="1"`. An attribute or a child that is None is left out."""
+    """Make an HTML element, in which text stays text.
+
+    Args:
+        tag: Such as "span".
+        classes: Its CSS classes.
+        *children: Text, which is escaped, or other elements. None is left out.
+        **attributes: `data_pick=1` gives `data-pick="1"`. None is left out.
+
+    Returns:
+        The markup.
+    """
     stated = {"class": classes or None, **attributes}
     spelled = "".join(
         f' {name.replace("_", "-")}="{escape(value)}"'

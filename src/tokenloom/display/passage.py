@@ -88,8 +88,6 @@ def _word(tokens: list[Token]) -> Markup:
 
 
 def _chips(token: Token) -> list[Markup]:
-    if token.tag and token.prediction:
-        return [tag_chip(token.tag), tag_chip(token.prediction, "tl-predicted")]
     return [tag_chip(token.tag)] if token.tag and token.tag != _NO_CLASS else []
 
 

@@ -12,7 +12,7 @@ from tokenloom.core.arrays import Array
 from tokenloom.core.trees import shared_length
 
 
-class Stretch(NamedTuple):
+class Branch(NamedTuple):
     """The tokens between two forks, from position `start`, and the examples that have them."""
 
     indent: int
@@ -33,10 +33,10 @@ class Stretch(NamedTuple):
 
 def outline(
     ids: Sequence[Array], labels: Sequence[Array], *, trunk: bool = True
-) -> Iterator[Stretch]:
+) -> Iterator[Branch]:
     """Without a `trunk`, all the branches of a fork are indented alike."""
 
-    def below(members: list[int], start: int, indent: int) -> Iterator[Stretch]:
+    def below(members: list[int], start: int, indent: int) -> Iterator[Branch]:
         while members:
             first, *others = (ids[each][start:] for each in members)
             stop = start + min(
@@ -48,7 +48,7 @@ def outline(
                 forks[int(ids[each][stop]) if stop < len(ids[each]) else None].append(each)
             example = {"input_ids": first[: stop - start], "labels": shown}
             if stop > start:
-                yield Stretch(indent, start, members, forks.pop(None, []), example)
+                yield Branch(indent, start, members, forks.pop(None, []), example)
             # The largest goes on as the trunk, so indents stay few however long a conversation is.
             *branches, members = (
                 (sorted(forks.values(), key=len) or [[]]) if trunk else [*forks.values(), []]

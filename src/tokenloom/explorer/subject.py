@@ -11,7 +11,7 @@ from tokenloom.core.errors import DataError, UsageError
 from tokenloom.core.rows import Row
 from tokenloom.explorer.commands import path_of
 from tokenloom.explorer.queries.database import sql
-from tokenloom.scoring.run import VIEW, Run
+from tokenloom.scoring.run import VIEW, WORK, Run
 from tokenloom.store.store import Store
 
 
@@ -30,7 +30,7 @@ class Subject:
         cls, path: str | os.PathLike[str], model: str | None = None, compare: str | None = None
     ) -> Subject:
         name = os.path.basename(os.path.abspath(path))
-        if not any(Path(path, part).expanduser().is_dir() for part in ("tokens", ".tokenloom-run")):
+        if not any(Path(path, part).expanduser().is_dir() for part in ("tokens", WORK)):
             if model or compare:
                 raise UsageError(f"--model and --compare are for a run, which {path} is not.")
             return cls(name, Store(path))

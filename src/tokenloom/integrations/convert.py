@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any, Unpack
 
 from tokenloom.building.destination import Destination
-from tokenloom.building.totals import Outcome, Spool
+from tokenloom.building.outcome import Outcome, Spool
 from tokenloom.core import registry
 from tokenloom.core.errors import BadRecord, DataError, UsageError
 from tokenloom.core.log import UNREAD_FILES

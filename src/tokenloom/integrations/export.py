@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.building.rereading import refuse_as_output
+from tokenloom.building.source_files import refuse_as_output
 from tokenloom.core.errors import UsageError
 from tokenloom.core.examples import IGNORE
 from tokenloom.core.extras import require
@@ -100,9 +100,11 @@ def _schema(store: Store) -> pa.Schema:
     """The ids, the labels, and every other field that a batch would have."""
     kinds = dict.fromkeys(("input_ids", "labels"), pa.list_(pa.int32()))
     for field in store.schema:
-        if (is_labels := field.role == "labels") or field.padding is not None:
+        if field.is_in_batches:
             kind = pa.from_numpy_dtype(field.batch_type.replace("int64", "int32"))
-            kinds["labels" if is_labels else field.name] = pa.list_(kind) if field.is_list else kind
+            kinds["labels" if field.role == "labels" else field.name] = (
+                pa.list_(kind) if field.is_list else kind
+            )
     return pa.schema(kinds)
 
 

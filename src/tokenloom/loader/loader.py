@@ -43,7 +43,7 @@ from tokenloom.loader.schedule import BatchPlan, Schedule
 from tokenloom.loader.sources import Describer, Shuffle, Stores, as_sources
 from tokenloom.loader.steps import BatchSetup, steps_for
 from tokenloom.loader.torch_workers import TorchWorkers, refuse_plain_trainer
-from tokenloom.loader.transforms import Chain, Transform, Transforming, as_steps, name_of
+from tokenloom.loader.transforms import Chain, Transform, Transforming, as_transforms, name_of
 from tokenloom.training.batch import Batch
 from tokenloom.training.objectives import BY_NAME
 from tokenloom.training.objectives.base import Objective
@@ -217,7 +217,7 @@ class Loader:
             self._fixed["objective"] = repr(objective)
         task_options |= {"sample_rate": sample_rate, "audio_root": audio_root}
         task_options |= {"context_keys": context_keys, "context_dropout": context_dropout}
-        transforms = as_steps(transform)
+        transforms = as_transforms(transform)
         self._steps = steps_for(
             BatchSetup(
                 self.stores, self.rule, self.sources[0].seed, prompts_only, transforms, task_options

@@ -14,7 +14,16 @@ import numpy as np
 
 from tokenloom.core.arrays import Array, Ragged, offsets_of
 from tokenloom.loader.blocks import Block, Unit
-from tokenloom.loader.pieces import EXAMPLE, LENGTH, SHARD, START, STORE, TOKEN, PieceReader
+from tokenloom.loader.pieces import (
+    COLUMNS,
+    EXAMPLE,
+    LENGTH,
+    SHARD,
+    START,
+    STORE,
+    TOKEN,
+    PieceReader,
+)
 from tokenloom.training.objectives.base import Objective
 
 _PIECES_AT_ONCE = 8192
@@ -90,7 +99,7 @@ class Page:
     def _table(self, pieces: Array) -> Array:
         known = self.block.groups.pieces
         examples, starts = known.locate(pieces)
-        table = np.empty((len(examples), 6), np.int64)
+        table = np.empty((len(examples), len(COLUMNS)), np.int64)
         stores, table[:, EXAMPLE] = self.block.locate(examples)
         table[:, STORE] = stores + self.numbers[0]
         table[:, START], table[:, LENGTH] = starts, known.lengths[pieces]

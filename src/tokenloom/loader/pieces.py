@@ -1,4 +1,4 @@
-"""Reading pieces of examples from their shards. Only here does the loader touch tokens."""
+"""Reading pieces of examples from their shards."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tokenloom.core.shuffling import key_of, scramble
 from tokenloom.store.shard import ShardData
 from tokenloom.store.store import Store
 
-STORE, EXAMPLE, START, LENGTH, SHARD, TOKEN = range(6)
+STORE, EXAMPLE, START, LENGTH, SHARD, TOKEN = COLUMNS = range(6)
 """The columns of a table with a line for each piece.
 
 The store's number, the example's, the piece's place in it, and where its tokens lie.
@@ -33,9 +33,7 @@ class PieceReader:
     def fields(self) -> dict[str, Field]:
         """Those that batches have, by their keys there."""
         every = (each for store in self.stores for each in store.schema)
-        return {
-            _key(each): each for each in every if each.padding is not None or each.role == "labels"
-        }
+        return {_key(each): each for each in every if each.is_in_batches}
 
     def __call__(self, table: Array) -> Segments:
         shards = [store.shards for store in self.stores]

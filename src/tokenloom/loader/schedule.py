@@ -19,6 +19,7 @@ import numpy as np
 from tokenloom.core.arrays import Array
 from tokenloom.core.errors import UsageError, plural
 from tokenloom.loader.mixture import Mixture
+from tokenloom.loader.pieces import COLUMNS
 from tokenloom.loader.position import Position
 from tokenloom.loader.route import Route
 from tokenloom.loader.streams import PlannedRow, SourceStream
@@ -37,7 +38,9 @@ class BatchPlan(NamedTuple):
     @property
     def table(self) -> Array:
         """A line for each piece, in row order."""
-        return np.concatenate([row.table for row in self.rows] or [np.empty((0, 6), np.int64)])
+        return np.concatenate(
+            [row.table for row in self.rows] or [np.empty((0, len(COLUMNS)), np.int64)]
+        )
 
     @property
     def epochs(self) -> list[int]:

@@ -11,6 +11,7 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from tokenloom.core.errors import TokenloomWarning, UsageError, quote
+from tokenloom.loader.compatibility import check_compatible, mixed_templates
 from tokenloom.store.store import Store
 
 StoreLike: TypeAlias = "Store | str | os.PathLike[str]"
@@ -86,7 +87,7 @@ def as_sources(
         for (key, weight), flag, own, own_tags, name in zip(weighted, *settings, strict=True)
     ]
     every = [store for source in sources for store in source.stores]
-    _check_vocabularies(every)
+    check_compatible(every)
     if mixed := mixed_templates(every):
         warnings.warn(mixed, TokenloomWarning, stacklevel=3)
     return sources
@@ -125,39 +126,3 @@ def check_weights(weights: Sequence[Any]) -> None:
             raise UsageError(f"A weight is a number, 0 or more, not {quote(weight)}.")
     if not any(weights):
         raise UsageError("A mixture needs a source with a weight above 0.")
-
-
-def _check_vocabularies(stores: list[Store]) -> None:
-    first = stores[0].manifest.tokenizer
-    for store in stores:
-        if store.manifest.objective != stores[0].manifest.objective:
-            raise UsageError(
-                f"The labels of {stores[0].name} and {store.name} mean different things, so no one "
-                f"loss suits both {stores[0].task} and {store.task}. Give each its own loader."
-            )
-        if store.label_names != stores[0].label_names:
-            raise UsageError(
-                f"The labels of {stores[0].name} and {store.name} mean different things. For two "
-                "stores of classes, build the second with --labels and the path of the first."
-            )
-        if (other := store.manifest.tokenizer).digest != first.digest:
-            raise UsageError(
-                f"The stores have different vocabularies, so an id would mean two things: "
-                f"{stores[0].name} was built with {first.name} ({first.size:,} tokens), and "
-                f"{store.name} with {other.name} ({other.size:,}). "
-                "Build both anew, with one tokenizer."
-            )
-
-
-def mixed_templates(stores: list[Store]) -> str | None:
-    """The warning, if the stores would teach two formats."""
-    by_template = {each.manifest.template: each for each in stores if each.manifest.template}
-    # A built-in template may be spelled otherwise in another release, and renders the same.
-    names = {each.manifest.options.get("chat_template") or "" for each in by_template.values()}
-    if len(by_template) > 1 and not (len(names) == 1 and names.pop().isalnum()):
-        first, second, *_ = by_template.values()
-        return (
-            f"{first.name} and {second.name} were built with different chat templates, so the "
-            "model would learn two formats. Build both with one --chat-template."
-        )
-    return None

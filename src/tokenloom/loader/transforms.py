@@ -21,7 +21,7 @@ Transform = Callable[[Example, np.random.Generator], Mapping[str, Any]]
 _TRIALS = 32
 
 
-def as_steps(transform: Transform | Sequence[Transform] | None) -> list[Transform]:
+def as_transforms(transform: Transform | Sequence[Transform] | None) -> list[Transform]:
     if transform is None:
         return []
     steps: list[Any] = list(transform) if isinstance(transform, list | tuple) else [transform]
@@ -42,7 +42,7 @@ def generator_for(seed: int, epoch: int, *place: int) -> np.random.Generator:
     return np.random.default_rng(key_of("transform", seed, epoch, *place))
 
 
-def run_step(step: Transform, example: Example, generator: np.random.Generator) -> Example:
+def run_transform(step: Transform, example: Example, generator: np.random.Generator) -> Example:
     if not isinstance(result := step(dict(example), generator), Mapping):
         raise UsageError("A transform must return the example, or a mapping of what it adds.")
     return {**example, **result}
@@ -57,7 +57,7 @@ class Chain:
 
     def __call__(self, example: Example, generator: np.random.Generator) -> Example:
         for step in self._steps:
-            example = run_step(step, example, generator)
+            example = run_transform(step, example, generator)
         return example
 
 

@@ -78,7 +78,7 @@ def with_times(rows: RawRows, chunk: Chunk) -> RawRows:
     )
 
 
-def column_names(chunk: Chunk) -> list[str]:
+def arrow_column_names(chunk: Chunk) -> list[str]:
     """Those of a Parquet or Arrow table, whose rows lack the keys of their nulls."""
     if chunk.kind != "table":
         return []

@@ -8,7 +8,8 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
-from tokenloom.building.totals import COUNTS, Outcome, Spool
+from tokenloom.building.outcome import Outcome, Spool
+from tokenloom.building.totals import COUNTS
 from tokenloom.chat import tool_schemas
 from tokenloom.core.errors import DataError, Finding, TokenloomWarning, UsageError, plural
 from tokenloom.curation.check import check_source

@@ -28,7 +28,7 @@ from tokenloom.recipes.parsing import read_yaml
 from tokenloom.recipes.recipe import Ingredient, Recipe, names_of
 from tokenloom.store.locks import locked
 from tokenloom.store.store import Store
-from tokenloom.tokenizers.files import fetch
+from tokenloom.tokenizers.fetching import fetch
 
 Split = Literal["train", "eval"]
 

@@ -10,9 +10,10 @@ from typing import Any
 
 from tokenloom.core.errors import DataError, Finding, TokenloomWarning, UsageError
 from tokenloom.loader.arguments import optional
+from tokenloom.loader.compatibility import mixed_templates
 from tokenloom.loader.forecast import forecast
 from tokenloom.loader.loader import Loader
-from tokenloom.loader.sources import Stores, mixed_templates, open_stores
+from tokenloom.loader.sources import Stores, open_stores
 from tokenloom.reading.recipe_files import is_named_yaml
 from tokenloom.recipes.loading import loader_arguments, read_recipe
 from tokenloom.store.view_files import is_view

@@ -18,7 +18,7 @@ from tokenloom.core.spec import TaskSpec
 from tokenloom.reading.chunk import Chunk
 from tokenloom.reading.rows import decode_row, passed_over_columns, raw_rows
 from tokenloom.records.reshaping import Reshaping
-from tokenloom.records.unknown import unknown_format
+from tokenloom.records.unknown_format import unknown_format
 from tokenloom.records.unread import KeyAdvice, Unread, WatchedRow
 
 Resolver = Callable[[Sequence[Any], Chunk, Options], Sequence[Record | BadRecord]]

@@ -11,7 +11,7 @@ from tokenloom.core.formats import filled
 from tokenloom.core.options import Options, formats_in, named_columns
 from tokenloom.core.rows import Row, folded
 from tokenloom.reading.chunk import Chunk
-from tokenloom.reading.rows import column_names
+from tokenloom.reading.rows import arrow_column_names
 from tokenloom.records import fields
 
 _QUESTIONS = {"prompt", "query", "question", "instruction", "input"}
@@ -84,7 +84,7 @@ def _is_null(row: Row, path: str, chunk: Chunk) -> bool:
     outer = path.partition(".")[0]
     if outer in row:
         return row[outer] in (None, "")
-    return not {path, outer}.isdisjoint(column_names(chunk))
+    return not {path, outer}.isdisjoint(arrow_column_names(chunk))
 
 
 def _as_text(value: object) -> str:

@@ -16,12 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenloom.core.errors import DataError, UsageError
-from tokenloom.scoring.run import MANIFEST, TABLES, VIEW, Run, RunManifest, table_file
+from tokenloom.scoring.run import MANIFEST, TABLES, VIEW, WORK, Run, RunManifest, table_file
 from tokenloom.scoring.scorer import scorer_of
 from tokenloom.store.files import replacing, write_whole
 from tokenloom.store.locks import locked
 
-_WORK = ".tokenloom-run"
 _LOCKS = 1024
 
 
@@ -30,7 +29,7 @@ class RunFolder:
 
     def __init__(self, path: Path, key: str) -> None:
         self.path, self._key = path, key
-        self._work = path / _WORK
+        self._work = path / WORK
         empty = not path.exists() or (path.is_dir() and not any(path.iterdir()))
         if not (empty or self._work.exists() or self._existing()):
             raise UsageError(f"{path} exists and is not a run. Choose a new or empty folder.")

@@ -19,6 +19,8 @@ VERSION = 1
 MANIFEST = "manifest.json"
 VIEW = "store.view"
 """In the run of a view that had no file of its own."""
+WORK = ".tokenloom-run"
+"""In a run that is being written."""
 TABLES = "tokens", "examples"
 MEAN_LOSS = "mean_loss"
 
@@ -84,7 +86,14 @@ def open_run(path: str | os.PathLike[str]) -> Run:
 
 
 class Run:
-    """What a model made of a store: its metrics, and a table each of examples and tokens."""
+    """What a model made of a store: its metrics, and a table each of examples and tokens.
+
+    Args:
+        path: As for `tokenloom.open_run`.
+
+    Examples:
+        >>> loss = run.metrics["loss"]
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()

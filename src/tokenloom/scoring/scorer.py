@@ -37,7 +37,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def score(self, examples: Sequence[Example]) -> tuple[pa.Table, dict[str, pa.Array]]:
-        """The table of tokens, and the columns of the examples' own. Each has its `number`."""
+        """The table of tokens, and the examples' own columns. Each example has a `number`."""
 
     @abstractmethod
     def add(self, tokens: pa.Table, examples: pa.Table) -> None:

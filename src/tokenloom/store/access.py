@@ -27,7 +27,7 @@ class ExampleAccess:
         self.manifest, self.shards = files.manifest, files.shards
         self.schema = Schema(tuple(self.manifest.fields or ()))
         """What each example has beside its ids."""
-        self._entries = [shard for shard in self.manifest.shards if shard.file]
+        self._entries = self.manifest.written_shards
         self._firsts = offsets_of([shard.examples for shard in self._entries])
         self._rows: Array | None = None
         """In a view: the numbers of its examples in the whole store."""

@@ -130,6 +130,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
                 raise ValueError(f"the files of shard {shard.key} do not add up to its examples")
 
     @property
+    def written_shards(self) -> list[Shard]:
+        """Those that have examples, and so a file. A shard's number is its place here."""
+        return [shard for shard in self.shards if shard.file]
+
+    @property
     def sources(self) -> list[str]:
         """The files that it was built from."""
         return list(dict.fromkeys(name for shard in self.shards for name, _ in shard.sources))

@@ -60,7 +60,7 @@ class LocalFiles:
         self._mapped: dict[str, memoryview] = {}
         self._mapped = {name: self.read(name) for name in manifest.tokenizer_files}
         self._open: dict[str, ShardData] = {}
-        entries = [shard for shard in manifest.shards if shard.file]
+        entries = manifest.written_shards
         if len(entries) + sum(_mapped_at_once.copy().values()) <= _MOST_MAPPED_AT_ONCE:
             self.shards = list(map(self._shard, entries))
             _mapped_at_once[self] = len(entries)
@@ -127,7 +127,7 @@ class VerifyingFiles:
     def __init__(self, files: LocalFiles) -> None:
         self.folder, self.manifest = files.folder, files.manifest
         self.read, self.load_indexes, self.close = files.read, files.load_indexes, files.close
-        entries = [shard for shard in self.manifest.shards if shard.file]
+        entries = self.manifest.written_shards
         self._unchecked = {
             entry.file: data for entry, data in zip(entries, files.shards, strict=True)
         }
@@ -155,7 +155,7 @@ class RemoteFiles:
     def __init__(self, folder: Any, manifest: Manifest) -> None:
         self.folder: RemoteFolder = folder
         self.manifest, self.cache = manifest, Cache.from_environment()
-        lazy = [_LazyShard(self, shard) for shard in manifest.shards if shard.file]
+        lazy = [_LazyShard(self, shard) for shard in manifest.written_shards]
         self.shards = cast(list[ShardData], lazy)
         self._open: OrderedDict[str, ShardData] = OrderedDict()
         # An open file keeps its room on the disk, even once the cache has let it go.

@@ -66,6 +66,12 @@ class Store(ExampleAccess):
     """Tokenized examples in input order, or a view of some of them.
 
     `store[i]` is a dict with `input_ids`, `labels`, `file` and `line`, and a slice is a view.
+
+    Args:
+        path: As for `tokenloom.open`.
+
+    Examples:
+        >>> ids, first_ten = store[0]["input_ids"], store[:10]
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:

@@ -27,7 +27,7 @@ from tokenloom.tokenizers.base import Tokenizer
 
 Encode = Callable[[Any, Tokenizer], Mapping[str, Any] | Iterable[Mapping[str, Any]]]
 
-# What a task keeps of the first release's task whose name it takes.
+# A task that is registered under the name of one of 0.1's keeps these parts of that one's spec.
 _READING = (
     *("options", "dialects", "keys", "keys_enough_alone", "containers"),
     *("prepare_inputs", "prepare_row", "tokenizers", "writers"),

@@ -16,13 +16,12 @@ from xxhash import xxh3_128_hexdigest
 
 from tokenloom.core.arrays import Array, Ragged
 from tokenloom.core.errors import UsageError
-from tokenloom.tokenizers.configured import stated_settings, stated_tokens
+from tokenloom.tokenizers.configured import ROLES, stated_settings, stated_tokens
 from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.nonces import nonce
 from tokenloom.tokenizers.patterns import any_of
 from tokenloom.tokenizers.saving import Prompting, save_for_inference
 
-_ROLES = "bos", "eos", "unk", "sep", "pad", "cls", "mask"
 # For a bare tokenizer.json, which does not say which token plays which part.
 _USUAL_SPELLINGS = {
     "bos": ("<s>", "<|begin_of_text|>", "<bos>", "[BOS]", "<｜begin▁of▁sentence｜>"),
@@ -209,7 +208,7 @@ class Tokenizer(ABC):
         """`bos_token`, `eos_token` and the like: as stated, or else as the other files suggest."""
         named = stated_tokens(self.files.json("special_tokens_map.json"))
         named |= stated_tokens(self.settings)
-        for role in _ROLES:
+        for role in ROLES:
             if f"{role}_token" not in named and f"{role}_token" not in self.settings:
                 usual = (token for token in _USUAL_SPELLINGS.get(role, ()) if token in self.special)
                 configured = (self.pieces[number] for number in self._configured_ids(role))
@@ -319,7 +318,7 @@ class Tokenizer(ABC):
 
     @cached_property
     def vocabulary_digest(self) -> str:
-        return digest_vocabulary(self.pieces)
+        return xxh3_128_hexdigest("\0".join(self.pieces).encode(errors="surrogatepass"))
 
     def token_texts(self, ids: Sequence[int] | Array) -> list[str]:
         """Each token's share of the text. A character of several tokens goes to the last."""
@@ -340,7 +339,3 @@ def pieces_of(vocabulary: dict[str, int]) -> list[str]:
     for piece, number in vocabulary.items():
         pieces[number] = piece
     return pieces
-
-
-def digest_vocabulary(pieces: list[str]) -> str:
-    return xxh3_128_hexdigest("\0".join(pieces).encode(errors="surrogatepass"))

@@ -9,7 +9,8 @@ from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.spaces import PREPENDING, REPLACING
 
 _FLAGS = "single_word", "lstrip", "rstrip", "normalized", "special"
-_ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+ROLES = "bos", "eos", "unk", "sep", "pad", "cls", "mask"
+_ROLE_KEYS = [f"{role}_token" for role in ROLES]
 _LISTS = "extra_special_tokens", "additional_special_tokens"
 # Llama 2's way to put a space first, which transformers has replaced with a pre-tokenizer.
 _PREPENDING = [PREPENDING, REPLACING]
@@ -67,8 +68,8 @@ def _listed(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], bool]]:
                 added_token(token, special=bool(token.get("special")) or content in named.values()),
                 True,
             )
-    roles = [settings[role] for role in _ROLES if role in named]
-    others = [token for key, token in named.items() if key not in _ROLES]
+    roles = [settings[role] for role in _ROLE_KEYS if role in named]
+    others = [token for key, token in named.items() if key not in _ROLE_KEYS]
     extra = next(
         (value for value in map(settings.get, _LISTS) if isinstance(value, list) and value), []
     )

@@ -68,12 +68,8 @@ class JsonTokenizer(Tokenizer):
             raise NoFastEngine("its merges are damaged") from None
 
     @property
-    def engine(self) -> Engine:
-        return self._engines.current
-
-    @property
     def engine_name(self) -> str:
-        return self.engine.name
+        return self._engines.current.name
 
     def expect(self, size: float) -> None:
         self._engines.expect(size)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from tokenloom.core import registry
 from tokenloom.core.spec import TaskSpec
 from tokenloom.tokenizers.base import Tokenizer
-from tokenloom.tokenizers.files import DEFINITION, LANGUAGES, fetch
+from tokenloom.tokenizers.fetching import fetch
+from tokenloom.tokenizers.files import DEFINITION, LANGUAGES
 from tokenloom.tokenizers.joined import JoinedTokenizer
 
 

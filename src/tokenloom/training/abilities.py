@@ -31,7 +31,7 @@ from tokenloom.training.models import (
     text_config,
     unwrapped,
 )
-from tokenloom.training.trials import Boundaries, boundaries_for
+from tokenloom.training.trials import Boundaries, boundaries_for, trial_ids
 
 T = TypeVar("T")
 
@@ -204,10 +204,8 @@ def _given_to(layer: Any, call: Callable[[], Any]) -> Any:
 
 
 def _examples_for(model: Any) -> Ragged:
-    """The first few ids are often padding, which some models treat apart."""
     size = (embedding_rows(model) or 32) - 1
-    first = min(4, size // 2)
-    return Ragged(_EXAMPLES.values % (size - first) + first, _EXAMPLES.offsets)
+    return Ragged(trial_ids(_EXAMPLES.values, size), _EXAMPLES.offsets)
 
 
 def _noise(model: Any) -> float:

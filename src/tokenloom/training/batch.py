@@ -40,6 +40,9 @@ class Batch(dict[str, Any]):
     `examples` are the (store number, example number) pairs in row order. `step_targets` counts the
     labels in the whole optimiser step, over all ranks, and is None if a transform changes them.
     Where examples have sides, it counts the records.
+
+    Examples:
+        >>> labelled = batch["labels"] != -100
     """
 
     examples: Sequence[tuple[int, int]] = ()
@@ -198,7 +201,14 @@ class Batch(dict[str, Any]):
         return self.criterion or BY_NAME[self.objective]()
 
     def shifted(self) -> Shifted:
-        """As `src` and `tgt`, for a model that does not shift its labels itself."""
+        """The batch for a model that does not shift its labels itself.
+
+        Returns:
+            `src` and `tgt`, each one position shorter than a row.
+
+        Examples:
+            >>> src, tgt = batch.shifted()
+        """
         if self.objective != "next-token" or "labels" not in self or self.branches:
             raise UsageError(
                 "Only a packed or padded batch for next-token training can be shifted."
@@ -207,7 +217,14 @@ class Batch(dict[str, Any]):
         return Shifted(self["input_ids"][:, :-1], self["labels"][:, 1:])
 
     def flat(self) -> Flat:
-        """All rows end to end, as mistral-finetune has them: `x`, `y`, `y_mask` and `sizes`."""
+        """All rows end to end, as mistral-finetune has them.
+
+        Returns:
+            `x`, `y`, `y_mask` and `sizes`.
+
+        Examples:
+            >>> x, y, y_mask, sizes = batch.flat()
+        """
         if self.branches:
             raise UsageError('A tree has no flat form. Pass batching="pack".')
         if self.objective == "seq2seq" or getattr(self.get("labels"), "ndim", 0) != 2:

@@ -51,10 +51,19 @@ def share_of_step(
     layout: Any = None,
     shares: Array | None = None,
 ) -> Any:
-    """From the summed loss of a batch's `count` targets, the loss to call `backward` on.
+    """Scale a batch's summed loss for ranks and accumulation, and add any router's loss.
 
-    `layout` is that in which the model ran, if it was not the batch's own. `shares` are the
-    examples' shares of the targets, if not their counts of labels.
+    Args:
+        total: The summed loss of the batch's targets.
+        count: How many those are.
+        batch: The batch.
+        model: The model that ran.
+        output: What it returned.
+        layout: That in which it ran, if it was not the batch's own.
+        shares: The examples' shares of the targets, if not their counts of labels.
+
+    Returns:
+        The loss to call `backward` on.
     """
     if hasattr(getattr(output, "aux_loss", None), "shape"):
         paths = layout.paths if layout else paths_of(batch)

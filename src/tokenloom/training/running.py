@@ -22,7 +22,17 @@ _NEVER_PASSED = "labels", "use_cache", *VARLEN_KEYS
 def run_model(
     batch: Any, model: Any, *, with_labels: bool = False, **keywords: Any
 ) -> tuple[Any, Any]:
-    """The model's output on a padded batch, and that batch on the model's device."""
+    """Run a model on a padded batch, with the inputs that it takes.
+
+    Args:
+        batch: A padded or a bucketed one.
+        model: Any model.
+        with_labels: Whether to pass `labels` too.
+        **keywords: More for the model.
+
+    Returns:
+        The model's output, and the batch on the model's device.
+    """
     if batch.packed or batch.branches:
         raise UsageError("run_model takes a padded batch. For any other, call batch.logprobs.")
     check_fits(batch, model)

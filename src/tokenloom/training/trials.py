@@ -23,7 +23,7 @@ def check_packing(model: Any) -> bool:
     Recurrent, convolutional and linear-attention layers and ALiBi carry state across a boundary.
 
     Args:
-        model: A causal model. It is run as `batch.loss` runs it, on two rows and with
+        model: A causal model. It is run as `model(**batch)` runs it, on two rows and with
             `batch.varlen`. Its weights, mode and random state are left as they were.
 
     Returns:
@@ -64,17 +64,21 @@ def is_causal(model: Any) -> bool:
     return _others_stay(model, changed, {"attention_mask": torch.ones_like(changed).long()})
 
 
+def trial_ids(numbers: Any, size: int) -> Any:
+    """Ids below `size`, but for the first few: those are often padding, which is treated apart."""
+    first = min(4, size // 2)
+    return numbers % (size - first) + first
+
+
 def _others_stay(model: Any, changed: Any, keywords: dict[str, Any]) -> bool:
     """Whether other ids where `changed` is set leave all the other positions' logits alone."""
     model = unwrapped(model)
     tables = (getattr(module, "num_embeddings", 0) for module in model.modules())
     size = embedding_rows(model) or max(tables) or 2 * _WIDTH
-    # The first few ids are often padding, which some models treat apart.
-    first = min(4, size // 2)
     counting = torch.arange(changed.numel(), device=changed.device).view(changed.shape)
     with evaluating(model), warnings.catch_warnings(action="ignore"):
         one, other = (
-            logits_of(model(input_ids=ids % (size - first) + first, **keywords), _WIDTH)[~changed]
+            logits_of(model(input_ids=trial_ids(ids, size), **keywords), _WIDTH)[~changed]
             for ids in (counting, counting + changed)
         )
     # Experts that route tokens in groups round a little differently with other company.

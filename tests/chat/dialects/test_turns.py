@@ -265,3 +265,24 @@ def test_unknown_keys_are_shown_with_the_flag_to_pass(refusal):
     found = refusal([{"prompt": "q", "retort": "a"}] * 50)
     assert codes(found) == ["unknown-format"]
     assert all(part in found[0].message for part in ("'prompt'", "'retort'", "--columns"))
+
+
+def answered(content):
+    return chat(user("q"), assistant(tool_calls=[call("f", "1")]), result(content), assistant("a"))
+
+
+@pytest.mark.parametrize("kind", ["image_url", "video_url", "file", "document"])
+def test_media_beside_a_results_text_is_refused(refusal, kind):
+    parts = [{"type": "text", "text": "Here:"}, {"type": kind, kind: "AAAA"}]
+    assert codes(refusal([answered(parts)])) == ["unknown-part"]
+
+
+def test_a_result_that_lists_files_is_its_json():
+    listing = [{"type": "file", "name": "a.txt"}, {"type": "video", "name": "b.mp4"}]
+    assert json.loads(read(answered(listing)).messages[2].content) == listing
+
+
+def test_space_around_a_speaker_changes_nothing():
+    turns = ("human", "q"), ("function_call", '{"name": "f", "arguments": {}}')
+    spaced = read(share(*((f"{who} ", said) for who, said in turns)))
+    assert spaced.messages == read(share(*turns)).messages

@@ -163,3 +163,9 @@ def test_the_loader_pads_tags_unshifted_and_will_not_pack_them(build):
     assert (batch.step_targets, batch.flat().y[batch.flat().y_mask].tolist()) == (3, [1, 0, 1])
     with pytest.raises(tokenloom.UsageError, match="packed"):
         tokenloom.Loader(store, 8, batching="pack")
+
+
+def test_a_file_of_labels_may_be_under_the_home_folder(build, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "labels.txt").write_text("B-X\nO\n")
+    assert build([tagged("a b", "O B-X")], labels="~/labels.txt").label_names == ["B-X", "O"]

@@ -6,6 +6,7 @@ Those with lists of turns only rewrite a row into OpenAI's shape, and `turns` re
 from collections.abc import Callable
 from typing import Any
 
+from tokenloom.chat.assembling import TOOL_KEYS, TURN_KEYS
 from tokenloom.chat.dialects import (
     alpaca,
     anthropic,
@@ -26,13 +27,13 @@ from tokenloom.core.rows import Row
 from tokenloom.records.fields import with_key
 
 KEYS = (
-    *("messages", "interactions", "conversations", "system", "system_prompt", "only_last", "mask"),
-    *("tools", "available_tools", "functions", "function_description"),
+    *(*TURN_KEYS, "system", "system_prompt", "only_last", "mask"),
+    *TOOL_KEYS,
     *("instruction", "input", "output", "history", "prompt", "completion", "question", "answer"),
     *("query", "response", "context", *responses.KEYS, *gemini.KEYS, *atif.KEYS, *exchanges.KEYS),
     *(*preference.KEYS, "chat_template_kwargs", "documents", "id"),
 )
-KEYS_ENOUGH_ALONE = "messages", "conversations", "interactions", "contents"
+KEYS_ENOUGH_ALONE = *TURN_KEYS, "contents"
 _FORMATTED = "prompt", "completion"
 
 

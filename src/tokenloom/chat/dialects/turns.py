@@ -8,6 +8,7 @@ import msgspec
 
 from tokenloom.chat.assembling import (
     ROLES,
+    TURN_KEYS,
     assemble,
     parse_role,
     parse_weight,
@@ -29,14 +30,13 @@ from tokenloom.core.errors import BadRecord, quote
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
-_LISTS = "messages", "interactions", "conversations"
 _BODIES = "content", "value", "text"
 _ALWAYS_MEDIA = "image", "audio", "video_url", "input_"
 _REASONING_PARTS = {"reasoning", "thinking"}
 
 
 def parse(row: Row) -> Conversation:
-    key = next((key for key in _LISTS if row.get(key) is not None), _LISTS[0])
+    key = next((key for key in TURN_KEYS if row.get(key) is not None), TURN_KEYS[0])
     return parse_lists(row, [key])
 
 

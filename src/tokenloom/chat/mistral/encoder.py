@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tokenloom.chat.encoder import ChatEncoder, has_weights, weighted
 from tokenloom.chat.messages import Conversation, Message, ToolCall
-from tokenloom.chat.mistral.format import Layout, MistralFormat, Unusual
+from tokenloom.chat.mistral.format import ExampleParts, MistralFormat, Unusual
 from tokenloom.chat.mistral.reference import MistralReference
 from tokenloom.chat.options import ChatOptions
 from tokenloom.chat.tools import with_short_ids
@@ -84,7 +84,7 @@ class MistralChatEncoder(ChatEncoder):
         return super().slowness() + ([] if self._knows_format else [unknown])
 
     def encode(self, records: Sequence[Conversation], log: Log) -> Examples:
-        kept: Layout = []
+        kept: ExampleParts = []
         owners = []
         for number, record in enumerate(records):
             try:
@@ -106,13 +106,13 @@ class MistralChatEncoder(ChatEncoder):
                     owners.append(number)
         return self.finish(self._examples(kept, owners, weighs=has_weights(records)), records, log)
 
-    def _lay_out(self, messages: list[Message], tools: list[Any]) -> Layout:
+    def _lay_out(self, messages: list[Message], tools: list[Any]) -> ExampleParts:
         if self._knows_format:
             with suppress(Unusual):
                 return self._format.lay_out(messages, tools)
         return self._reference.lay_out(messages, tools)
 
-    def _examples(self, layout: Layout, owners: list[int], *, weighs: bool) -> Examples:
+    def _examples(self, layout: ExampleParts, owners: list[int], *, weighs: bool) -> Examples:
         values, edges = self._encode_parts(list(chain.from_iterable(own for own, _ in layout)))
         firsts = offsets_of([len(parts) for parts, _ in layout])
         spans = [span for _, own in layout for span in own]

@@ -19,7 +19,7 @@ Parts: TypeAlias = list[int | str]
 """Ids, and texts that are yet to be encoded."""
 Span: TypeAlias = tuple[int, int, float]
 """A reply's start and stop among the parts, and its weight."""
-Layout: TypeAlias = list[tuple[Parts, list[Span]]]
+ExampleParts: TypeAlias = list[tuple[Parts, list[Span]]]
 """A conversation's examples."""
 
 # The first version with each trait.
@@ -41,7 +41,7 @@ class MistralFormat:
         self._version, self._special, self._joined = tokenizer.version, tokenizer.special, joined
         self._bos, self._eos = self._special["<s>"], self._special["</s>"]
 
-    def lay_out(self, messages: list[Message], tools: Sequence[dict[str, Any]]) -> Layout:
+    def lay_out(self, messages: list[Message], tools: Sequence[dict[str, Any]]) -> ExampleParts:
         """Raises `Unusual`."""
         history: Parts = [self._bos]
         system = ""
@@ -54,7 +54,7 @@ class MistralFormat:
 
         # The system prompt and the tools go with the last question, or in some versions the first.
         # So `current` is the conversation if it ends in this turn, and `history` if it goes on.
-        examples: Layout = []
+        examples: ExampleParts = []
         current = history
         current_spans: list[Span] = []
         history_spans: list[Span] = []
@@ -161,7 +161,7 @@ class MistralFormat:
         return self._between("TOOL_RESULTS", written)
 
 
-def extend(examples: Layout, parts: Parts, spans: list[Span]) -> None:
+def extend(examples: ExampleParts, parts: Parts, spans: list[Span]) -> None:
     """Add an example, which takes over the last one's replies if it continues that one."""
     if examples and parts[: len(examples[-1][0])] == examples[-1][0]:
         spans = examples.pop()[1] + spans

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tokenloom.chat.messages import Message
-from tokenloom.chat.mistral.format import NO_CALL_IDS, Layout, Parts, extend
-from tokenloom.chat.writing import openai_message
+from tokenloom.chat.mistral.format import NO_CALL_IDS, ExampleParts, Parts, extend
+from tokenloom.chat.writing import mistral_message
 from tokenloom.core.errors import BadRecord
 from tokenloom.tokenizers.mistral import MistralTokenizer
 
@@ -18,11 +18,11 @@ class MistralReference:
         self._tokenizer = tokenizer
         self.lay_out = self._joined if joined else self._split
 
-    def _split(self, messages: list[Message], tools: list[Any]) -> Layout:
+    def _split(self, messages: list[Message], tools: list[Any]) -> ExampleParts:
         ends = [
             n + 1 for n, m in enumerate(messages) if m.role == "assistant" or n == len(messages) - 1
         ]
-        examples: Layout = []
+        examples: ExampleParts = []
         for end in ends:
             tokens, spans = self._encode(messages[:end], tools), []
             if messages[end - 1].trained:
@@ -31,7 +31,7 @@ class MistralReference:
             extend(examples, tokens, spans)
         return examples
 
-    def _joined(self, messages: list[Message], tools: list[Any]) -> Layout:
+    def _joined(self, messages: list[Message], tools: list[Any]) -> ExampleParts:
         """A reply's ids are the same in any context, so it can be found by its EOS."""
         tokens = self._encode(messages, tools)
         stops = [
@@ -67,11 +67,7 @@ class MistralReference:
         return len(prompt)
 
     def _encode(self, messages: list[Message], tools: list[Any], *, past: bool = False) -> Parts:
-        turns = [openai_message(message, weights=False) for message in messages]
-        for turn in turns:
-            turn["role"] = "system" if turn["role"] == "developer" else turn["role"]
-            if turn["role"] != "tool":
-                turn.pop("name", None)
+        turns = [mistral_message(message, weights=False) for message in messages]
         if not past and self._tokenizer.version < NO_CALL_IDS:
             # A model cannot predict an id, so the call that it is making has none.
             for call in turns[-1].get("tool_calls", ()):

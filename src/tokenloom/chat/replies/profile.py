@@ -100,7 +100,9 @@ class Profile:
     def _switch_for(self, wanted: Callable[[Callable[..., str]], bool]) -> str | None:
         """The flag that sets a variable about thinking so that the template does what is wanted."""
         source, date = self.template.source, self.template.date
-        names = [name for name in self.template.settings() if "think" in name or "reason" in name]
+        names = [
+            name for name in self.template.unset_variables() if "think" in name or "reason" in name
+        ]
         for name, value in itertools.product(names, (False, True)):
             switched = Template(source, {**self.template.variables, name: value}, date)
             with suppress(BadRecord):

@@ -75,7 +75,7 @@ class Template:
         """The variables that the template reads, apart from the conversation itself."""
         return _names_read(self.source, self.date)
 
-    def settings(self) -> list[str]:
+    def unset_variables(self) -> list[str]:
         """The variables that the template reads and nothing has set."""
         return sorted(self.names_read - self.variables.keys())
 

@@ -90,7 +90,7 @@ def near_duplicates(store: Store, least: float = 0.8) -> tuple[pa.Table, int]:
         least: The least similarity, as for `select`'s threshold.
 
     Returns:
-        A table of `first`, `second` and `similarity`, and how many examples were looked at.
+        A table of `first`, `second` and `similarity`, and the store's count of examples.
 
     Examples:
         >>> pairs, _ = queries.near_duplicates(store, 0.9)

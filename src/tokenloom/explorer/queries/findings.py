@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from tokenloom.core.errors import LEVELS
 from tokenloom.store.store import Store
 
-_LEVELS = "error", "warning", "note"
 _SCHEMA = pa.schema(
     {
         "level": pa.string(),
@@ -55,5 +55,5 @@ def finding_counts(store: Store) -> pa.Table:
     for found in store.iter_findings():
         first = {"level": found.level, "code": found.code, "count": 0}
         first |= {"place": found.place, "message": found.message}
-        groups.setdefault((_LEVELS.index(found.level), found.code), first)["count"] += found.count
+        groups.setdefault((LEVELS.index(found.level), found.code), first)["count"] += found.count
     return pa.Table.from_pylist([groups[key] for key in sorted(groups)])

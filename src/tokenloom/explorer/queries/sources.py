@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tokenloom.building.rereading import find_source, options_of_files, source_options
+from tokenloom.building.source_files import find_source, options_of_files, source_options
 from tokenloom.core import registry
 from tokenloom.core.errors import TokenloomError
 from tokenloom.core.log import Log

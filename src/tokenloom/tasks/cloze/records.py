@@ -13,7 +13,7 @@ _GAPS = re.compile(r"<MASK>|\[MASK\]|<mask>"), re.compile("_+")
 
 
 class Cloze(Record):
-    """`stretches` are the texts around the gaps, of which the first is to be filled."""
+    """`stretches` are the texts around the gaps. Only the first gap is to be filled."""
 
     stretches: list[str]
     options: list[str]

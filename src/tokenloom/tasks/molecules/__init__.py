@@ -1,4 +1,8 @@
-"""Molecules: `[CLS]`, the tokens of a SMILES string and `[SEP]`, with conditions beside them."""
+"""Molecules: `[CLS]`, the tokens of a SMILES string and `[SEP]`, with conditions beside them.
+
+`reading` gives a chunk as `columns`. A first pass, `learning`, finds the `vocabulary`, and the
+`encoder` makes examples. `batches` adds conditions and fragments as they are served.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -24,7 +24,8 @@ from tokenloom.tasks.molecules.reading import may_need_rdkit, prepare, read
 from tokenloom.tasks.molecules.smiles import rare_places, rare_tokens
 from tokenloom.tasks.molecules.vocabulary import learnt
 from tokenloom.tokenizers.base import Tokenizer
-from tokenloom.tokenizers.files import TokenizerFiles, fetch
+from tokenloom.tokenizers.fetching import fetch
+from tokenloom.tokenizers.files import TokenizerFiles
 from tokenloom.tokenizers.loading import load_tokenizer
 
 LEARN = "smiles"

@@ -42,10 +42,6 @@ class PairsEncoder(Encoder):
             self.inner = self._chat = self._inserting
         self.fields, self.template = [*self._chat.fields, *languages], self._chat.template
 
-    @property
-    def assets(self) -> dict[str, bytes]:
-        return {} if self.objective == "seq2seq" else self._chat.assets
-
     def encode(self, records: Sequence[Pair], log: Log) -> Examples:
         examples = (
             self._seq2seq(records) if self.objective == "seq2seq" else self._turns(records, log)

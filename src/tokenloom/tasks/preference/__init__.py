@@ -7,7 +7,7 @@ from functools import partial
 
 from tokenloom.chat.tool_options import ToolOptions
 from tokenloom.core.spec import Lazy, TaskSpec
-from tokenloom.tasks.preference import records, writing
+from tokenloom.tasks.preference import dialects, records, writing
 from tokenloom.tasks.preference.plain import plain_pair
 
 _AS_TRL = partial(Lazy("tokenloom.building.destination:json_rows"), as_row=writing.trl_row)
@@ -17,7 +17,7 @@ SPEC = TaskSpec(
     encoder=Lazy(f"{__name__}.encoder:PreferenceEncoder"),
     prompting=Lazy("tokenloom.chat.prompting:prompting_of"),
     options=ToolOptions,
-    dialects=records.DIALECTS,
+    dialects=dialects.DIALECTS,
     keys=("margin",),
     mending=records.mending,
     shortcuts={"json": plain_pair},

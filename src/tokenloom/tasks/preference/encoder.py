@@ -40,10 +40,6 @@ class PreferenceEncoder(Encoder):
         self.inner = self._chat = chat_encoder(tokenizer, options)
         self.template = self._chat.template
 
-    @property
-    def assets(self) -> dict[str, bytes]:
-        return self._chat.assets
-
     def encode(self, records: Sequence[Preference], log: Log) -> Examples:
         names, sides, owners = [], [], []
         for number, record in enumerate(records):

@@ -12,10 +12,7 @@ from tokenloom.chat import tool_options
 from tokenloom.chat.dialects import dialects_for
 from tokenloom.chat.dialects.preference import (
     BAD_KEYS,
-    GOOD_KEYS,
-    KEYS,
     as_turns,
-    is_pair,
     is_reply,
     judged_row,
     pair_keys,
@@ -24,11 +21,11 @@ from tokenloom.chat.dialects.preference import (
 )
 from tokenloom.chat.messages import Conversation, Message, without_ids
 from tokenloom.core.errors import BadRecord, quote
-from tokenloom.core.records import Dialect, Record, hash_of
+from tokenloom.core.records import Record, hash_of
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
-_CHAT = [each for each in dialects_for("chat") if not each.applies]
+CHAT_DIALECTS = [each for each in dialects_for("chat") if not each.applies]
 
 
 class Preference(Record):
@@ -118,7 +115,7 @@ def _before_answer(side: Conversation) -> int:
 
 
 def _conversation(row: Row) -> Conversation:
-    record = next(each for each in _CHAT if each.matches(row)).parse(row)
+    record = next(each for each in CHAT_DIALECTS if each.matches(row)).parse(row)
     assert isinstance(record, Conversation)
     return record
 
@@ -182,47 +179,3 @@ def _missing_side(name: str) -> BadRecord:
         f"the record has no {name} answer, and no verdict",
         'Add it. For a lone answer, write its conversation with "label": true or false.',
     )
-
-
-def _is_half(row: Row) -> bool:
-    """Whether it has a side's key, and no answer elsewhere that would make it plain chat."""
-    if not fields.has(row, *GOOD_KEYS, *BAD_KEYS) or fields.has(
-        row, "completion", "answer", "output", "text"
-    ):
-        return False
-    turns = fields.first(row, "messages", "conversations", "interactions")
-    return not turns or (
-        isinstance(turns, list) and isinstance(turns[-1], dict) and not is_reply(turns[-1])
-    )
-
-
-def _has_a_key(row: Row) -> bool:
-    """Though its value says nothing."""
-    return not row.keys().isdisjoint(KEYS) and any(each.matches(row) for each in _CHAT)
-
-
-def _is_among_others(row: Row, options: Any) -> bool:
-    return bool(options["task"] == "preference")
-
-
-def _is_wanted(row: Row, options: Any) -> bool:
-    return options["task"] == "preference" or not (options["reply"] or options["prompts"])
-
-
-def _twin_of(chat: Dialect) -> Dialect:
-    """A dialect of chat, with a second answer or a verdict. It is tried just before that."""
-
-    def matches(row: Row) -> bool:
-        return chat.matches(row) and (
-            is_pair(row) or verdict_of(row)[1] is not None or _is_half(row)
-        )
-
-    name, priority = "paired or judged", chat.priority - 1
-    return Dialect(name, "preference", matches, parse, priority, _is_wanted, chat.also_reads)
-
-
-DIALECTS = [
-    *map(_twin_of, _CHAT),
-    Dialect("paired or judged", "preference", _is_half, parse, 98, _is_wanted),
-    Dialect("paired or judged", "preference", _has_a_key, parse, 99, _is_among_others),
-]

@@ -1,4 +1,8 @@
-"""Speech: conversations with clips of audio, each a run of slots that the model's encoder fills."""
+"""Speech: conversations with clips of audio, each a run of slots that the model's encoder fills.
+
+A build checks the clips that `records` name by their `headers`, in files or in `tars`, and the
+`encoder` stores where they are. `batches` reads the audio as it is served, through `decoding`.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, TypedDict

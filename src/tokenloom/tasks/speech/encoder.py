@@ -59,10 +59,6 @@ class SpeechEncoder(Encoder):
             own.encode([text or ""])[0] for text in (options["audio_start"], options["audio_end"])
         ]
 
-    @property
-    def assets(self) -> dict[str, bytes]:
-        return self._chat.assets
-
     def encode(self, records: Sequence[Spoken], log: Log) -> Examples:
         insertions, clips = Insertions(self._stand_in), []
 

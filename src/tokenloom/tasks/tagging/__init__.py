@@ -1,4 +1,9 @@
-"""Tagging, such as NER: a label for each word, on its first piece."""
+"""Tagging, such as NER: a label for each word, on its first piece.
+
+`conll`, `iob` and `spans` are read into `records`. A first pass finds the `labels`, and the
+`encoder` makes examples, of long sentences in `windows`. The `scorer` counts `entities`.
+`corrections` is the file of a person's changes, and `correcting` applies it to sentences.
+"""
 
 from tokenloom.core.records import Dialect
 from tokenloom.core.spec import Container, Lazy, TaskSpec

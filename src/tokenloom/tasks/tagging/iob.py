@@ -10,7 +10,8 @@ from tokenloom.core.errors import BadRecord, quote
 from tokenloom.reading.chunk import Chunk, Entry
 from tokenloom.reading.containers import InputFile
 from tokenloom.reading.streams import lines_in
-from tokenloom.tasks.tagging.conll import as_json, separates, stated_columns
+from tokenloom.tasks.tagging.conll import as_json
+from tokenloom.tasks.tagging.conll_layout import separates, stated_columns
 from tokenloom.tasks.tagging.tags import OUTSIDE, PREFIXED
 
 _LINES_SAMPLED = 100

@@ -12,7 +12,8 @@ from tokenloom.core.rows import Row
 from tokenloom.reading.encodings import as_utf8
 from tokenloom.reading.streams import open_stream
 from tokenloom.tasks.tagging import CONLL_EXTENSIONS
-from tokenloom.tasks.tagging.conll import find_layout, lines_of
+from tokenloom.tasks.tagging.conll import lines_of
+from tokenloom.tasks.tagging.conll_layout import find_layout
 from tokenloom.tasks.tagging.options import TaggingOptions
 from tokenloom.tasks.tagging.records import Sentence
 

@@ -78,10 +78,6 @@ class ReplyEncoder(Encoder):
         self.inner = self._chat = chat_encoder(tokenizer, options)
         self.fields, self.template = self._chat.fields, self._chat.template
 
-    @property
-    def assets(self) -> dict[str, bytes]:
-        return self._chat.assets
-
     def encode(self, records: Sequence[Document], log: Log) -> Examples:
         turns = [
             Conversation([Message("assistant", each.text)], line=each.line) for each in records

@@ -1,4 +1,8 @@
-"""Objectives: what a group costs, how many targets it has, and what its loss is. One a module."""
+"""Objectives: what a group costs, how many targets it has, and what its loss is.
+
+`base` is the contract. `tokens` has those that train stored labels, `classes` that for a class an
+example, and `masked` the one that makes its own labels.
+"""
 
 from tokenloom.core.errors import UsageError
 from tokenloom.store.store import Store

@@ -79,7 +79,16 @@ class Objective(ABC):
 
     @abstractmethod
     def loss(self, batch: Any, model: Any, label_smoothing: float) -> Any:
-        """The batch's share of its optimiser step's mean loss."""
+        """What `batch.loss` calls.
+
+        Args:
+            batch: As the loader served it.
+            model: As the user gave it, perhaps inside DDP or FSDP.
+            label_smoothing: As for torch's cross entropy.
+
+        Returns:
+            The batch's share of its optimiser step's mean loss.
+        """
 
     def logprobs(self, batch: Any, model: Any) -> Any:
         """The summed log-probability of each example's labels."""

@@ -12,7 +12,7 @@ import numpy as np
 from tokenloom.core.arrays import Array
 from tokenloom.core.errors import UsageError
 from tokenloom.core.examples import Example
-from tokenloom.loader.transforms import Chain, Transform, run_step
+from tokenloom.loader.transforms import Chain, Transform, run_transform
 from tokenloom.tasks.molecules.smiles import fault_in
 from tokenloom.tasks.molecules.spelling import Speller
 
@@ -42,7 +42,7 @@ class SmilesChain(Chain):
         own = {"stored_smiles": example["smiles"], "body": body}
         example = example | own
         for step in self._steps:
-            made = run_step(step, example, generator)
+            made = run_transform(step, example, generator)
             if made["smiles"] != example["smiles"] and made["input_ids"] is example["input_ids"]:
                 made |= self._respelled(made["smiles"]) or {"smiles": example["smiles"]}
             example = made

@@ -75,7 +75,10 @@ class LiveReference:
 
 @dataclass(frozen=True)
 class StoredReference:
-    """Runs; then each store's `by_store`; and for a batch, just its examples' `values`."""
+    """The reference's log-probabilities, read from runs.
+
+    `by_store` has those of each store's examples. A batch's own copy has only its `values`.
+    """
 
     runs: Sequence[Run] = ()
     by_store: Sequence[Array] = ()

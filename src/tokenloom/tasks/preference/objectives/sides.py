@@ -57,6 +57,9 @@ class OwnLoss(_WithSides):
 
     `batch.records` says which examples belong together, and `batch.step_targets` counts the
     records in the optimiser step.
+
+    Examples:
+        >>> loader = tokenloom.Loader("pairs.store", 4096, objective=OwnLoss())
     """
 
     name = "own-loss"

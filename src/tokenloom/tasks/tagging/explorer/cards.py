@@ -24,7 +24,7 @@ from tokenloom.tasks.tagging.explorer.words import word_passage
 from tokenloom.tasks.tagging.scorer import scheme_of
 from tokenloom.tasks.tagging.tags import OUTSIDE, Scheme
 
-KINDS = {
+ERROR_DESCRIPTIONS = {
     "missed": "Entities of which the model tagged no word.",
     "spurious": "Predicted entities that touch no labelled one.",
     "boundary": "Entities that the model began or ended elsewhere.",

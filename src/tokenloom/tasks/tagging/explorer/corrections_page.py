@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from tokenloom.building.rereading import find_source
+from tokenloom.building.source_files import find_source
 from tokenloom.core.errors import plural
 from tokenloom.display.markup import element, table
 from tokenloom.display.passage import tag_chip

@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from msgspec.structs import replace
 
-from tokenloom.building.rereading import find_source
+from tokenloom.building.source_files import find_source
 from tokenloom.core.arrays import Array
 from tokenloom.explorer.commands import beside
 from tokenloom.explorer.queries.examples import examples_of_record

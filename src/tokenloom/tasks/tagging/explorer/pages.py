@@ -17,7 +17,12 @@ from tokenloom.explorer.subject import Subject
 from tokenloom.explorer.views.cards import Cards
 from tokenloom.explorer.views.parts import heading, link
 from tokenloom.tasks.tagging.explorer import errors as queries
-from tokenloom.tasks.tagging.explorer.cards import KINDS, error_cards, scheme_for, suspect_cards
+from tokenloom.tasks.tagging.explorer.cards import (
+    ERROR_DESCRIPTIONS,
+    error_cards,
+    scheme_for,
+    suspect_cards,
+)
 from tokenloom.tasks.tagging.explorer.ledger import ledger_of
 from tokenloom.tasks.tagging.explorer.proposals import proposals
 
@@ -33,11 +38,17 @@ def errors(subject: Subject) -> None:
             find = partial(queries.errors_of_type, run, wanted, scheme)
             found = remembered(subject, find, "errors", wanted)
             counts = Counter(found["kind"].to_pylist())
-        first = next(filter(counts.get, KINDS), None)
+        first = next(filter(counts.get, ERROR_DESCRIPTIONS), None)
         kind = url.choice(
-            "Kind", [*KINDS], first, format_func=lambda k: f"{k.title()} · {counts[k]:,}"
+            "Kind",
+            [*ERROR_DESCRIPTIONS],
+            first,
+            format_func=lambda k: f"{k.title()} · {counts[k]:,}",
         )
-    show(element("p", "tl-about", KINDS[kind]), cards.legend(scored=True, marked="the entity"))
+    show(
+        element("p", "tl-about", ERROR_DESCRIPTIONS[kind]),
+        cards.legend(scored=True, marked="the entity"),
+    )
     source: Any = partial(queries.errors, run, kind, scheme=scheme)
     with paging(
         source if found is None else found.filter(pc.field("kind") == kind), "such errors"

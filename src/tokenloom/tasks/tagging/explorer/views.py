@@ -24,7 +24,12 @@ from tokenloom.explorer.views.parts import bar, heading, link
 from tokenloom.explorer.views.showing import WHOLE, Showing
 from tokenloom.scoring.run import Run
 from tokenloom.store.store import Store
-from tokenloom.tasks.tagging.explorer.cards import KINDS, error_cards, scheme_for, suspect_cards
+from tokenloom.tasks.tagging.explorer.cards import (
+    ERROR_DESCRIPTIONS,
+    error_cards,
+    scheme_for,
+    suspect_cards,
+)
 from tokenloom.tasks.tagging.explorer.errors import errors
 from tokenloom.tasks.tagging.explorer.proposals import proposals
 from tokenloom.tasks.tagging.explorer.sentences import Word, scored_words, stored_words
@@ -88,7 +93,7 @@ class TaggingViews(TaskViews):
 
     def reported(self, cards: Cards, count: int) -> Iterator[Markup]:
         run, scheme = cards.subject.run, scheme_for(cards.subject)
-        for kind, about in KINDS.items():
+        for kind, about in ERROR_DESCRIPTIONS.items():
             if len(found := errors(run, kind, scheme=scheme, limit=count).rows):
                 yield heading(f"Errors: {kind}", about)
                 yield from error_cards(cards, found)
