@@ -102,9 +102,8 @@ def _schema(store: Store) -> pa.Schema:
     for field in store.schema:
         if field.is_in_batches:
             kind = pa.from_numpy_dtype(field.batch_type.replace("int64", "int32"))
-            kinds["labels" if field.role == "labels" else field.name] = (
-                pa.list_(kind) if field.is_list else kind
-            )
+            name = "labels" if field.role == "labels" else field.name
+            kinds[name] = pa.list_(kind) if field.is_list else kind
     return pa.schema(kinds)
 
 

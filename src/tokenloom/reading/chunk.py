@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
@@ -145,14 +146,13 @@ def gather(
     file: str, entries: Iterable[Entry], size: int, *, is_all_text: bool = False
 ) -> Iterator[Chunk]:
     """Lay records out as JSON Lines, with blank lines between them so that each keeps its line."""
+    chunk = partial(Chunk, file, "json", is_all_text=is_all_text)
     parts: list[bytes] = []
     unreadable: list[tuple[int, BadRecord]] = []
     first = last = held = 0
     for line, entry in entries:
         if held and (held >= size or (line <= last and isinstance(entry, bytes))):
-            yield Chunk(
-                file, "json", first, b"".join(parts), tuple(unreadable), is_all_text=is_all_text
-            )
+            yield chunk(first, b"".join(parts), tuple(unreadable))
             parts, unreadable, held = [], [], 0
         if not held:
             first = last = line
@@ -164,9 +164,7 @@ def gather(
             held += len(entry) + 1
             last = line
     if held:
-        yield Chunk(
-            file, "json", first, b"".join(parts), tuple(unreadable), is_all_text=is_all_text
-        )
+        yield chunk(first, b"".join(parts), tuple(unreadable))
 
 
 def with_remarks(chunks: Iterable[Chunk], remarks: list[Finding]) -> Iterator[Chunk]:

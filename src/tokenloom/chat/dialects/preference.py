@@ -4,13 +4,12 @@ import re
 from itertools import takewhile
 from operator import eq
 
-from tokenloom.chat.assembling import ROLES, role_of
+from tokenloom.chat.assembling import ROLES, TURN_KEYS, role_of
 from tokenloom.chat.parts import objects
 from tokenloom.core.errors import BadRecord, Filtered, quote
 from tokenloom.core.rows import Row
 from tokenloom.records import fields
 
-_HISTORY_KEYS = "messages", "conversations", "interactions"
 _PLAIN_KEYS = "role", "from", "content", "value"
 _SIDES = (
     ("chosen", "rejected"),
@@ -106,7 +105,7 @@ def side_row(pair: Row, own: str, other: str) -> Row:
         if (output := _content(turns[0])) is None:
             raise BadRecord("missing-content", f"the {own} answer has no content")
         return {**row, "output": output, "only_last": True}
-    key = next((key for key in (*_HISTORY_KEYS, "prompt") if fields.has(row, key)), None)
+    key = next((key for key in (*TURN_KEYS, "prompt") if fields.has(row, key)), None)
     if turns and not is_reply(turns[0]):
         prompt = _opening(row, key, turns)
     elif (stated := fields.take(row, key or "question", "input")) is not None:
@@ -121,7 +120,7 @@ def side_row(pair: Row, own: str, other: str) -> Row:
     else:
         advice = "Name the key that holds it, as in --columns prompt=query."
         raise BadRecord("invalid-field", f"the {own} answer has no prompt", advice)
-    rest = {key: value for key, value in row.items() if key not in _HISTORY_KEYS}
+    rest = {key: value for key, value in row.items() if key not in TURN_KEYS}
     return {**rest, "messages": [*map(_as_context, prompt), *turns]}
 
 

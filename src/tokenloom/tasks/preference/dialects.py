@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tokenloom.chat.assembling import TURN_KEYS
 from tokenloom.chat.dialects.preference import (
     BAD_KEYS,
     GOOD_KEYS,
@@ -24,7 +25,7 @@ def _is_half(row: Row) -> bool:
         row, "completion", "answer", "output", "text"
     ):
         return False
-    turns = fields.first(row, "messages", "conversations", "interactions")
+    turns = fields.first(row, *TURN_KEYS)
     return not turns or (
         isinstance(turns, list) and isinstance(turns[-1], dict) and not is_reply(turns[-1])
     )
