@@ -35,6 +35,12 @@ def on_a_terminal(*arguments):
     return output.decode()
 
 
+def test_near_duplicates_asked_of_build_are_sent_to_select(tmp_path, small):
+    path = write_lines(tmp_path / "a.jsonl", [chat("a", "b")])
+    done = run("build", path, "--tokenizer", small, "--out", tmp_path / "s", "--dedupe", "near")
+    assert (done.exit_code, "tokenloom select" in done.stderr) == (2, True)
+
+
 def test_build_says_what_it_detected_and_prints_the_report_as_json(tmp_path, small):
     path = write_lines(tmp_path / "a.jsonl", [chat("a", "b", "c")])
     done = run("build", path, "--tokenizer", small, "--out", tmp_path / "s", "--json")

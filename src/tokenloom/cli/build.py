@@ -1,3 +1,4 @@
+import os
 import time
 from typing import Annotated, Any
 
@@ -6,6 +7,7 @@ import typer
 import tokenloom
 from tokenloom.cli.flags import AsJson, Sources, Tokenizer, tokenizer_of, with_options
 from tokenloom.cli.output import describe_counts, list_findings, print_json, say
+from tokenloom.core.errors import UsageError
 
 
 @with_options()
@@ -17,6 +19,11 @@ def build(
     **options: Any,
 ) -> None:
     """Tokenize and label files, and write a store."""
+    if options.get("dedupe") and "near" in sources and not os.path.exists("near"):
+        raise UsageError(
+            "Here --dedupe takes no value, and removes equal records. For near ones, build and "
+            "then run `tokenloom select STORE --dedupe near`."
+        )
     start = time.monotonic()
     store = tokenloom.build(sources, tokenizer=tokenizer_of(tokenizer), out=out, **options)
     say(f"Detected {store.task}: {store.manifest.detected}.")
