@@ -39,7 +39,7 @@ def verify(store: Store | str | os.PathLike[str]) -> dict[str, int]:
     manifest = read_manifest(folder)
     if not _is_sealed(text := manifest_text(folder), manifest):
         raise DataError("", [_fault(folder, MANIFEST, "does not match its checksum")])
-    expected = {shard.file: shard.checksum for shard in manifest.written_shards}
+    expected = {str(shard.file): shard.checksum for shard in manifest.written_shards}
     expected |= manifest.checksums
     with ThreadPoolExecutor(_THREADS) as threads:
         results = list(threads.map(partial(_check, folder), expected, expected.values()))

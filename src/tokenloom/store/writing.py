@@ -149,7 +149,7 @@ def own_files(folder: Folder) -> set[str]:
 
 
 def files_of(manifest: Manifest) -> set[str]:
-    shards = {shard.file for shard in manifest.written_shards}
+    shards = {str(shard.file) for shard in manifest.written_shards}
     return {manifest.tokenizer.folder, *manifest.checksums, *shards}
 
 
