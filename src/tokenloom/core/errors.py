@@ -109,7 +109,7 @@ class BadRecord(TokenloomError):
         *message: Its lines: what was found, and then the cause and the way out.
 
     Examples:
-        >>> reason = tokenloom.BadRecord("no-answer", "the ticket is open", "Leave it out.")
+        >>> reason = tokenloom.BadRecord("missing-content", "the ticket is open", "Leave it out.")
     """
 
     def __init__(self, code: str, *message: str) -> None:

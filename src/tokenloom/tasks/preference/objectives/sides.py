@@ -26,7 +26,7 @@ _CHOICES = (
 
 
 class _WithSides(BesideTokens):
-    packs = keeps_groups_whole = counts_groups = True
+    packs = shifts = keeps_groups_whole = counts_groups = True
 
     def for_stores(self, stores: Sequence[Store]) -> Objective:
         for store in stores:
